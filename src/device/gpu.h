@@ -16,6 +16,18 @@ using Address = uint64_t;
 
 enum class Api : uint8_t { cuda, vulkan, metal };
 
+// What Hone can do without, should a driver get it wrong.
+struct Features {
+  bool overlap = true;          // a launch starts while the one before it ends
+  bool recordings = true;       // a step that comes again is replayed
+  bool split_attention = true;  // several blocks share one token's context
+  bool matrices = true;         // the matrix unit
+  bool byte_dot = true;         // an instruction for dot products of bytes
+  bool halves = true;           // arithmetic in them
+
+  bool operator==(const Features&) const = default;
+};
+
 struct Properties {
   Api api{};
   std::string name;
@@ -29,6 +41,8 @@ struct Properties {
   int most_threads = 0;  // in a block
   int shared_bytes = 0;  // the most that a block may have
   int tile = 0;          // the side of its prelude's tiles of halves: 8 or 16, or 0 if it has none
+  // Those that are in use and could be given up.
+  Features features;
   // What the prelude needs to know of the device, as #define lines.
   std::string defines;
 };
@@ -69,7 +83,7 @@ class Recording {
 };
 
 // All calls are safe from any thread, and return when their work is done. Once the device is lost, or a run has not
-// ended within a time limit, they all throw.
+// ended within a time limit, they all throw Lost.
 class Device {
  public:
   virtual ~Device() = default;
@@ -95,8 +109,8 @@ class Device {
 };
 
 // Every device of one API. Throws if its driver or compiler is missing or too old.
-std::vector<std::shared_ptr<Device>> open_cuda_devices();
-std::vector<std::shared_ptr<Device>> open_vulkan_devices();
-std::vector<std::shared_ptr<Device>> open_metal_devices();
+std::vector<std::shared_ptr<Device>> open_cuda_devices(const Features& allowed = {});
+std::vector<std::shared_ptr<Device>> open_vulkan_devices(const Features& allowed = {});
+std::vector<std::shared_ptr<Device>> open_metal_devices(const Features& allowed = {});
 
 }  // namespace hone::gpu

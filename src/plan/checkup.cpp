@@ -110,11 +110,12 @@ class Trials {
   MadeUpModel model_;
 };
 
-void check_gpus(const Report& report, const std::string& api, std::vector<std::shared_ptr<gpu::Device>> open()) {
+void check_gpus(const Report& report, const std::string& api,
+                std::vector<std::shared_ptr<gpu::Device>> open(const gpu::Features&)) {
   std::vector<std::shared_ptr<gpu::Device>> devices;
   std::string absence = "no device";
   try {
-    devices = open();
+    devices = open({});
   } catch (const gpu::Absent& error) {
     absence = error.what();
   } catch (const Error& error) {

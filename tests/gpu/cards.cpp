@@ -1,5 +1,6 @@
 #include "gpu/cards.h"
 
+#include <functional>
 #include <map>
 
 #include "device/metal/device.h"
@@ -10,7 +11,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kTimeLimit{50};  // on the emulator, only a hang ever has to wait
 
-Opened first_of(std::vector<std::shared_ptr<Device>> (*open)()) {
+Opened first_of(const std::function<std::vector<std::shared_ptr<Device>>()>& open) {
   try {
     const auto devices = open();
     return devices.empty() ? Opened{.why_not = "there is no such device"} : Opened{devices[0]};
@@ -33,8 +34,8 @@ Opened open_card(std::string_view back_end) {
   const auto open = back_end == "Cuda"     ? open_cuda_devices
                     : back_end == "Metal"  ? open_metal_devices
                     : back_end == "Vulkan" ? open_vulkan_devices
-                                           : +[] { return vulkan::open_devices(vulkan::kBaseline); };
-  if (added) entry->second = first_of(open);
+                                           : +[](const Features&) { return vulkan::open_devices(vulkan::kBaseline); };
+  if (added) entry->second = first_of([&] { return open({}); });
   return entry->second;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/numbers.h"
+#include "device/lost.h"
 #include "gpu/with_card.h"
 
 namespace hone::gpu {
@@ -36,7 +37,7 @@ TEST_F(EmulatedCard, StaysLost) {
     EXPECT_THAT([&] { run(*module, *memory); }, throws(message));
     failing.reset();
     EXPECT_THAT([&] { contents(*memory); }, throws(message));
-    EXPECT_THAT([&] { (void)card_->allocate(4, Place::device); }, throws("restart Hone"));
+    EXPECT_THAT([&] { (void)card_->allocate(4, Place::device); }, testing::Throws<Lost>());
   }
 }
 

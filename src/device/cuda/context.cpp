@@ -1,6 +1,7 @@
 #include "device/cuda/context.h"
 
 #include "base/fail.h"
+#include "device/lost.h"
 #include "device/waiting.h"
 
 namespace hone::gpu::cuda {
@@ -26,9 +27,9 @@ Context::~Context() {
 
 void Context::enter() const {
   if (lost_ == kNotReady) {
-    fail("{} did not finish its work in {:g} s; restart Hone", name_, time_limit_.count() / 1000.0);
+    throw Lost(fmt::format("{} did not finish its work in {:g} s", name_, time_limit_.count() / 1000.0));
   }
-  if (lost_ != kSuccess) fail("{} has failed ({}); restart Hone", name_, driver.describe(lost_));
+  if (lost_ != kSuccess) throw Lost(fmt::format("{} has failed ({})", name_, driver.describe(lost_)));
   check(driver.cuCtxSetCurrent(handle_), "work");
 }
 

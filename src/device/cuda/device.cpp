@@ -36,19 +36,23 @@ struct CudaRecording final : Recording {
   Executable executable = nullptr;
 };
 
-Properties read_properties(const Context& context, std::string_view software) {
+Properties read_properties(const Context& context, int version, const Nvrtc& nvrtc, const Features& allowed) {
   Properties properties{
       .api = Api::cuda,
       .name = context.name(),
-      .identity = fmt::format("{}, sm_{}, {}", context.name(), context.architecture(), software),
+      .identity =
+          fmt::format("{}, sm_{}, CUDA {}, {}", context.name(), context.architecture(), version, nvrtc.identity()),
       .unified = context.attribute(kIntegrated) != 0,
       .software = context.name().starts_with("Emulated"),
       .units = context.attribute(kMultiprocessors),
       .lanes = 32,
       .most_threads = context.attribute(kMostThreads),
       .shared_bytes = context.attribute(kMostSharedBytes),
-      .tile = 16,
+      .tile = allowed.matrices ? 16 : 0,
+      .features = allowed,
   };
+  properties.features.overlap &= context.architecture() >= 90 && version >= kOverlapInGraphs;
+  properties.features.byte_dot = properties.features.halves = false;
   Uuid uuid{};
   context.check(context.driver.cuDeviceGetUuid_v2(&uuid, context.device()), "read a property");
   for (const unsigned char byte : uuid.bytes) properties.uuid += fmt::format("{:02x}", byte);
@@ -65,9 +69,8 @@ class CudaDevice final : public Device {
   CudaDevice(const Driver& driver, int version, Nvrtc nvrtc, int index, const Setup& setup)
       : context_(driver, index, setup.time_limit),
         nvrtc_(std::move(nvrtc)),
-        properties_(read_properties(context_, fmt::format("CUDA {}, {}", version, nvrtc_.identity()))),
-        architecture_(context_.architecture()),
-        overlap_(architecture_ >= 90 && version >= kOverlapInGraphs) {}
+        properties_(read_properties(context_, version, nvrtc_, setup.allowed)),
+        architecture_(context_.architecture()) {}
 
   const Properties& properties() const override { return properties_; }
 
@@ -153,7 +156,8 @@ class CudaDevice final : public Device {
       std::copy_n(launch.arguments.begin(), std::min(launch.arguments.size(), arguments.size()), arguments.begin());
       void* parameters[] = {arguments.data()};
       OverlapAttribute overlap;
-      LaunchConfig config{{}, {module.threads, 1, 1}, module.shared_bytes, stream_, &overlap, overlap_ ? 1U : 0U};
+      LaunchConfig config{
+          {}, {module.threads, 1, 1}, module.shared_bytes, stream_, &overlap, properties_.features.overlap ? 1U : 0U};
       std::ranges::copy(launch.blocks, config.blocks);
       const Result result = driver_.cuLaunchKernelEx(&config, module.function, parameters, nullptr);
       if (result != kSuccess) return result;
@@ -172,7 +176,6 @@ class CudaDevice final : public Device {
   Nvrtc nvrtc_;
   Properties properties_;
   int architecture_;
-  bool overlap_;
   Transfers transfers_{context_};
   Cleanup cleanup_{context_};
   std::mutex stream_mutex_;
@@ -234,6 +237,10 @@ std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
 
 }  // namespace cuda
 
-std::vector<std::shared_ptr<Device>> open_cuda_devices() { return cuda::open_devices(cuda::usual_setup()); }
+std::vector<std::shared_ptr<Device>> open_cuda_devices(const Features& allowed) {
+  cuda::Setup setup = cuda::usual_setup();
+  setup.allowed = allowed;
+  return cuda::open_devices(setup);
+}
 
 }  // namespace hone::gpu

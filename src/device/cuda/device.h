@@ -14,6 +14,7 @@ struct Setup {
   std::vector<std::filesystem::path> drivers;
   std::vector<std::filesystem::path> compilers;
   std::chrono::milliseconds time_limit = std::chrono::minutes(1);  // of one run
+  Features allowed;
 };
 
 // The installation's own lib/ folder, then the system's.

@@ -13,6 +13,7 @@
 #include "device/absent.h"
 #include "device/bounds.h"
 #include "device/compiler_log.h"
+#include "device/lost.h"
 #include "device/metal/objc.h"
 #include "device/waiting.h"
 
@@ -103,7 +104,7 @@ int estimate_cores(std::string_view name) {
   return name.ends_with("Ultra") ? 60 : name.ends_with("Max") ? 32 : name.ends_with("Pro") ? 16 : 8;
 }
 
-Properties read_properties(const Runtime& objc, Id device) {
+Properties read_properties(const Runtime& objc, Id device, const Features& allowed) {
   const std::string name = objc.text(device, "name");
   const Id process = objc.send<Id>(objc.find_class("NSProcessInfo"), "processInfo");
   return {
@@ -117,7 +118,13 @@ Properties read_properties(const Runtime& objc, Id device) {
       .lanes = kLanes,
       .most_threads = 1024,
       .shared_bytes = static_cast<int>(objc.send<Number>(device, "maxThreadgroupMemoryLength")),
-      .tile = 8,
+      .tile = allowed.matrices ? 8 : 0,
+      .features = {.overlap = false,
+                   .recordings = false,
+                   .split_attention = allowed.split_attention,
+                   .matrices = allowed.matrices,
+                   .byte_dot = false,
+                   .halves = false},
   };
 }
 
@@ -127,12 +134,12 @@ std::byte* bytes_of(const Memory& memory, size_t offset, size_t bytes) {
 
 class MetalDevice final : public Device {
  public:
-  MetalDevice(const Runtime& objc, Id device, std::chrono::milliseconds time_limit)
+  MetalDevice(const Runtime& objc, Id device, const Setup& setup)
       : objc_(objc),
         device_(objc.make(device, "retain")),
         queue_(objc.make(device, "newCommandQueue")),
-        properties_(read_properties(objc, device)),
-        time_limit_(time_limit) {}
+        properties_(read_properties(objc, device, setup.allowed)),
+        time_limit_(setup.time_limit) {}
 
   const Properties& properties() const override { return properties_; }
 
@@ -194,7 +201,7 @@ class MetalDevice final : public Device {
     const Owned pool = objc_.pool();
     const Id commands = objc_.send<Id>(queue_.get(), "commandBuffer");
     const Id encoder = objc_.send<Id>(commands, "computeCommandEncoderWithDispatchType:", kDispatchConcurrent);
-    if (encoder == nullptr) fail("{} takes no more work; restart Hone", name());
+    if (encoder == nullptr) throw Lost(fmt::format("{} takes no more work", name()));
     for (const Launch& launch : launches) encode(encoder, launch);
     objc_.send(encoder, "endEncoding");
     objc_.send(commands, "commit");
@@ -206,7 +213,8 @@ class MetalDevice final : public Device {
     }
     check_alive();
     if (status == kStatusError) {
-      fail("{} has failed ({})", name(), objc_.text(objc_.send<Id>(commands, "error"), "localizedDescription"));
+      throw Lost(fmt::format("{} has failed ({})", name(),
+                             objc_.text(objc_.send<Id>(commands, "error"), "localizedDescription")));
     }
   }
 
@@ -225,7 +233,7 @@ class MetalDevice final : public Device {
   }
 
   void check_alive() const {
-    if (hung_) fail("{} did not finish its work in {:g} s; restart Hone", name(), time_limit_.count() / 1000.0);
+    if (hung_) throw Lost(fmt::format("{} did not finish its work in {:g} s", name(), time_limit_.count() / 1000.0));
   }
 
   Owned make_pipeline(std::string_view source) const {
@@ -283,7 +291,7 @@ std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
   for (Number index = 0; index < count; ++index) {
     const Id device = objc.send<Id>(all.get(), "objectAtIndex:", index);
     if (!objc.send<bool>(device, "supportsFamily:", kFamilyApple7)) continue;
-    devices.push_back(std::make_shared<MetalDevice>(objc, device, setup.time_limit));
+    devices.push_back(std::make_shared<MetalDevice>(objc, device, setup));
   }
   if (count > 0 && devices.empty()) fail("Hone's Metal kernels need Apple Silicon");
   return devices;
@@ -291,6 +299,8 @@ std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
 
 }  // namespace metal
 
-std::vector<std::shared_ptr<Device>> open_metal_devices() { return metal::open_devices({}); }
+std::vector<std::shared_ptr<Device>> open_metal_devices(const Features& allowed) {
+  return metal::open_devices({.allowed = allowed});
+}
 
 }  // namespace hone::gpu

@@ -165,13 +165,15 @@ Adapter::Adapter(const Instance& vk, VkPhysicalDevice physical, const Allowed& a
   properties = describe(report, lanes);
   properties.unified &= allowed.host_access;
 
-  halves = allowed.halves && has.v12.shaderFloat16;
-  byte_dot = allowed.byte_dot && has.dot.shaderIntegerDotProduct;
-  const bool may_multiply =
-      allowed.matrices && has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel && halves && full_subgroups;
+  halves = allowed.features.halves && has.v12.shaderFloat16;
+  byte_dot = allowed.features.byte_dot && has.dot.shaderIntegerDotProduct;
+  const bool may_multiply = allowed.features.matrices && has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel &&
+                            halves && full_subgroups;
   const Shape shape = may_multiply ? matrix_shape(vk, handle, lanes) : Shape{};
   matrices = shape[0] != 0;
   properties.tile = matrices ? std::max(std::ranges::max(shape), allowed.least_tile) : kPlainTile;
+  properties.features = {false, allowed.features.recordings, allowed.features.split_attention, matrices, byte_dot,
+                         halves};
   budget = lists(report.extensions, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   portability = lists(report.extensions, "VK_KHR_portability_subset");
   queue_family = compute_family(vk, handle);

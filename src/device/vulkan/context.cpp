@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "device/lost.h"
 
 namespace hone::gpu::vulkan {
 
@@ -41,7 +42,7 @@ void Context::submit(VkCommandBuffer commands) {
 void Context::require_alive() const {
   if (health_ == Health::lost) check(VK_ERROR_DEVICE_LOST, "use " + adapter.properties.name);
   if (health_ == Health::hung) {
-    fail("{} did not end a run within {} s; start Hone again", adapter.properties.name, run_time_.count());
+    throw Lost(fmt::format("{} did not end a run within {} s", adapter.properties.name, run_time_.count()));
   }
 }
 

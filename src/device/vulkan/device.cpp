@@ -211,4 +211,6 @@ std::vector<std::shared_ptr<Device>> open_devices(const Allowed& allowed, std::s
 
 }  // namespace hone::gpu::vulkan
 
-std::vector<std::shared_ptr<hone::gpu::Device>> hone::gpu::open_vulkan_devices() { return vulkan::open_devices({}); }
+std::vector<std::shared_ptr<hone::gpu::Device>> hone::gpu::open_vulkan_devices(const Features& allowed) {
+  return vulkan::open_devices({allowed});
+}

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/system_library.h"
 #include "device/absent.h"
+#include "device/lost.h"
 
 namespace hone::gpu::vulkan {
 namespace {
@@ -25,8 +26,6 @@ std::string cause(VkResult result) {
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
     case VK_ERROR_TOO_MANY_OBJECTS:
       return "the GPU is out of memory; close other programs that use it";
-    case VK_ERROR_DEVICE_LOST:
-      return "the GPU was lost, or reset by its driver; start Hone again";
     case VK_ERROR_INCOMPATIBLE_DRIVER:
     case VK_ERROR_INITIALIZATION_FAILED:
       return "no driver would start; install or update your GPU's Vulkan driver";
@@ -39,6 +38,8 @@ std::string cause(VkResult result) {
 
 void check(VkResult result, std::string_view action) {
   if (result == VK_ERROR_INCOMPATIBLE_DRIVER) throw Absent(cause(result));
+  if (result == VK_ERROR_DEVICE_LOST)
+    throw Lost(fmt::format("Vulkan cannot {}: the GPU was lost, or reset by its driver", action));
   if (result != VK_SUCCESS) fail("Vulkan cannot {}: {}", action, cause(result));
 }
 
