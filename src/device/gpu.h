@@ -34,7 +34,8 @@ struct Properties {
   std::string uuid;      // the same under every API, so that one card is not used twice
   std::string identity;  // changes with whatever could change a compiled kernel: the chip, the driver, the compiler
   size_t memory = 0;     // bytes
-  bool unified = false;  // its memory is the system's
+  bool unified = false;  // its memory is the system's, but for `dedicated`
+  size_t dedicated = 0;  // bytes of unified memory that the firmware keeps from the system; they are used first
   bool software = false;
   int units = 0;         // multiprocessors, or an estimate
   int lanes = 0;         // threads in a subgroup: a power of two, at least 8
@@ -91,7 +92,7 @@ class Device {
   [[nodiscard]] virtual const Properties& properties() const = 0;
   [[nodiscard]] virtual size_t free_bytes() const = 0;
 
-  // `source` includes nothing, and its entry is `hone_kernel`.
+  // `source` includes nothing, and its entry is `hone_kernel`. Both throw CompileError if a compiler fails.
   [[nodiscard]] virtual std::string compile(std::string_view source) const = 0;
   [[nodiscard]] virtual std::unique_ptr<Module> load(std::string_view image, int threads, int shared_bytes) = 0;
 

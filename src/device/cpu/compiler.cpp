@@ -24,20 +24,22 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kTimeout{300};
 
+std::string describe_failure(const ProcessResult& result) {
+  if (result.end == ProcessResult::End::killed) {
+    return fmt::format("the kernel compiler was killed by signal {}; free some memory and try again", result.code);
+  }
+  if (result.end == ProcessResult::End::timed_out) {
+    return fmt::format("the kernel compiler did not finish in {} s; try again when the machine is less busy",
+                       kTimeout.count());
+  }
+  return fmt::format("the kernel compiler failed ({}); check that the temporary folder has room, or install Hone again",
+                     first_error(result.errors));
+}
+
 ProcessResult run(const std::vector<std::string>& command, std::string_view source) {
   ProcessResult result = run_process(command, source, kTimeout);
   if (result.end == ProcessResult::End::killed) result = run_process(command, source, kTimeout);
-
-  if (result.end == ProcessResult::End::killed) {
-    fail("the kernel compiler was killed by signal {}; free some memory and try again", result.code);
-  }
-  if (result.end == ProcessResult::End::timed_out) {
-    fail("the kernel compiler did not finish in {} s; try again when the machine is less busy", kTimeout.count());
-  }
-  if (!result.succeeded()) {
-    fail("the kernel compiler failed ({}); check that the temporary folder has room, or install Hone again",
-         first_error(result.errors));
-  }
+  if (!result.succeeded()) throw CompileError(describe_failure(result), source, result.errors);
   return result;
 }
 

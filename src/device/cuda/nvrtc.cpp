@@ -63,7 +63,9 @@ Nvrtc::Compiled Nvrtc::compile(std::string_view source, int architecture) const 
   const Result result = call_.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   std::string log = read(program, call_.nvrtcGetProgramLogSize, call_.nvrtcGetProgramLog);
   log.erase(std::min(log.find('\0'), log.size()));
-  if (result != kSuccess) fail("NVRTC could not compile a kernel: {}", first_error(log));
+  if (result != kSuccess) {
+    throw CompileError(fmt::format("NVRTC could not compile a kernel: {}", first_error(log)), source, log);
+  }
   return {known ? read(program, call_.nvrtcGetCUBINSize, call_.nvrtcGetCUBIN)
                 : read(program, call_.nvrtcGetPTXSize, call_.nvrtcGetPTX),
           std::move(log)};

@@ -245,7 +245,8 @@ class MetalDevice final : public Device {
     Id error = nullptr;  // which may also hold warnings
     const auto made = [&](Owned object) {
       if (object) return object;
-      fail("Metal could not compile a kernel: {}", first_error(objc_.text(error, "localizedDescription")));
+      const std::string log = objc_.text(error, "localizedDescription");
+      throw CompileError(fmt::format("Metal could not compile a kernel: {}", first_error(log)), source, log);
     };
     const Owned library = made(
         objc_.make(device_.get(), "newLibraryWithSource:options:error:", objc_.string(source), options.get(), &error));

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/temporary_folder.h"
+#include "device/compiler_log.h"
 #include "device/cpu/compiler.h"
 
 namespace hone::gpu::vulkan {
@@ -13,12 +14,6 @@ namespace {
 
 constexpr std::chrono::seconds kTimeout{300};
 constexpr std::string_view kHeading = "#version 460\n#extension GL_GOOGLE_cpp_style_line_directive : require\n";
-
-std::string_view first_error(std::string_view log) {
-  const size_t error = log.find("ERROR");
-  if (error != std::string_view::npos) log.remove_prefix(error);
-  return log.substr(0, log.find_first_of("\r\n"));
-}
 
 }  // namespace
 
@@ -30,17 +25,21 @@ Glslang::Glslang() : program_(tools_folder() / program_file("glslang")) {
 }
 
 std::string Glslang::compile(std::string_view source) const {
+  const std::string text = fmt::format("{}{}", kHeading, source);
   const TemporaryFolder folder;
   const std::filesystem::path output = folder.path() / "kernel.spv";
   const ProcessResult result = run_process({program_.string(), "--stdin", "-S", "comp", "--target-env", "vulkan1.2",
                                             "--source-entrypoint", "main", "-e", "hone_kernel", "-o", output.string()},
-                                           fmt::format("{}{}", kHeading, source), kTimeout);
-  if (result.end != ProcessResult::End::exited) {
-    fail("the kernel compiler was killed, or did not finish in {} s; try again when the machine is less busy",
-         kTimeout.count());
-  }
-  if (!result.succeeded()) fail("the GLSL compiler failed ({})", first_error(result.output + result.errors));
-  return read_file(output);
+                                           text, kTimeout);
+  if (result.succeeded()) return read_file(output);
+  const std::string log = result.output + result.errors;
+  throw CompileError(
+      result.end == ProcessResult::End::exited
+          ? fmt::format("the GLSL compiler failed ({})", first_error(log, "ERROR"))
+          : fmt::format(
+                "the kernel compiler was killed, or did not finish in {} s; try again when the machine is less busy",
+                kTimeout.count()),
+      text, log);
 }
 
 }  // namespace hone::gpu::vulkan

@@ -19,6 +19,8 @@ PFN_vkGetInstanceProcAddr loader() {
   throw Absent("Vulkan's loader is not installed; install your GPU's Vulkan driver");
 }
 
+}  // namespace
+
 std::string cause(VkResult result) {
   switch (result) {
     case VK_ERROR_OUT_OF_HOST_MEMORY:
@@ -33,8 +35,6 @@ std::string cause(VkResult result) {
       return fmt::format("error {}; update your GPU's Vulkan driver", static_cast<int>(result));
   }
 }
-
-}  // namespace
 
 void check(VkResult result, std::string_view action) {
   if (result == VK_ERROR_INCOMPATIBLE_DRIVER) throw Absent(cause(result));

@@ -4,6 +4,7 @@
 #include <vulkan/vulkan_core.h>
 
 #include <algorithm>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -69,6 +70,8 @@ struct Instance {
 #undef HONE_DECLARE
 };
 
+// What an error means, with its remedy.
+std::string cause(VkResult result);
 // Throws unless the call succeeded. `action` completes "Vulkan cannot".
 void check(VkResult result, std::string_view action);
 

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/hash.h"
+#include "device/compiler_log.h"
 
 namespace hone::gpu::vulkan {
 namespace {
@@ -88,8 +89,13 @@ Pipeline::Pipeline(const Context& context, VkPipelineLayout layout, std::string_
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, .stage = stage, .layout = layout};
   const StoredCache cache(context, image);
   VkPipeline pipeline = VK_NULL_HANDLE;
-  check(context.vk.CreateComputePipelines(context.device(), cache.handle(), 1, &info, nullptr, &pipeline),
-        "compile a kernel");
+  const VkResult result =
+      context.vk.CreateComputePipelines(context.device(), cache.handle(), 1, &info, nullptr, &pipeline);
+  if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) {
+    throw CompileError("Vulkan cannot compile a kernel: " + cause(result), image,
+                       fmt::format("vkCreateComputePipelines returned {}", static_cast<int>(result)));
+  }
+  check(result, "compile a kernel");
   pipeline_ = context.own(pipeline, context.vk.DestroyPipeline);
   cache.save();
 }
