@@ -40,6 +40,7 @@ struct RunnerLimits {
   std::optional<size_t> state_room;  // bytes that the devices have for state; unset if it lies in main memory
   int step_drafts = 0;               // the most drafted tokens in a step. 0: not supported
   int fewest_prompt_tokens = 0;      // a step of prompts with fewer would take about as long
+  size_t most_state_room = 0;        // what `reload` could raise `state_room` to, if that is more
 };
 
 // Bytes of routed experts, where they are streamed from the disk.
@@ -84,6 +85,10 @@ class Runner {
 
   // Gives scratch memory back to the system, until a step needs it again.
   virtual void rest() {}
+
+  // Loads the model again: after a device was lost or, given `tokens`, with room for that many. None of its StateMemory
+  // may exist. The limits and the state layout may change. If it throws, so do steps, until it succeeds.
+  virtual void reload(int /*tokens*/) {}
 };
 
 }  // namespace hone
