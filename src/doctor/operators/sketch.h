@@ -2,10 +2,10 @@
 
 #include <random>
 
+#include "base/temporary_folder.h"
 #include "graph/graph.h"
-#include "scratch_folder.h"
 
-namespace hone {
+namespace hone::doctor {
 
 // Builds small graphs with random weights, which keep values near 1. Those of the float types and the embedding are
 // coarse enough for every back end to multiply exactly, so that rounding cannot change a router's choice.
@@ -28,8 +28,8 @@ class Sketch {
  private:
   Matrix matrix(Type type, int rows, int columns, int count, float size);
 
-  ScratchFolder folder_;
+  TemporaryFolder folder_;
   std::mt19937 random_;
 };
 
-}  // namespace hone
+}  // namespace hone::doctor

@@ -1,5 +1,5 @@
 // Every operator, weight type and cache type, at sizes that are multiples of as little as the kernels allow.
-#include "gpu/cases.h"
+#include "doctor/operators/cases.h"
 
 #include <fmt/core.h>
 
@@ -7,10 +7,10 @@
 
 #include "plan/made_up_model.h"
 
-namespace hone {
+namespace hone::doctor {
 namespace {
 
-using Cases = std::vector<Case>;
+using Cases = std::vector<OperatorCase>;
 using enum Activation;
 using Pairs = op::Rotate::Pairs;
 using Sharing = op::DeltaRule::Sharing;
@@ -129,9 +129,9 @@ void biased_keys(Sketch& s) {
 
 void add_attention(Cases& cases) {
   for (const auto& [bits, tolerance] : {std::pair(32, kFloats), {16, kHalves}, {8, 0.03}, {4, 0.3}}) {
-    const auto add = [&](int heads, int kv_heads, int size, bool quick) -> Case& {
-      return cases.emplace_back(Case{fmt::format("Attend{}Bits{}Of{}By{}", bits, heads, kv_heads, size), quick,
-                                     attention(heads, kv_heads, size, heads % 3 == 0), tolerance, bits});
+    const auto add = [&](int heads, int kv_heads, int size, bool quick) -> OperatorCase& {
+      return cases.emplace_back(OperatorCase{fmt::format("Attend{}Bits{}Of{}By{}", bits, heads, kv_heads, size), quick,
+                                             attention(heads, kv_heads, size, heads % 3 == 0), tolerance, bits});
     };
     add(6, 2, 80, bits != 32);
     add(3, 3, 20, bits == 32);
@@ -224,10 +224,11 @@ void add_models(Cases& cases) {
 const Cases& operator_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add : {add_products, add_rows, add_attention, add_recurrent, add_experts, add_models}) add(cases);
+    for (const auto add : {add_models, add_attention, add_experts, add_recurrent, add_rows, add_products}) add(cases);
+    std::ranges::stable_partition(cases, &OperatorCase::quick);
     return cases;
   }();
   return all;
 }
 
-}  // namespace hone
+}  // namespace hone::doctor

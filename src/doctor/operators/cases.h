@@ -4,22 +4,24 @@
 #include <string>
 #include <vector>
 
-#include "gpu/sketch.h"
+#include "doctor/operators/sketch.h"
 
-namespace hone {
+namespace hone::doctor {
 
 // For each step, how many tokens each sequence brings. A GPU has other kernels for 1, for up to 16 and for more.
 using Steps = std::vector<std::vector<int>>;
 
-struct Case {
+// A small graph, and the steps to run it in.
+struct OperatorCase {
   std::string name;
-  bool quick = false;
+  bool quick = false;                 // one of the few that together use every kernel source
   std::function<void(Sketch&)> draw;  // its last node is compared
   double tolerance = 0;               // of any one token's row, relative to its size
   int cache_bits = 8;
   Steps steps = {{1}, {0, 21}, {1, 1, 1}, {3, 0, 4}, {0, 0, 16}, {66, 1, 2}, {1}};
 };
 
-const std::vector<Case>& operator_cases();
+// Those that tell the most come first, for a caller who may run out of time.
+const std::vector<OperatorCase>& operator_cases();
 
-}  // namespace hone
+}  // namespace hone::doctor

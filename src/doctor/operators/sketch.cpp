@@ -1,4 +1,4 @@
-#include "gpu/sketch.h"
+#include "doctor/operators/sketch.h"
 
 #include <bit>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/half.h"
 
-namespace hone {
+namespace hone::doctor {
 namespace {
 
 // A weight of six bits, whose root mean square is about `size`.
@@ -43,8 +43,8 @@ Matrix Sketch::matrix(Type type, int rows, int columns, int count, float size) {
   std::string bytes;
   while (bytes.size() < info.bytes(size_t{1} * rows * columns * count)) bytes += blocks[random_() % blocks.size()];
   const std::string name = std::to_string(random_());
-  replace_file(folder_ / name, bytes);
-  return {name, type, rows, columns, count, {{std::make_shared<File>(folder_ / name), 0}}};
+  replace_file(folder_.path() / name, bytes);
+  return {name, type, rows, columns, count, {{std::make_shared<File>(folder_.path() / name), 0}}};
 }
 
 Matrix Sketch::matrix(Type type, int rows, int columns, int count) {
@@ -70,4 +70,4 @@ Value Sketch::angles(int width) {
   return graph.add(op::Angles{frequencies});
 }
 
-}  // namespace hone
+}  // namespace hone::doctor

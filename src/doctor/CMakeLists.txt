@@ -1,0 +1,1 @@
+hone_layer(doctor USES plan models)
