@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "device/lost.h"
+#include "device/out_of_memory.h"
 #include "device/waiting.h"
 
 namespace hone::gpu::cuda {
@@ -34,7 +35,8 @@ void Context::enter() const {
 }
 
 void Context::check(Result result, std::string_view action) const {
-  if (result == kOutOfMemory) fail("cannot {} on {}: out of memory; close other programs that use it", action, name_);
+  if (result == kOutOfMemory)
+    throw OutOfMemory(fmt::format("cannot {} on {}: out of memory; close other programs that use it", action, name_));
   if (result != kSuccess) fail("cannot {} on {}: {}", action, name_, driver.describe(result));
 }
 

@@ -15,6 +15,7 @@
 #include "device/compiler_log.h"
 #include "device/lost.h"
 #include "device/metal/objc.h"
+#include "device/out_of_memory.h"
 #include "device/waiting.h"
 
 namespace hone::gpu {
@@ -173,7 +174,10 @@ class MetalDevice final : public Device {
     const bool fits = length <= std::min<Number>(free_bytes(), ask(device_, "maxBufferLength"));
     Owned buffer = fits ? objc_.make(device_.get(), "newBufferWithLength:options:", length, kSharedAndUntracked)
                         : objc_.own(nullptr);
-    if (!buffer) fail("cannot allocate {} on {}: out of memory; close other programs", format_bytes(bytes), name());
+    if (!buffer) {
+      throw OutOfMemory(
+          fmt::format("cannot allocate {} on {}: out of memory; close other programs", format_bytes(bytes), name()));
+    }
     return std::make_unique<MetalMemory>(objc_, std::move(buffer), bytes, residency_);
   }
 

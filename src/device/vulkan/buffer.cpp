@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "device/out_of_memory.h"
 
 namespace hone::gpu::vulkan {
 namespace {
@@ -54,8 +55,8 @@ Buffer::Buffer(Heaps& heaps, size_t bytes, Place place) : heaps_(heaps) {
   const Properties& device = context.adapter.properties;
   // Drivers would sooner spill into the system's memory, and crawl, than refuse.
   if (const size_t free = place == Place::device ? heaps.free_bytes() : bytes; bytes > free) {
-    fail("{} is out of memory: {} are needed and {} free; close other programs that use it", device.name,
-         format_bytes(bytes), format_bytes(free));
+    throw OutOfMemory(fmt::format("{} is out of memory: {} are needed and {} free; close other programs that use it",
+                                  device.name, format_bytes(bytes), format_bytes(free)));
   }
 
   const std::string action = fmt::format("allocate {} on {}", format_bytes(bytes), device.name);

@@ -6,6 +6,7 @@
 #include "base/system_library.h"
 #include "device/absent.h"
 #include "device/lost.h"
+#include "device/out_of_memory.h"
 
 namespace hone::gpu::vulkan {
 namespace {
@@ -40,6 +41,10 @@ void check(VkResult result, std::string_view action) {
   if (result == VK_ERROR_INCOMPATIBLE_DRIVER) throw Absent(cause(result));
   if (result == VK_ERROR_DEVICE_LOST)
     throw Lost(fmt::format("Vulkan cannot {}: the GPU was lost, or reset by its driver", action));
+  if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+      result == VK_ERROR_TOO_MANY_OBJECTS) {
+    throw OutOfMemory(fmt::format("Vulkan cannot {}: {}", action, cause(result)));
+  }
   if (result != VK_SUCCESS) fail("Vulkan cannot {}: {}", action, cause(result));
 }
 

@@ -112,6 +112,7 @@ class AttendKernel : public AttentionKernel {
   void call(Code& code, const Settings& settings, int rows, int least_pages) const {
     const int group = spec_.group(rows);
     const int blocks = spec_.op.heads / group;
+    if (!device().features.split_attention) least_pages = kMostPages;
     code.sharing = {rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
                     spec_.slots, spec_.op.window};
     code.call("Attend", "attend", blocks, {Operand::count(spec_.shares()), 1});

@@ -45,6 +45,8 @@ constexpr std::array<int, kTables> kRecordBytes{sizeof(TokenRecord), sizeof(Sequ
                                                 sizeof(Address),     sizeof(int32_t),        sizeof(int32_t),
                                                 sizeof(TokenRecord), sizeof(ShareRecord)};
 
+constexpr int kMostPages = 1 << 18;  // of all a step's sequences
+
 struct Counts : std::array<int, kTables + 1> {
   int& operator[](Count count) { return data()[static_cast<int>(count)]; }
   int operator[](Count count) const { return data()[static_cast<int>(count)]; }

@@ -43,7 +43,7 @@ class Checker {
     find_needed();
   }
 
-  std::optional<std::string> run() {
+  std::optional<KernelFault> run() {
     const Options& options = program_.options();
     const auto step = [&](int tokens, int outputs, int drafted = 0) {
       tokens = std::min(tokens, options.step_tokens);
@@ -123,7 +123,8 @@ class Checker {
     for (int row = 0; row < outputs && !program_.maxima(row).empty(); ++row) {
       const auto expected = maxima_of({program_.logits() + row * round_up<size_t>(width, 4), width});
       const auto same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
-      if (!std::ranges::equal(program_.maxima(row), expected, same)) fault_ = "the maxima of the logits are wrong";
+      if (!std::ranges::equal(program_.maxima(row), expected, same))
+        fault_.emplace("the maxima of the logits are wrong; please report this");
     }
   }
 
@@ -133,8 +134,10 @@ class Checker {
         if (fault_ || !compared_.emplace(value, token).second) continue;
         const double error = oracle_->error(value, token);
         if (error <= tolerance(program_.graph()[value], program_.options().cache_bits)) continue;
-        fault_ = fmt::format("the kernel \"{}\", for {}, or one next to it, is off by {:.2g} at node {}",
-                             family.kernel().name(), name_of(family.kernel().target().workload), error, value);
+        fault_.emplace(
+            fmt::format("the kernel \"{}\", for {}, or one next to it, is off by {:.2g} at node {}; please report this",
+                        family.kernel().name(), name_of(family.kernel().target().workload), error, value),
+            program_.modules().source(family.kernel().code(family.settings)));
       }
     }
   }
@@ -150,12 +153,12 @@ class Checker {
   std::set<Value> needed_;
   std::set<std::pair<Value, int>> compared_;
   int position_ = 0;
-  std::optional<std::string> fault_;
+  std::optional<KernelFault> fault_;
 };
 
 }  // namespace
 
-std::optional<std::string> check(Program& program, std::span<const Family* const> families) {
+std::optional<KernelFault> check(Program& program, std::span<const Family* const> families) {
   return Checker(program, families).run();
 }
 
@@ -166,7 +169,7 @@ std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, Graph grap
     if (family.binary->trust != Binary::Trust::checked) unchecked.push_back(&family);
   }
   if (unchecked.empty()) return program;
-  if (const auto fault = check(*program, unchecked)) fail("{}; please report this", *fault);
+  if (auto fault = check(*program, unchecked)) throw KernelFault(std::move(*fault));
   for (const Family* family : unchecked) program->modules().trust(*family->binary);
   return program;
 }

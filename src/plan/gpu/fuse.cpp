@@ -412,7 +412,6 @@ Operand Constants::add(const void* key, Constant constant) {
 }
 
 int table_capacity(Count table, const Options& options) {
-  constexpr int kMostPages = 1 << 18;  // of all a step's sequences
   if (table == Count::outputs) return options.step_outputs;
   if (table == Count::drafts) return kStepDrafts;
   return table == Count::pages

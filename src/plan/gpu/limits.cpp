@@ -1,11 +1,11 @@
 #include <cstring>
 
-#include "base/fail.h"
 #include "base/folders.h"
 #include "base/numbers.h"
 #include "kernels/gpu/product.h"
 #include "plan/gpu/load.h"
 #include "plan/gpu/modules.h"
+#include "plan/gpu/submissions.h"
 #include "tune/race.h"
 
 namespace hone::gpu {
@@ -31,18 +31,20 @@ Limits measure(Device& device, Modules& modules) {
     const Kernel& kernel = MatmulKernel::serves(target, weight) ? static_cast<const Kernel&>(matmul) : matvec;
     const Code code = kernel.default_code();
     const auto binary = modules.load({&code, 1}, pool)[0];
-    if (!binary->module) fail("a kernel cannot be used: {}", binary->error);
+    modules.require(*binary, code, kernel.name());
 
     Counts counts{};
     counts[Count::tokens] = tokens;
     Launch launch{binary->module.get(), code.blocks(counts)};
     for (const Operand operand : code.arguments)
       launch.arguments.push_back(operand.kind == Operand::Kind::count ? tokens : operand.index);
-    const std::vector<Launch> launches(properties.software ? 1 : 8, launch);
-    const auto recording = device.record(launches);
+    const int repeats = properties.software ? 1 : 8;
+    Submissions submissions(device);
+    for (int i = 0; i < repeats; ++i) submissions.add(launch, 0);
+    submissions.record();
     double best = 0;
     for (int attempt = 0; attempt < 4; ++attempt) {
-      const double seconds = seconds_of([&] { device.replay(*recording); }) / static_cast<double>(launches.size());
+      const double seconds = seconds_of([&] { submissions.run(); }) / repeats;
       best = std::max(best, kernel.cost(tokens, 0).*of / seconds);
     }
     return best;

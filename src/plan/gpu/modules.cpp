@@ -1,17 +1,32 @@
 #include "plan/gpu/modules.h"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "base/folders.h"
-#include "hone/error.h"
+#include "device/compiler_log.h"
+#include "device/lost.h"
+#include "device/out_of_memory.h"
 #include "kernels/sources.h"
+#include "plan/gpu/load.h"
 
 namespace hone::gpu {
+namespace {
+
+// A check says nothing of the features that it ran without.
+std::string identity_of(const Properties& device) {
+  const auto [overlap, recordings, split_attention, matrices, byte_dot, halves] = device.features;
+  return fmt::format("{} {:d}{:d}{:d}{:d}{:d}{:d}", device.identity, overlap, recordings, split_attention, matrices,
+                     byte_dot, halves);
+}
+
+}  // namespace
 
 Modules::Modules(Device& device)
     : device_(device),
       stored_(cache_folder() / "kernels"),
-      identity_(digest(device.properties().identity, sources_digest("gpu"))) {}
+      identity_(digest(identity_of(device.properties()), sources_digest("gpu"))) {}
 
 std::vector<std::shared_ptr<Binary>> Modules::load(std::span<const Code> codes, ThreadPool& pool) {
   std::vector<std::shared_ptr<Binary>> binaries;
@@ -32,13 +47,26 @@ void Modules::obtain(Binary& binary, const Code& code) const {
   binary.trust = !image ? Binary::Trust::none : image->empty() ? Binary::Trust::broken : Binary::Trust::checked;
   if (binary.trust == Binary::Trust::broken) return;
   try {
-    if (!image) binary.image = device_.compile(expand_includes(code.text(device_.properties()), "gpu"));
+    if (!image) binary.image = device_.compile(source(code));
     binary.module = device_.load(image ? *image : binary.image, code.threads, code.shared_bytes);
+  } catch (const Lost&) {
+    throw;
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error& error) {
     binary.trust = Binary::Trust::broken;
     binary.error = error.what();
+    if (const auto* refusal = dynamic_cast<const CompileError*>(&error)) binary.log = refusal->log;
   }
 }
+
+void Modules::require(const Binary& binary, const Code& code, std::string_view name) const {
+  if (binary.module) return;
+  const std::string why = binary.error.empty() ? "it has failed a check before" : binary.error;
+  throw KernelFault(fmt::format("the kernel \"{}\" cannot be used: {}", name, why), source(code), binary.log);
+}
+
+std::string Modules::source(const Code& code) const { return expand_includes(code.text(device_.properties()), "gpu"); }
 
 void Modules::trust(Binary& binary) const {
   if (std::exchange(binary.trust, Binary::Trust::checked) == Binary::Trust::none)

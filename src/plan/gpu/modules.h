@@ -22,7 +22,8 @@ struct Binary {
   std::unique_ptr<Module> module;
   Trust trust{};
   std::string image;  // until it is stored
-  std::string error;  // of the compiler
+  std::string error;  // of the compiler or the driver
+  std::string log;    // of the compiler
 };
 
 // Gives binaries: from memory, from the disk, or from the compiler. Only checked ones are stored.
@@ -30,13 +31,17 @@ class Modules {
  public:
   explicit Modules(Device& device);
 
-  // Compiles in parallel.
+  // Compiles in parallel. One that does not compile or load has no module.
   std::vector<std::shared_ptr<Binary>> load(std::span<const Code> codes, ThreadPool& pool);
+  // Throws KernelFault if it has no module.
+  void require(const Binary& binary, const Code& code, std::string_view name) const;
   void trust(Binary& binary) const;
   // Stores a binary as broken, until it is trusted. A hang may take the process with it.
   void suspect(const Binary& binary) const;
 
-  // Changes with the device, its driver and the kernels' sources.
+  // As the compiler gets it.
+  [[nodiscard]] std::string source(const Code& code) const;
+  // Changes with the device, its driver, its features and the kernels' sources.
   [[nodiscard]] Digest identity() const { return identity_; }
 
  private:

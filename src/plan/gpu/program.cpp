@@ -70,10 +70,9 @@ void Program::compile() {
     codes.push_back(kernel.code(family.settings));
   }
   const auto binaries = modules_.load(codes, pool_);
-  auto binary = binaries.begin();
-  for (auto& [name, family] : families_) {
-    if (!(*binary)->module) fail("the kernel \"{}\" cannot be used: {}", name, (*binary)->error);
-    use(family, family.settings, *binary++);
+  for (size_t i = 0; auto& [name, family] : families_) {
+    modules_.require(*binaries[i], codes[i], name);
+    use(family, family.settings, binaries[i++]);
   }
 }
 

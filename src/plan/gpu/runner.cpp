@@ -59,7 +59,7 @@ void ProgramRunner::run_stages() {
   if (!repeated) steps_.emplace(counts, make_segments());
   Device& device = program_.device();
   for (Segment& segment : steps_[counts]) {
-    if (repeated && !segment.recording && !segment.launches.empty())
+    if (repeated && device.properties().features.recordings && !segment.recording && !segment.launches.empty())
       segment.recording = device.record(segment.launches);
     if (!segment.launches.empty()) segment.recording ? device.replay(*segment.recording) : device.run(segment.launches);
     if (segment.host_stage != nullptr) program_.compute_on_host(*segment.host_stage);

@@ -87,12 +87,13 @@ Result take_memory(size_t bytes) {
 }
 
 void execute(const OpaqueGraph::Node& node, Stream stream) {
-  if (fails_with("lost")) lose("the card has fallen off the bus");
+  if (emulator::loses_device()) lose("the card has fallen off the bus");
   if (fails_with("hang")) current->hung = true;
   if (current->failure != kSuccess || current->hung || fails_with("wrong")) return;
   emulator::Grid grid = node.grid;
   grid.arguments = node.arguments.data();
   grid.overlaps &= std::exchange(stream->busy, true);
+  if (grid.overlaps && fails_with("overlap")) return;
   if (std::string fault = emulator::run(grid); !fault.empty()) lose(std::move(fault));
 }
 
@@ -305,6 +306,7 @@ Result cuGraphInstantiateWithFlags(Executable* executable, GraphHandle graph, ui
 
 Result cuGraphLaunch(Executable executable, Stream stream) {
   return in_context([&] {
+    if (fails_with("recordings")) return kSuccess;
     for (const auto& node : executable->nodes) execute(node, stream);
     return kSuccess;
   });

@@ -46,6 +46,7 @@ std::string run(const Grid& grid);
 
 int thread();
 int block(int axis);
+bool matrices_work();  // or else their products add nothing
 [[noreturn]] void fault(const std::string& what);
 
 // Names the chain of calls that led to the function in which this is inlined.

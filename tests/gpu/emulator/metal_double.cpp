@@ -216,7 +216,7 @@ struct Commands : Object {
   Number commit() {
     require(!encoding && status == 0, "a command buffer is committed twice, or while it is being encoded");
     if (fails_with("hang")) return kCommitted;
-    if (fails_with("lost")) error = "the card has fallen off the bus";
+    if (loses_device()) error = "the card has fallen off the bus";
     for (auto dispatch = dispatches.begin(); dispatch != dispatches.end() && error.empty(); ++dispatch) {
       for (const Number argument : dispatch->arguments) require_resident(argument);
       dispatch->grid.entry = reinterpret_cast<void (*)(const void*)>(dispatch->library->symbol("hone_entry"));
@@ -328,7 +328,7 @@ struct Device : Object {
       return fails_with("memory") ? 0 : word(make<Buffer>(card, length));
     }
     if (m.selector != "newLibraryWithSource:options:error:") return unknown(m);
-    const std::string& source = as<Text>(m.next<Object*>()).text;
+    const std::string source = miscompiled(as<Text>(m.next<Object*>()).text);
     const auto& options = as<Options>(m.next<Object*>());
     return compile_library(source, options, m.next<Object**>());
   }

@@ -24,6 +24,7 @@ struct Product {
   const float* right;
 
   static void combine(auto lane) {
+    if (!matrices_work()) return;
     for (int i = 0; i < 64; ++i) {
       for (int k = 0; k < 8; ++k) {
         const int left = i / 8 * 8 + k;

@@ -56,7 +56,7 @@ Result nvrtcGetSupportedArchs(int* architectures) {
 
 Result nvrtcCreateProgram(Program* program, const char* source, const char*, int, const char* const*,
                           const char* const*) {
-  return give(program, new OpaqueProgram{with_planted_bug(source)});
+  return give(program, new OpaqueProgram{emulator::miscompiled(with_planted_bug(source))});
 }
 
 Result nvrtcDestroyProgram(Program* program) {

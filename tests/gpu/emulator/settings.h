@@ -2,6 +2,7 @@
 // docs/emulator.md lists them.
 #pragma once
 
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <string>
@@ -23,6 +24,20 @@ inline bool fails_with(std::string_view fault) {
   const char* path = std::getenv("HONE_EMULATOR_FAULT");
   std::string word;
   return path != nullptr && std::ifstream(path) >> word && word == fault;
+}
+
+// Whether a launch that starts now loses the device.
+inline bool loses_device() {
+  return fails_with("lost") || (fails_with("lost-once") && std::remove(std::getenv("HONE_EMULATOR_FAULT")) == 0);
+}
+
+// A kernel's source as a faulty compiler takes it. Under `split`, attention merges only the first share of a token.
+inline std::string miscompiled(std::string source) {
+  constexpr std::string_view kShares = "token.shares";
+  for (size_t at = 0; fails_with("split") && (at = source.find(kShares, at)) != std::string::npos;) {
+    source.replace(at, kShares.size(), "1");
+  }
+  return source;
 }
 
 }  // namespace emulator

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "machine.h"
+#include "settings.h"
 #include "toolchain.h"
 
 // Saves the registers that a call preserves, and resumes another stack.
@@ -35,6 +36,7 @@ struct {
   uint64_t warp_path = 0;                        // where the warp's first lane stopped
   uint64_t block_path = 0;                       // and where the block's first thread did
   std::array<void*, kLanes> operands{};
+  bool matrices_work = true;
   std::string fault;
 } state;
 
@@ -83,6 +85,7 @@ void run_block() {
 std::string run(const Grid& grid) {
   if (grid.threads % kLanes != 0) return "a block is not a whole number of warps";
   state.grid = &grid;
+  state.matrices_work = !fails_with("matrices");
   state.fault.clear();
   begin_launch(grid);
   auto& [x, y, z] = state.block;
@@ -97,6 +100,7 @@ std::string run(const Grid& grid) {
   return !grid.overlaps || launch_was_awaited() ? "" : "no thread of a launch called await_inputs()";
 }
 
+bool matrices_work() { return state.matrices_work; }
 int thread() { return state.thread; }
 int block(int axis) { return state.block[axis]; }
 

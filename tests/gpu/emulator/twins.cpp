@@ -76,6 +76,7 @@ struct Product {
   Pair b;
 
   static void combine(auto lane) {
+    if (!emulator::matrices_work()) return;
     using Number = decltype(kLeft(0, 0));
     constexpr int kDepth = 8 * kPerWord;
     Number left[16][kDepth];
