@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory_file.h"
 #include "base/numbers.h"
 #include "format/json_file.h"
 #include "format/shard.h"
@@ -44,25 +45,16 @@ class RemoteFile final : public File {
 };
 
 // Stands in for a tensor's data: one float, over and over.
-class ConstantFile final : public File {
- public:
-  explicit ConstantFile(float value) : File({}, UINT64_MAX), value_(value) {}
-
-  void read(uint64_t offset, std::span<std::byte> out) const override {
-    for (std::byte& byte : out) byte = std::as_bytes(std::span(&value_, 1))[offset++ % sizeof value_];
-  }
-
- private:
-  float value_;
-};
+Location repeated(float value) {
+  return {std::make_shared<MemoryFile>(std::string(reinterpret_cast<const char*>(&value), sizeof value))};
+}
 
 // Building a model reads its small tensors, which would cost a request each. Zeros pass for all but a divisor.
 void add_stand_ins(Shard& shard, ModelFiles& model) {
-  const auto zeros = std::make_shared<ConstantFile>(0.0F);
+  const Location zeros = repeated(0);
   for (auto& [name, tensor] : shard.tensors) {
-    tensor.location = {zeros};
-    if (name == weight::kRotaryDivisors.gguf)
-      tensor = {Type::f32, tensor.shape, {std::make_shared<ConstantFile>(1.0F)}};
+    tensor.location = zeros;
+    if (name == weight::kRotaryDivisors.gguf) tensor = {Type::f32, tensor.shape, repeated(1)};
     model.tensors.try_emplace(name, std::move(tensor));
   }
 }

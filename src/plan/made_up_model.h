@@ -3,9 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/files.h"
 #include "base/half.h"
-#include "base/temporary_folder.h"
+#include "base/memory_file.h"
 #include "graph/graph.h"
 #include "kernels/workbench.h"
 
@@ -36,9 +35,7 @@ class MadeUpModel {
     for (char& byte : bytes) byte = static_cast<char>(random_());
     const uint16_t scale = to_f16(gain / (type == Type::q8_0 ? 74.0F : 4.6F) / std::sqrt(static_cast<float>(columns)));
     for (size_t at = 0; at < bytes.size(); at += info.block_bytes) std::memcpy(&bytes[at], &scale, sizeof scale);
-    const std::string name = std::to_string(random_());
-    replace_file(folder_.path() / name, bytes);
-    return {name, type, rows, columns, count, {{std::make_shared<File>(folder_.path() / name), 0}}};
+    return {std::to_string(random_()), type, rows, columns, count, {{std::make_shared<MemoryFile>(std::move(bytes))}}};
   }
 
   Value project(Value x, Type type, int rows, bool biased = false) {
@@ -88,7 +85,6 @@ class MadeUpModel {
   }
 
   int expert_count_;
-  TemporaryFolder folder_;
   std::mt19937 random_;
 };
 

@@ -10,6 +10,7 @@
 #include "base/folders.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "base/memory_file.h"
 #include "base/numbers.h"
 #include "base/process.h"
 #include "base/signals.h"
@@ -53,6 +54,11 @@ TEST(Files, OneThatShrinksIsAnError) {
   EXPECT_EQ(file.read(3, 4), "3456");
   fs::resize_file(file.path(), 5);
   EXPECT_THAT([&] { return file.read(3, 4); }, fails_with("ends early"));
+}
+
+TEST(Files, BytesInMemoryRepeat) {
+  const File& file = MemoryFile("abc");
+  EXPECT_EQ(file.read(3'000'000'000'001, 7), "bcabcab");
 }
 
 TEST(Files, ErrorsNameTheCause) {

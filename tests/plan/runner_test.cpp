@@ -7,6 +7,7 @@
 #include "plan/load.h"
 #include "plan/made_up_model.h"
 #include "plan/program.h"
+#include "scratch_folder.h"
 
 namespace hone {
 namespace {
@@ -162,8 +163,27 @@ TEST(Runner, DraftsChangeNoBit) {
   }
 }
 
+// A made-up model of 40 experts, which lie in files.
+struct ModelOnDisk {
+  ModelOnDisk() {
+    const MadeUpModel model(40);
+    for (Node node : model.graph.nodes()) {
+      if (auto* experts = std::get_if<op::Experts>(&node.op)) {
+        for (Matrix* matrix : {&experts->gate, &experts->up, &experts->down}) {
+          replace_file(folder / matrix->name, matrix->pieces[0].file->read(0, matrix->bytes()));
+          matrix->pieces = {{std::make_shared<File>(folder / matrix->name)}};
+        }
+      }
+      graph.add(node.op, node.inputs);
+    }
+  }
+
+  ScratchFolder folder;
+  Graph graph;
+};
+
 // A runner for `model` with too little memory for all of its experts.
-std::unique_ptr<Runner> load_streamed(const MadeUpModel& model) {
+std::unique_ptr<Runner> load_streamed(const ModelOnDisk& model) {
   const RunnerLimits whole = load_runner(model.graph, options(2))->limits();
   EngineOptions tight = options(2);
   tight.context = 512;
@@ -172,7 +192,7 @@ std::unique_ptr<Runner> load_streamed(const MadeUpModel& model) {
 }
 
 TEST(Streaming, ChangesNoBit) {
-  const MadeUpModel model(40);
+  const ModelOnDisk model;
   const auto streamed = load_streamed(model);
   const std::vector<float> expected = last_logits(*load_runner(model.graph, options(2)), 300, [] { return 300; });
   for (const int size : {1, 5, 300}) EXPECT_EQ(last_logits(*streamed, 300, [=] { return size; }, true), expected);
@@ -182,7 +202,7 @@ TEST(Streaming, ChangesNoBit) {
 }
 
 TEST(Streaming, AShortReadFailsItsStepAndNoLaterOne) {
-  const MadeUpModel model(40);
+  const ModelOnDisk model;
   const auto streamed = load_streamed(model);
   const auto read = [&] { return last_logits(*streamed, 300, [] { return 300; }); };
   const std::vector<float> expected = read();

@@ -97,6 +97,16 @@ void exchange(Streams& streams, std::string_view input, ProcessResult& result, C
   }
 }
 
+// Waits only a little for its end: a process that is stuck inside a driver cannot be killed.
+void kill_child(pid_t pid) {
+  kill(-pid, SIGKILL);  // its children too, if it leads a group
+  kill(pid, SIGKILL);
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
+  while (waitpid(pid, nullptr, WNOHANG) == 0 && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 }  // namespace
 
 ProcessResult run_process(const std::vector<std::string>& arguments, std::string_view input,
@@ -112,14 +122,14 @@ ProcessResult run_process(const std::vector<std::string>& arguments, std::string
   for (pid_t ended = 0; (ended = waitpid(pid, &status, WNOHANG)) != pid;) {
     if (ended < 0) fail_with_errno("wait for", arguments[0]);
     if (Clock::now() >= deadline) {
-      kill(pid, SIGKILL);
-      uninterrupted([&] { return waitpid(pid, &status, 0); });
+      kill_child(pid);
       result.end = ProcessResult::End::timed_out;
       result.code = SIGKILL;
       return result;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  if (WIFSIGNALED(status)) kill(-pid, SIGKILL);  // what it had started, if it led a group
   result.end = WIFSIGNALED(status) ? ProcessResult::End::killed : ProcessResult::End::exited;
   result.code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
   return result;

@@ -10,22 +10,21 @@
 namespace hone::gpu {
 namespace {
 
-constexpr int kDepth = 32768;
 constexpr int kTypicalFew = 4;
 constexpr double kSampleSeconds = 5e-4;  // long enough to hide the cost of starting a replay
 
-int depth_within(const Runner& runner, const Properties& device) {
+int depth_within(const Runner& runner, const Properties& device, int most) {
   const size_t pages = *runner.limits().state_room / 2 / std::max<size_t>(runner.state_layout().page_bytes, 1);
-  return static_cast<int>(std::clamp<size_t>(pages * kPageTokens, kPageTokens, device.software ? 512 : kDepth));
+  return static_cast<int>(std::clamp<size_t>(pages * kPageTokens, kPageTokens, device.software ? 512 : most));
 }
 
 }  // namespace
 
-ProgramTestbed::ProgramTestbed(std::shared_ptr<Device> device, Graph graph, Options options)
+ProgramTestbed::ProgramTestbed(std::shared_ptr<Device> device, Graph graph, Options options, int depth)
     : program_(load_program(std::move(device), std::move(graph), std::move(options))),
       limits_(measure_limits(program_->device())),
       runner_(*program_),
-      depth_(depth_within(runner_, program_->device().properties())),
+      depth_(depth_within(runner_, program_->device().properties(), depth)),
       sequence_(runner_, depth_ + program_->options().step_tokens),
       tokens_(program_->options().step_tokens) {
   std::mt19937 random;

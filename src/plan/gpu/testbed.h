@@ -10,7 +10,12 @@ namespace hone::gpu {
 // keeps their weights as cold as they really are.
 class ProgramTestbed final : public Testbed {
  public:
-  ProgramTestbed(std::shared_ptr<Device> device, Graph graph, Options options);
+  // The depth is less than `depth` where memory is short, and on a software device.
+  ProgramTestbed(std::shared_ptr<Device> device, Graph graph, Options options, int depth = 32768);
+
+  [[nodiscard]] int depth() const { return depth_; }
+  // At most that which it began with.
+  void set_depth(int depth) { depth_ = depth; }
 
   [[nodiscard]] std::vector<KernelUse> uses() const override;
   [[nodiscard]] const TuningResults& results() const override { return program_->results(); }

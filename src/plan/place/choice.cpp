@@ -50,6 +50,7 @@ DeviceChoice parse_devices(std::string_view text) {
   DeviceChoice choice;
   for (const auto item : std::views::split(plain, ',')) {
     const std::string_view word(item.begin(), item.end());
+    choice.names_cpu |= word == "cpu";
     if (word == "cpu") continue;  // which always takes what the others cannot hold
     if (choice.gpus.size() == kMostGpus) fail("expected at most {} devices", kMostGpus);
     choice.gpus.push_back(parse_gpu(word));

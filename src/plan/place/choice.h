@@ -18,6 +18,7 @@ struct DeviceChoice {
   };
 
   bool automatic = false;
+  bool names_cpu = false;
   std::vector<Gpu> gpus;  // none, unless it is automatic, means the CPU alone
 };
 
