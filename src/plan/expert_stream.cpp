@@ -83,6 +83,7 @@ void ExpertStream::want(const op::Experts& op, Groups groups) {
   Layer& layer = layers_.at(&op);
   for (Source* source : layer.sources) {
     source->error = nullptr;
+    ++source->turn;
     source->shelf.want(groups);
     source->shelf.remember();
   }
@@ -135,6 +136,7 @@ void ExpertStream::read_on() {
       continue;
     }
     Source& source = **found;
+    const uint64_t turn = source.turn;
     work_.notify_one();  // there may be more
     lock.unlock();
     std::exception_ptr error;
@@ -146,7 +148,8 @@ void ExpertStream::read_on() {
     lock.lock();
     source.shelf.end_load(*load, !error);
     traffic_.read += source.bytes;
-    if (error && source.shelf.awaits(load->expert)) source.error = error;
+    // A read that an earlier step began is simply tried again.
+    if (error && turn == source.turn && source.shelf.awaits(load->expert)) source.error = error;
     if (source.error || source.shelf.wave_ready()) loaded_.notify_one();
   }
 }

@@ -44,6 +44,7 @@ class ExpertStream {
     size_t bytes = 0;  // of one expert, in the file
     ExpertShelf shelf;
     std::exception_ptr error;
+    uint64_t turn = 0;  // counts the calls of `want`
   };
   struct Layer {
     std::vector<Source*> sources;  // in the order of use
