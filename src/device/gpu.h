@@ -42,6 +42,8 @@ struct Properties {
   int most_threads = 0;  // in a block
   int shared_bytes = 0;  // the most that a block may have
   int tile = 0;          // the side of its prelude's tiles of halves: 8 or 16, or 0 if it has none
+  // The most work in one run or replay, even on a large GPU, lest a watchdog reset it. Infinite if there is none.
+  double submission_flops = 200e9;
   // Those that are in use and could be given up.
   Features features;
   // What the prelude needs to know of the device, as #define lines.

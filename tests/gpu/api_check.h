@@ -44,6 +44,7 @@ static_assert(same(kNoDevice, CUDA_ERROR_NO_DEVICE));
 static_assert(same(kNotReady, CUDA_ERROR_NOT_READY));
 static_assert(same(kMostThreads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
 static_assert(same(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+static_assert(same(kKernelTimeout, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT));
 static_assert(same(kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED));
 static_assert(same(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
 static_assert(same(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));

@@ -23,6 +23,7 @@ enum : Result { kSuccess = 0, kOutOfMemory = 2, kNoDevice = 100, kNotReady = 600
 enum DeviceAttribute : int {
   kMostThreads = 1,
   kMultiprocessors = 16,
+  kKernelTimeout = 17,
   kIntegrated = 18,
   kCapabilityMajor = 75,
   kCapabilityMinor = 76,

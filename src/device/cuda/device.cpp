@@ -1,6 +1,7 @@
 #include "device/cuda/device.h"
 
 #include <algorithm>
+#include <limits>
 #include <mutex>
 
 #include "base/fail.h"
@@ -53,6 +54,7 @@ Properties read_properties(const Context& context, int version, const Nvrtc& nvr
   };
   properties.features.overlap &= context.architecture() >= 90 && version >= kOverlapInGraphs;
   properties.features.byte_dot = properties.features.halves = false;
+  if (context.attribute(kKernelTimeout) == 0) properties.submission_flops = std::numeric_limits<double>::infinity();
   Uuid uuid{};
   context.check(context.driver.cuDeviceGetUuid_v2(&uuid, context.device()), "read a property");
   for (const unsigned char byte : uuid.bytes) properties.uuid += fmt::format("{:02x}", byte);

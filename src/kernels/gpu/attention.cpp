@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "graph/runner.h"
+#include "kernels/gpu/watchdog.h"
 
 namespace hone::gpu {
 namespace {
@@ -60,6 +61,12 @@ class StoreHeadsKernel final : public AttentionKernel {
     return code;
   }
 
+  [[nodiscard]] Cost cost(int tokens, int /*depth*/) const override {
+    const double read = 4.0 * (spec_.op.heads + 2 * spec_.op.kv_heads) * spec_.op.head_size;
+    const double queries = spec_.op.heads * (spec_.size() * query_bits_ / 8.0);
+    return {.bytes = tokens * (read + queries + static_cast<double>(spec_.page_bytes()) / kPageTokens)};
+  }
+
  private:
   [[nodiscard]] std::string description() const override { return "store heads " + shape(); }
 };
@@ -69,7 +76,9 @@ class MergeKernel final : public AttentionKernel {
   using AttentionKernel::AttentionKernel;
 
   [[nodiscard]] Code code(const Settings& settings) const override {
-    Code code("attention_ends.h", settings[Knob::threads]);
+    Code code = ranged_code("attention_ends.h", settings[Knob::threads]);
+    code.merges = true;
+    code.sharing.window = spec_.op.window;
     const int teams = code.threads / (spec_.size() / 4);
     const int ways = for_chunk() ? 1 : teams;
     code.define("ROW_QUADS", 1);
@@ -82,6 +91,10 @@ class MergeKernel final : public AttentionKernel {
     code.pass_if("has_sinks", "sinks", spec_.sinks);
     code.pass_result("result", spec_.result);
     return code;
+  }
+
+  [[nodiscard]] Cost cost(int tokens, int /*depth*/) const override {
+    return {.bytes = tokens * (spec_.partial_row_bytes() + 4.0 * spec_.op.heads * spec_.op.head_size)};
   }
 
  private:
@@ -100,12 +113,15 @@ class AttendKernel : public AttentionKernel {
   using AttentionKernel::AttentionKernel;
 
   [[nodiscard]] Cost cost(int tokens, int depth) const final {
-    depth -= window_start(depth, spec_.op.window);
-    return {.bytes = static_cast<double>(spec_.page_bytes()) * depth / kPageTokens,
-            .integer_macs = 2.0 * tokens * depth * spec_.op.heads * spec_.op.head_size};
+    return cost_over(tokens, depth - window_start(depth, spec_.op.window));
   }
 
  protected:
+  [[nodiscard]] Cost cost_over(int tokens, int positions) const {
+    return {.bytes = static_cast<double>(spec_.page_bytes()) * positions / kPageTokens,
+            .integer_macs = 2.0 * tokens * positions * spec_.op.heads * spec_.op.head_size};
+  }
+
   [[nodiscard]] std::string description() const final { return "attend " + shape(); }
 
   // A block takes `rows` pairs of a token and a head.
@@ -115,6 +131,8 @@ class AttendKernel : public AttentionKernel {
     if (!device().features.split_attention) least_pages = kMostPages;
     code.sharing = {rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
                     spec_.slots, spec_.op.window};
+    code.sharing.page_load = load_of(cost_over(0, kPageTokens), device());
+    code.sharing.token_load = load_of({.integer_macs = cost_over(1, kPageTokens).integer_macs}, device());
     code.call("Attend", "attend", blocks, {Operand::count(spec_.shares()), 1});
     describe_cache(code);
     code.set("group", group);
@@ -131,7 +149,7 @@ class PlainAttendKernel final : public AttendKernel {
 
   [[nodiscard]] Code code(const Settings& settings) const override {
     const int rows = settings[Knob::tile];
-    Code code("attention_plain.h", settings[Knob::threads]);
+    Code code = ranged_code("attention_plain.h", settings[Knob::threads]);
     code.define("QUERY_ROWS", rows);
     code.define("CHANNELS_EACH", ceil_div(spec_.size(), code.threads));
     code.define("ROWS_EACH", rows / ceil_div(code.threads, spec_.size()));
@@ -158,7 +176,7 @@ class TiledAttendKernel final : public AttendKernel {
     const int rows = settings[Knob::tile];
     const int tile = device().tile;
     const Tiling tiles = tiling(settings);
-    Code code("attention_tiled.h", settings[Knob::threads]);
+    Code code = ranged_code("attention_tiled.h", settings[Knob::threads]);
     code.define("SIZE", spec_.size());
     code.define("CACHE_BITS", spec_.bits);
     code.define("QUERY_ROWS", rows);
@@ -207,7 +225,7 @@ class CudaAttendKernel final : public AttendKernel {
   using AttendKernel::AttendKernel;
 
   [[nodiscard]] Code code(const Settings& settings) const override {
-    Code code("attention_cuda.h", settings[Knob::threads]);
+    Code code = ranged_code("attention_cuda.h", settings[Knob::threads]);
     const int warps = code.threads / 32;
     code.define("SIZE", spec_.size());
     code.define("CACHE_BITS", spec_.bits);
@@ -245,16 +263,19 @@ int AttentionSpec::group(int rows) const {
   return rows;
 }
 
+bool AttentionSpec::on_tensor_cores(const Properties& device) const {
+  return device.api == Api::cuda && fits_tiles(device);
+}
+
 bool stores_heads_of(const RowProgram& program, const op::Attend& op) {
   return !program.weight || program.run == op.head_size;
 }
 
 std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec) {
   if (spec.op.head_size % 4 != 0) unsupported(fmt::format("heads of {}", spec.op.head_size));
-  const bool narrow = target.device->tile > 0 && spec.bits <= 16 && spec.size() <= 256;
-  const bool tensor_cores = narrow && target.device->api == Api::cuda;
-  const bool tiled =
-      narrow && !tensor_cores && !TiledAttendKernel(target, spec, 16).candidates(target.workload).empty();
+  const bool tensor_cores = spec.on_tensor_cores(*target.device);
+  const bool tiled = spec.fits_tiles(*target.device) && !tensor_cores &&
+                     !TiledAttendKernel(target, spec, 16).candidates(target.workload).empty();
   const int query_bits = tensor_cores ? std::max(spec.bits, 8) : tiled ? 16 : 32;
   std::unique_ptr<Kernel> attend;
   if (tensor_cores) {

@@ -28,6 +28,11 @@ struct AttentionSpec {
   [[nodiscard]] int partial_row_bytes() const { return op.heads * (4 * size() + 16); }
   // The most heads, up to `rows`, into which those of a key head divide.
   [[nodiscard]] int group(int rows) const;
+  [[nodiscard]] bool fits_tiles(const Properties& device) const {
+    return device.tile > 0 && bits <= 16 && size() <= 256;
+  }
+  // There, queries are bytes if the cache is quantised.
+  [[nodiscard]] bool on_tensor_cores(const Properties& device) const;
 };
 
 // Whether the first launch can run this program itself.

@@ -13,17 +13,21 @@ int Extent::blocks(const Counts& counts) const {
   return count ? ceil_div(counts[static_cast<Count>(count.index)], each) : each;
 }
 
+void Code::allow_ranges() {
+  ranged_ = true;
+  arguments.push_back(Operand::number(0));
+}
+
 void Code::call(std::string_view type, std::string_view function, int blocks, Extent y, Extent z) {
   end_call(body_);
   function_ = function;
-  first_block_ = blocks_;
-  blocks_ += blocks;
-  extents_.push_back({y, z});
-  body_ += fmt::format("if (block_x() >= {} && block_x() < {}) {{\n  {} job = {{}};\n", first_block_, blocks_, type);
+  calls_.push_back({width(), blocks, y, z, 1.0 / blocks});
+  body_ += fmt::format("if (block >= {} && block < {}) {{\n  {} job = {{}};\n", calls_.back().first, width(), type);
+  if (ranged_) assign("first_y", "int(ARGUMENT(0) >> 32)");
 }
 
 void Code::end_call(std::string& body) const {
-  if (!function_.empty()) body += fmt::format("  {}(job, block_x() - {});\n}}\n", function_, first_block_);
+  if (!calls_.empty()) body += fmt::format("  {}(job, block - {});\n}}\n", function_, calls_.back().first);
 }
 
 void Code::set(std::string_view field, float value) {
@@ -64,17 +68,17 @@ std::string Code::text(const Properties& device) const {
                  {"TILE", device.tile}});
   std::string text = device.defines + '\n';
   for (const auto& [name, value] : macros) text += fmt::format("#define {} {}\n", name, value);
-  text += fmt::format("#include \"{}\"\n#include \"{}\"\nBEGIN_KERNEL\n{}", kPreludes[static_cast<int>(device.api)],
-                      file_, body_);
+  text += fmt::format("#include \"{}\"\n#include \"{}\"\n", kPreludes[static_cast<int>(device.api)], file_);
+  text += fmt::format("BEGIN_KERNEL\nint block = block_x(){};\n{}", ranged_ ? " + int(ARGUMENT(0))" : "", body_);
   end_call(text);
   return text + "END_KERNEL\n";
 }
 
 std::array<int, 3> Code::blocks(const Counts& counts) const {
-  std::array blocks{blocks_, 1, 1};
-  for (const auto& [y, z] : extents_) {
-    blocks[1] = std::max(blocks[1], y.blocks(counts));
-    blocks[2] = std::max(blocks[2], z.blocks(counts));
+  std::array blocks{width(), 1, 1};
+  for (const Call& call : calls_) {
+    blocks[1] = std::max(blocks[1], call.y.blocks(counts));
+    blocks[2] = std::max(blocks[2], call.z.blocks(counts));
   }
   return blocks;
 }

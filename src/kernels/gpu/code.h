@@ -35,10 +35,24 @@ struct Extent {
 // and each for its own range of blocks along x.
 class Code {
  public:
+  struct Call {
+    int first = 0;  // block, along x
+    int blocks = 0;
+    Extent y;
+    Extent z;
+    double weight = 0;  // the part of the launch's work that the blocks at any one x do, at most
+  };
+
   Code(std::string file, int block_threads) : threads(block_threads), file_(std::move(file)) {}
+
+  // Lets a launch be any range of the blocks. Its first argument is then its first block, as x | y << 32, and each
+  // job's `first_y` must be added to block_y(). It comes before any call.
+  void allow_ranges();
 
   // Starts a call. `Type` names the job, and `function` takes it.
   void call(std::string_view type, std::string_view function, int blocks, Extent y = {}, Extent z = {});
+  // Sets the latest call's weight, which is otherwise as if it were the only one.
+  void weigh(double weight) { calls_.back().weight = weight; }
 
   // These set a field of the latest job, whose other fields are zero.
   void set(std::string_view field, int value) { assign(field, value == 0 ? "" : std::to_string(value)); }
@@ -56,23 +70,26 @@ class Code {
 
   [[nodiscard]] std::string text(const Properties& device) const;
   [[nodiscard]] std::array<int, 3> blocks(const Counts& counts) const;
+  [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
+  [[nodiscard]] bool ranged() const { return ranged_; }
 
   int threads;
   int shared_bytes = 1024;
   std::vector<Operand> arguments;
   std::vector<Operand> results;  // among them
   Sharing sharing;
+  bool merges = false;  // the shares of the launch before it, which has the same `sharing.window`
 
  private:
   void end_call(std::string& body) const;
+  [[nodiscard]] int width() const { return calls_.empty() ? 0 : calls_.back().first + calls_.back().blocks; }
 
   std::string file_;
   std::map<std::string, int> macros_;
   std::string body_;
   std::string function_;  // of the latest call
-  int first_block_ = 0;   // likewise
-  int blocks_ = 0;
-  std::vector<std::array<Extent, 2>> extents_;
+  std::vector<Call> calls_;
+  bool ranged_ = false;
 };
 
 }  // namespace hone::gpu

@@ -14,6 +14,12 @@ std::string Kernel::name() const {
                      digest(default_code().text(device()) + std::string(name_of(target_.workload))).hex());
 }
 
+Code Kernel::ranged_code(std::string file, int threads) const {
+  Code code(std::move(file), threads);
+  if (target_.workload != Workload::one) code.allow_ranges();
+  return code;
+}
+
 bool Kernel::fits(const Settings& settings) const {
   if (!allows(settings)) return false;
   const Code made = code(settings);

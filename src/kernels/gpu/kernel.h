@@ -35,7 +35,7 @@ class Kernel : public Tunable {
   [[nodiscard]] Settings defaults(Workload workload) const final;
 
   [[nodiscard]] virtual Code code(const Settings& settings) const = 0;
-  [[nodiscard]] virtual Cost cost(int /*tokens*/, int /*depth*/) const { return {}; }
+  [[nodiscard]] virtual Cost cost(int tokens, int depth) const = 0;
   // Takes on an independent kernel's work, if it can do it in the same launch.
   virtual bool absorb(const Kernel& /*other*/) { return false; }
 
@@ -50,6 +50,8 @@ class Kernel : public Tunable {
 
   [[nodiscard]] const Properties& device() const { return *target_.device; }
   [[nodiscard]] bool for_chunk() const { return target_.workload == Workload::chunk; }
+  // For a kernel whose launch may be too long for one submission, as no launch for one token is.
+  [[nodiscard]] Code ranged_code(std::string file, int threads) const;
 
  private:
   [[nodiscard]] bool fits(const Settings& settings) const;

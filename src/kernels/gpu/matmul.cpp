@@ -53,7 +53,7 @@ Code MatmulKernel::code(const Settings& settings) const {
   const int rows = settings[Knob::vectors];
   const int tokens = settings[Knob::tile];
   const auto [row_tiles, token_tiles] = tiling(device(), settings);
-  Code code("matmul.h", settings[Knob::threads]);
+  Code code = ranged_code("matmul.h", settings[Knob::threads]);
   code.define("BLOCK_ROWS", rows);
   code.define("BLOCK_TOKENS", tokens);
   code.define("ROW_TILES", row_tiles);
@@ -73,7 +73,7 @@ Code MatmulKernel::code(const Settings& settings) const {
     } else {
       code.call("Matmul", "matmul", blocks, target().each(tokens));
     }
-    describe(code, part);
+    describe(code, part, 1.0 * rows / (part.weight->rows * part.sides()));
     code.pass("x", part.x);
     code.set("half_result", part.half_result);
   }

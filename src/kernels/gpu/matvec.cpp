@@ -83,7 +83,7 @@ bool MatvecKernel::allows(const Settings& settings) const {
 }
 
 Code MatvecKernel::code(const Settings& settings) const {
-  Code code("matvec.h", settings[Knob::threads]);
+  Code code = ranged_code("matvec.h", settings[Knob::threads]);
   code.define("ROWS", settings[Knob::tile]);
   code.define("UNROLL", settings[Knob::unroll]);
   code.define("ROW_QUADS", 1);
@@ -99,7 +99,7 @@ Code MatvecKernel::code(const Settings& settings) const {
     code.define("SIDES", part.sides());
     code.define("USED", part.used());
     code.define("EXPERTS_EACH", ceil_div(part.weight->count, device().lanes));
-    describe(code, part);
+    describe(code, part, 1.0 * block_rows / part.result_width());
     code.set("tile", tile);
     code.set("team", team);
     code.set("block_rows", block_rows);

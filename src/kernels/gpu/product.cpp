@@ -33,12 +33,13 @@ Cost ProductKernel::cost(int tokens, int /*depth*/) const {
     const Matrix& weight = *part.weight;
     const double share_read = 1 - std::pow(1 - 1.0 * part.used() / weight.count, tokens);
     cost.bytes += part.sides() * share_read * static_cast<double>(weight.bytes());
-    cost.integer_macs += 1.0 * tokens * part.sides() * part.used() * weight.rows * weight.columns;
+    cost.integer_macs += tokens * part.token_macs();
   }
   return cost;
 }
 
-void ProductKernel::describe(Code& code, const ProductSpec& spec) const {
+void ProductKernel::describe(Code& code, const ProductSpec& spec, double part_of_rows) const {
+  code.weigh(std::min(part_of_rows, 1.0) * spec.token_macs() / cost(1, 0).integer_macs);
   describe_weights(code, "product.weights", *spec.weight);
   code.pass("product.matrix", spec.matrix);
   code.pass_if("product.gated", "product.gate_matrix", spec.gate_matrix);
@@ -56,6 +57,10 @@ void ProductKernel::describe(Code& code, const ProductSpec& spec) const {
   }
   code.set("product.routing", static_cast<int>(spec.routing));
   code.set("product.used", spec.used());
+}
+
+Cost RouteKernel::cost(int tokens, int /*depth*/) const {
+  return {.bytes = tokens * (8.0 * spec_.used() + 4.0 * (lists_ ? spec_.used() : spec_.weight->count))};
 }
 
 Code RouteKernel::code(const Settings& /*settings*/) const {

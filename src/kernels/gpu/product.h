@@ -44,6 +44,7 @@ struct ProductSpec {
   [[nodiscard]] int input_width() const { return weight->columns * (routing == Routing::scatter ? used() : 1); }
   [[nodiscard]] int result_width() const { return weight->rows * (routing == Routing::gather ? used() : 1); }
   [[nodiscard]] int sides() const { return gate_matrix ? 2 : 1; }
+  [[nodiscard]] double token_macs() const { return 1.0 * sides() * used() * weight->rows * weight->columns; }
 };
 
 class ProductKernel : public KernelOf<ProductSpec> {
@@ -54,8 +55,8 @@ class ProductKernel : public KernelOf<ProductSpec> {
 
  protected:
   [[nodiscard]] std::string description() const final;
-  // Sets the job's `product`.
-  void describe(Code& code, const ProductSpec& spec) const;
+  // Sets the job's `product`, and the weight of its call, in which the blocks at one x take this part of the rows.
+  void describe(Code& code, const ProductSpec& spec, double part_of_rows) const;
 };
 
 class MatvecKernel final : public ProductKernel {
@@ -94,6 +95,7 @@ class RouteKernel final : public Kernel {
   RouteKernel(const Target& target, const ProductSpec& spec, bool lists) : Kernel(target), spec_(spec), lists_(lists) {}
 
   [[nodiscard]] Code code(const Settings& settings) const override;
+  [[nodiscard]] Cost cost(int tokens, int depth) const override;
 
  private:
   [[nodiscard]] std::string description() const override { return lists_ ? "list experts' tokens" : "choose experts"; }

@@ -79,6 +79,13 @@ Cost RowsKernel::cost(int tokens, int /*depth*/) const {
   return cost;
 }
 
+// A table has about as many records as the step has tokens.
+Cost CopyKernel::cost(int tokens, int /*depth*/) const {
+  Cost cost;
+  for (const CopySpec& part : parts_) cost.bytes += 2.0 * tokens * part.record_bytes;
+  return cost;
+}
+
 Code CopyKernel::code(const Settings& /*settings*/) const {
   Code code("copy.h", std::min(256, device().most_threads));
   for (const CopySpec& part : parts_) {

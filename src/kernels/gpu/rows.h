@@ -69,6 +69,7 @@ class CopyKernel final : public KernelOf<CopySpec> {
   using KernelOf::KernelOf;
 
   [[nodiscard]] Code code(const Settings& settings) const override;
+  [[nodiscard]] Cost cost(int tokens, int depth) const override;
 
  private:
   [[nodiscard]] std::string description() const override { return "copy"; }

@@ -45,7 +45,8 @@ constexpr std::array<int, kTables> kRecordBytes{sizeof(TokenRecord), sizeof(Sequ
                                                 sizeof(Address),     sizeof(int32_t),        sizeof(int32_t),
                                                 sizeof(TokenRecord), sizeof(ShareRecord)};
 
-constexpr int kMostPages = 1 << 18;  // of all a step's sequences
+constexpr int kMostPages = 1 << 18;    // of all a step's sequences
+constexpr int kSpareShares = 1 << 14;  // beyond one for each token
 
 struct Counts : std::array<int, kTables + 1> {
   int& operator[](Count count) { return data()[static_cast<int>(count)]; }
@@ -59,6 +60,10 @@ struct Sharing {
   int least_pages = 0;
   int slots = 0;  // that there is room for
   int window = 0;
+  // The loads, as in watchdog.h, of reading a page, and of multiplying it for one token. The larger counts.
+  double page_load = 0;
+  double token_load = 0;
+  int pass_pages = 0;  // the most that the shares of one launch may read
 };
 
 }  // namespace hone::gpu

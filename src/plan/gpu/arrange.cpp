@@ -18,10 +18,12 @@ void append(std::vector<T>& to, const std::vector<T>& more) {
 void gather_launches(std::vector<Stage>& stages, size_t fixed, size_t buffers) {
   std::vector<std::vector<Stage>> levels;
   std::vector<size_t> ready(buffers);  // the first level that may read each
-  for (size_t index = 0; index < stages.size(); ++index) {
+  for (size_t index = 0, level = 0; index < stages.size(); ++index) {
     Stage& stage = stages[index];
-    size_t level = std::min(index, fixed);
-    for (const Operand read : stage.reads) level = std::max(level, ready[read.index]);
+    if (!stage.merges) {
+      level = std::min(index, fixed);
+      for (const Operand read : stage.reads) level = std::max(level, ready[read.index]);
+    }
     for (const Operand write : stage.writes) ready[write.index] = level + 1;
     levels.resize(std::max(levels.size(), level + 1));
     const auto host = std::ranges::find_if(levels[level], [&](Stage& other) {

@@ -1,58 +1,67 @@
 #include "plan/gpu/check.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <bit>
 #include <cmath>
-#include <random>
 #include <set>
 
-#include "base/fail.h"
 #include "base/numbers.h"
-#include "graph/lone_sequence.h"
 #include "graph/maxima.h"
-#include "kernels/workbench.h"
 #include "plan/gpu/oracle.h"
 #include "plan/gpu/runner.h"
 
 namespace hone::gpu {
 namespace {
 
-// Ragged, and past the end of a page.
-constexpr int kPromptTokens = kPageTokens + 7;
-constexpr int kProbeTokens = kPromptTokens + kFewTokens;
+template <class... Ops>
+bool is_any(const Node& node) {
+  return (std::holds_alternative<Ops>(node.op) || ...);
+}
 
-// A fault in one lane of 32 is off by 0.18, and rounding by a tenth of that. Real keys can be far harder to round.
-double tolerance(const Node& node, int cache_bits) {
-  return !std::holds_alternative<op::Attend>(node.op) ? 0.08 : cache_bits == 4 ? 0.5 : cache_bits == 8 ? 0.15 : 0.08;
+bool has_state(const Node& node) { return is_any<op::Attend, op::Convolve, op::DeltaRule>(node); }
+
+// A fault in one lane of 32 is off by 0.18. Products round their inputs, which costs up to a fifth of that. The oracle
+// rounds attention's inputs as the device does, and the recurrences round nothing.
+double tolerance(const Node& node) { return !has_state(node) ? 0.08 : is_any<op::Attend>(node) ? 0.05 : 0.005; }
+
+// Of the rows of a stage's results, those that are a part's.
+int rows_of(const Probe::Part& part, const Stage& stage) {
+  return stage.kernel->target().rows == Count::tokens ? part.tokens : part.outputs;
 }
 
 class Checker {
  public:
   Checker(Program& program, std::span<const Family* const> families)
-      : program_(program), runner_(program), sequence_(runner_, kProbeTokens), families_(families) {
-    std::mt19937 random;
-    tokens_.resize(kProbeTokens);
-    for (const Node& node : program.graph().nodes()) {
-      if (const auto* embed = std::get_if<op::Embed>(&node.op)) {
-        for (Token& token : tokens_) token = static_cast<Token>(random() % embed->tokens());
-      } else if (std::holds_alternative<op::Input>(node.op)) {
-        input_width_ = node.width;
-        inputs_ = normal_floats(kProbeTokens * input_width_, random);
-      }
-    }
-    oracle_.emplace(program.graph(), tokens_, inputs_);
+      : program_(program), runner_(program), probe_(program, runner_), families_(families) {
+    oracles_.reserve(probe_.sequences().size());
+    for (const Probe::Sequence& sequence : probe_.sequences())
+      oracles_.emplace_back(program, sequence, oracles_.empty() ? nullptr : oracles_.data());
     find_needed();
   }
 
-  std::optional<KernelFault> run() {
-    const Options& options = program_.options();
-    const auto step = [&](int tokens, int outputs, int drafted = 0) {
-      tokens = std::min(tokens, options.step_tokens);
-      if (!fault_) run_step(tokens, std::min({outputs, tokens, options.step_outputs}), std::min(drafted, tokens - 1));
-    };
-    step(kPromptTokens, kFewTokens + 3);
-    step(6, 5, 3);
-    step(1, 1);
-    return fault_;
+  void run() {
+    std::vector<std::vector<uint32_t>> results;
+    for_each_batch([&](const Probe::Batch& batch, std::span<const Stage* const> stages) {
+      run_apart(batch, stages);
+      compare(batch, stages);
+      results.push_back(result_bits(*stages.back()));
+    });
+
+    // The same again as the runner does it, which must change no bit.
+    std::map<StepShape, Step> steps;
+    auto expected = results.begin();
+    for_each_batch([&](const Probe::Batch& /*batch*/, std::span<const Stage* const> stages) {
+      Step& step = steps.try_emplace(program_.tables().shape(), program_, stages).first->second;
+      const int tokens = program_.counts()[Count::tokens];
+      const bool replayed = tokens <= kRecordedTokens && program_.device().properties().features.recordings;
+      if (replayed) step.record();
+      step.run();
+      if (result_bits(*stages.back()) == *expected++) return;
+      throw KernelFault(fmt::format("a step for {} gives other results {} than launch by launch; please report this",
+                                    name_of(workload_of(tokens)), replayed ? "in a replay" : "in one run"));
+    });
   }
 
  private:
@@ -80,61 +89,94 @@ class Checker {
     }
   }
 
-  void run_step(int tokens, int outputs, int drafted) {
-    Chunk chunk = sequence_.chunk(std::span(tokens_).subspan(position_, tokens), position_, outputs);
-    chunk.rows = inputs_.data() + position_ * input_width_;
-    chunk.drafted = drafted;
-    position_ += tokens;
-    program_.begin({&chunk, 1});
-    std::vector<const Stage*> stages = program_.stages();
-    const auto gives_needed = [&](const Stage* stage) {
-      return std::ranges::any_of(stage->results, [&](const Held& held) { return needed_.contains(held.value); });
-    };
-    while (!stages.empty() && !gives_needed(stages.back())) stages.pop_back();
+  [[nodiscard]] bool gives_needed(const Stage& stage) const {
+    return std::ranges::any_of(stage.results, [&](const Held& held) { return needed_.contains(held.value); });
+  }
 
-    std::vector<Launch> launches;
+  // Begins each, from empty state, and has `run` run its stages up to the last that is needed.
+  template <class Run>
+  void for_each_batch(const Run& run) {
+    probe_.reset();
+    for (const Probe::Batch& batch : probe_.batches()) {
+      probe_.begin(batch);
+      std::vector<const Stage*> stages = program_.stages();
+      while (!stages.empty() && !gives_needed(*stages.back())) stages.pop_back();
+      if (stages.empty()) continue;
+      run(batch, stages);
+      std::vector<int> accepted;
+      for (const Probe::Part& part : batch.parts) accepted.push_back(part.drafted);
+      if (program_.counts()[Count::drafts] > 0) runner_.accept(accepted);
+    }
+  }
+
+  // Gives each launch a submission of its own, and splits each kernel's first launch into several.
+  void run_apart(const Probe::Batch& batch, std::span<const Stage* const> stages) {
+    std::set<const Module*> seen;
+    std::vector<const Stage*> waiting;
     for (const Stage* stage : stages) {
-      if (stage->kernel) launches.push_back(program_.launch(*stage));
-      if (stage->kernel && !gives_needed(stage)) continue;
-      if (!launches.empty()) program_.device().run(std::exchange(launches, {}));
-      stage->kernel ? learn(*stage) : program_.compute_on_host(*stage);
+      if (stage->kernel) waiting.push_back(stage);
+      if (stage->kernel && !gives_needed(*stage)) continue;
+      Submissions submissions(program_.device());
+      for (Work& work : program_.work(std::exchange(waiting, {}))) {
+        work.load = std::max(work.load, seen.insert(work.module).second ? 3.9 : 1.0);
+        submissions.add(work);
+      }
+      submissions.run();
+      stage->kernel ? learn(batch, *stage) : program_.compute_on_host(*stage);
     }
-    if (stages.size() == program_.stages().size()) compare_maxima(outputs);
-    for (const Family* family : families_) {
-      if (std::ranges::count(stages, family->stages[0]) > 0)
-        compare(*family, family->kernel().target().rows == Count::tokens ? tokens : outputs);
-    }
-    if (drafted > 0) runner_.accept({&drafted, 1});
   }
 
-  void learn(const Stage& stage) {
+  void learn(const Probe::Batch& batch, const Stage& stage) {
+    for (int end = 0; const Probe::Part& part : batch.parts) {
+      end += rows_of(part, stage);
+      const int count = std::min(rows_of(part, stage), probe_.sequences()[part.sequence].repeats ? 1 : part.tokens);
+      for (const Held& held : stage.results) {
+        const std::vector<float> rows = program_.download(stage, held, end - count, count);
+        const size_t width = program_.graph()[held.value].width;
+        for (int row = 0; row < count; ++row) {
+          oracles_[part.sequence].learn(held.value, part.end - count + row,
+                                        std::span(rows).subspan(row * round_up<size_t>(width, 4), width));
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<uint32_t> result_bits(const Stage& stage) const {
+    std::vector<uint32_t> bits;
     for (const Held& held : stage.results) {
-      const std::vector<float> rows = program_.download(stage, held);
-      const size_t width = program_.graph()[held.value].width;
-      const size_t stride = round_up<size_t>(width, 4);
-      const auto count = static_cast<int>(rows.size() / stride);
-      for (int row = 0; row < count; ++row)
-        oracle_->learn(held.value, position_ - count + row, std::span(rows).subspan(row * stride, width));
+      for (const float value : program_.download(stage, held, 0, program_.counts()[stage.kernel->target().rows]))
+        bits.push_back(std::bit_cast<uint32_t>(value));
     }
+    return bits;
   }
 
-  void compare_maxima(int outputs) {
-    const size_t width = program_.graph().nodes().back().width;
-    for (int row = 0; row < outputs && !program_.maxima(row).empty(); ++row) {
-      const auto expected = maxima_of({program_.logits() + row * round_up<size_t>(width, 4), width});
-      const auto same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
-      if (!std::ranges::equal(program_.maxima(row), expected, same))
-        fault_.emplace("the maxima of the logits are wrong; please report this");
+  // The reference is slow, so what has no state is compared in a kernel's first step alone.
+  void compare(const Probe::Batch& batch, std::span<const Stage* const> stages) {
+    std::set<Value> compared;
+    for (const Stage* stage : stages) {
+      const auto family = std::ranges::find(families_, stage, [](const Family* f) { return f->stages[0]; });
+      if (family == families_.end()) continue;
+      const bool first = ran_.insert(*family).second;
+      for (const Value value : stage->witnesses) {
+        if ((first || has_state(program_.graph()[value])) && compared.insert(value).second)
+          compare(batch, **family, value);
+      }
     }
+    if (stages.size() == program_.stages().size()) compare_maxima();
   }
 
-  void compare(const Family& family, int rows) {
-    for (const Value value : family.stages[0]->witnesses) {
-      for (const int token : {position_ - 1, position_ - 1 - rows / 2}) {
-        if (fault_ || !compared_.emplace(value, token).second) continue;
-        const double error = oracle_->error(value, token);
-        if (error <= tolerance(program_.graph()[value], program_.options().cache_bits)) continue;
-        fault_.emplace(
+  void compare(const Probe::Batch& batch, const Family& family, Value value) {
+    const Node& node = program_.graph()[value];
+    for (const Probe::Part& part : batch.parts) {
+      const int rows = rows_of(part, *family.stages[0]);
+      const bool repeats = probe_.sequences()[part.sequence].repeats;
+      if (rows == 0 || (repeats && has_state(node))) continue;
+      std::vector tokens{part.end - 1};
+      if (rows >= kFewTokens && !repeats) tokens.push_back(part.end - 1 - rows / 2);
+      for (const int token : tokens) {
+        const double error = oracles_[part.sequence].error(value, token);
+        if (error <= tolerance(node)) continue;
+        throw KernelFault(
             fmt::format("the kernel \"{}\", for {}, or one next to it, is off by {:.2g} at node {}; please report this",
                         family.kernel().name(), name_of(family.kernel().target().workload), error, value),
             program_.modules().source(family.kernel().code(family.settings)));
@@ -142,25 +184,28 @@ class Checker {
     }
   }
 
+  void compare_maxima() const {
+    const size_t width = program_.graph().nodes().back().width;
+    for (int row = 0; row < program_.counts()[Count::outputs] && !program_.maxima(row).empty(); ++row) {
+      const auto expected = maxima_of({program_.logits() + row * round_up<size_t>(width, 4), width});
+      const auto same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+      if (!std::ranges::equal(program_.maxima(row), expected, same))
+        throw KernelFault("the maxima of the logits are wrong; please report this");
+    }
+  }
+
   Program& program_;
   ProgramRunner runner_;
-  LoneSequence sequence_;
+  Probe probe_;
   std::span<const Family* const> families_;
-  std::vector<Token> tokens_;
-  std::vector<float> inputs_;
-  size_t input_width_ = 0;
-  std::optional<Oracle> oracle_;
+  std::vector<Oracle> oracles_;  // [sequence]
   std::set<Value> needed_;
-  std::set<std::pair<Value, int>> compared_;
-  int position_ = 0;
-  std::optional<KernelFault> fault_;
+  std::set<const Family*> ran_;
 };
 
 }  // namespace
 
-std::optional<KernelFault> check(Program& program, std::span<const Family* const> families) {
-  return Checker(program, families).run();
-}
+void check(Program& program, std::span<const Family* const> families) { Checker(program, families).run(); }
 
 std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, Graph graph, Options options) {
   auto program = std::make_unique<Program>(std::move(device), std::move(graph), std::move(options));
@@ -169,7 +214,7 @@ std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, Graph grap
     if (family.binary->trust != Binary::Trust::checked) unchecked.push_back(&family);
   }
   if (unchecked.empty()) return program;
-  if (auto fault = check(*program, unchecked)) throw KernelFault(std::move(*fault));
+  check(*program, unchecked);
   for (const Family* family : unchecked) program->modules().trust(*family->binary);
   return program;
 }

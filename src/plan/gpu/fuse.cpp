@@ -88,7 +88,7 @@ class Fuser {
 
   static Stage stage_of(std::unique_ptr<Kernel> kernel) {
     const Code code = kernel->default_code();
-    Stage stage{std::move(kernel)};
+    Stage stage{.kernel = std::move(kernel), .merges = code.merges};
     for (const Operand operand : code.arguments) {
       if (operand.kind != Operand::Kind::buffer) continue;
       (std::ranges::count(code.results, operand) > 0 ? stage.writes : stage.reads).push_back(operand);
@@ -416,7 +416,7 @@ int table_capacity(Count table, const Options& options) {
   if (table == Count::drafts) return kStepDrafts;
   return table == Count::pages
              ? kMostPages
-             : options.step_tokens + (table == Count::shares || table == Count::window_shares ? 2 * kSpareSlots : 0);
+             : options.step_tokens + (table == Count::shares || table == Count::window_shares ? kSpareShares : 0);
 }
 
 Plan fuse(const Graph& graph, const Target& target, const Options& options, Constants& constants) {

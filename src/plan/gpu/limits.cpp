@@ -3,6 +3,7 @@
 #include "base/folders.h"
 #include "base/numbers.h"
 #include "kernels/gpu/product.h"
+#include "kernels/gpu/watchdog.h"
 #include "plan/gpu/load.h"
 #include "plan/gpu/modules.h"
 #include "plan/gpu/submissions.h"
@@ -33,14 +34,13 @@ Limits measure(Device& device, Modules& modules) {
     const auto binary = modules.load({&code, 1}, pool)[0];
     modules.require(*binary, code, kernel.name());
 
-    Counts counts{};
-    counts[Count::tokens] = tokens;
-    Launch launch{binary->module.get(), code.blocks(counts)};
+    Work work{.module = binary->module.get(), .code = &code, .load = load_of(kernel.cost(tokens, 0), properties)};
+    work.counts[Count::tokens] = tokens;
     for (const Operand operand : code.arguments)
-      launch.arguments.push_back(operand.kind == Operand::Kind::count ? tokens : operand.index);
+      work.arguments.push_back(operand.kind == Operand::Kind::count ? tokens : operand.index);
     const int repeats = properties.software ? 1 : 8;
     Submissions submissions(device);
-    for (int i = 0; i < repeats; ++i) submissions.add(launch, 0);
+    for (int i = 0; i < repeats; ++i) submissions.add(work);
     submissions.record();
     double best = 0;
     for (int attempt = 0; attempt < 4; ++attempt) {

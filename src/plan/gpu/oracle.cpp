@@ -2,15 +2,42 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "base/numbers.h"
 #include "base/overloaded.h"
 #include "graph/reference.h"
+#include "plan/cache_bits.h"
 
 namespace hone::gpu {
 namespace {
 
 constexpr int kSliceRows = 128;  // of a matrix, dequantised at once
 constexpr int kMostSlices = 8;   // that are compared
+
+// Twice over, this multiplies by the length, which is a power of two.
+void walsh_hadamard(std::span<float> x) {
+  for (size_t bit = 1; bit < x.size(); bit *= 2) {
+    for (size_t i = 0; i < x.size(); ++i) {
+      if ((i & bit) == 0) x[i + bit] = std::exchange(x[i], x[i] + x[i + bit]) - x[i + bit];
+    }
+  }
+}
+
+// Leaves what a quantised cache keeps of heads, as in kernels/gpu/source/cache.h.
+void round_heads(std::span<float> heads, const AttentionSpec& cache, int bits) {
+  for (; !heads.empty(); heads = heads.subspan(cache.op.head_size)) {
+    std::vector<float> x(cache.size());
+    std::copy_n(heads.begin(), cache.op.head_size, x.begin());
+    walsh_hadamard(x);
+    float largest = 1e-15F;
+    for (const float element : x) largest = std::max(largest, std::abs(element));
+    const float scale = largest / (bits == 8 ? 127.0F : 7.0F);
+    for (float& element : x) element = std::nearbyint(element * (1 / scale)) * scale / static_cast<float>(x.size());
+    walsh_hadamard(x);
+    std::copy_n(x.begin(), cache.op.head_size, heads.begin());
+  }
+}
 
 }  // namespace
 
@@ -48,33 +75,29 @@ const std::vector<float>& Oracle::row(Value value, int token) {
 }
 
 void Oracle::project(const op::Project& op, std::span<const float> x, int first, std::span<float> out) {
-  for (size_t done = 0; done < out.size(); done += kSliceRows) {
+  program_.pool().run(static_cast<int>(ceil_div<size_t>(out.size(), kSliceRows)), [&](int slice) {
+    const size_t done = size_t{kSliceRows} * slice;
     const size_t rows = std::min<size_t>(kSliceRows, out.size() - done);
     const auto bias = op.bias.empty() ? std::span<const float>() : std::span(op.bias).subspan(first + done, rows);
     reference::project(op.weight.read_floats(0, first + static_cast<int>(done), static_cast<int>(rows)), bias, x,
                        out.subspan(done, rows), op.cap);
-  }
+  });
 }
 
 std::vector<float> Oracle::compute(Value value, int token) {
   const Node& node = graph_[value];
   std::vector<float> out(node.width);
   const auto in = [&](int input) { return std::span(row(node.inputs[input], token)); };
-  const auto history = [&](int input) {
-    std::vector<float> all;
-    for (int t = 0; t <= token; ++t) std::ranges::copy(row(node.inputs[input], t), std::back_inserter(all));
-    return all;
-  };
   std::visit(Overloaded{
-                 [&](const op::Embed& op) { op.read(tokens_[token], out); },
-                 [&](const op::Input&) { std::copy_n(&inputs_[token * out.size()], out.size(), out.begin()); },
-                 [&](const op::Angles& op) { reference::angles(op, token, out); },
+                 [&](const op::Embed& op) { op.read(sequence_.tokens[token], out); },
+                 [&](const op::Input&) { std::copy_n(&sequence_.inputs[token * out.size()], out.size(), out.begin()); },
+                 [&](const op::Angles& op) { reference::angles(op, sequence_.start() + token, out); },
                  [&](const op::RmsNorm& op) { reference::rms_norm(op, in(0), out); },
                  [&](const op::Project& op) { project(op, in(0), 0, out); },
                  [&](const op::Gate& op) { reference::gate(op.activation, in(0), in(1), out); },
                  [&](const op::Add& op) { reference::add(op, in(0), in(1), out); },
                  [&](const op::Rotate& op) { reference::rotate(op, in(0), in(1), out); },
-                 [&](const op::Attend& op) { reference::attend(op, in(0), history(1), history(2), out); },
+                 [&](const op::Attend&) { attend(value, token, out); },
                  [&](const op::Experts& op) { reference::experts(op, in(0), in(1), out); },
                  [&](const op::KeepOutputs&) { std::ranges::copy(in(0), out.begin()); },
                  [&](const op::Convolve&) { out = recur(value, token); },
@@ -82,6 +105,34 @@ std::vector<float> Oracle::compute(Value value, int token) {
              },
              node.op);
   return out;
+}
+
+void Oracle::attend(Value value, int token, std::span<float> out) {
+  const Node& node = graph_[value];
+  const AttentionSpec cache{std::get<op::Attend>(node.op),
+                            layer_cache_bits(graph_, value, program_.options().cache_bits)};
+  const auto context = [&](Value input) {
+    std::map<int, std::vector<float>> pages;
+    std::vector<float> all;
+    for (const int page : sequence_.borrowed) {
+      std::vector<float>& rows = pages[page];
+      if (rows.empty()) rows = lender_->history(input, page * kPageTokens, (page + 1) * kPageTokens, cache);
+      all.insert(all.end(), rows.begin(), rows.end());
+    }
+    std::ranges::copy(history(input, 0, token + 1, cache), std::back_inserter(all));
+    return all;
+  };
+  std::vector<float> query = row(node.inputs[0], token);
+  if (cache.bits <= 8 && cache.on_tensor_cores(program_.device().properties())) round_heads(query, cache, 8);
+  reference::attend(cache.op, query, context(node.inputs[1]), context(node.inputs[2]), out);
+}
+
+// Keys or values, as the cache holds them.
+std::vector<float> Oracle::history(Value value, int first, int last, const AttentionSpec& cache) {
+  std::vector<float> all;
+  for (int token = first; token < last; ++token) std::ranges::copy(row(value, token), std::back_inserter(all));
+  if (cache.bits <= 8) round_heads(all, cache, cache.bits);
+  return all;
 }
 
 std::vector<float> Oracle::recur(Value value, int token) {

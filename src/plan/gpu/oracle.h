@@ -4,17 +4,18 @@
 #include <span>
 #include <vector>
 
-#include "graph/graph.h"
-#include "hone/request.h"
+#include "kernels/gpu/attention.h"
+#include "plan/gpu/probe.h"
 
 namespace hone::gpu {
 
-// What the reference operators make of one sequence, starting from the nearest rows that a device has given.
+// What the reference operators make of one sequence, starting from the nearest rows that a device has given. Tokens are
+// counted from the sequence's first own one.
 class Oracle {
  public:
-  // `inputs` has a row for each token, if the graph has an op::Input.
-  Oracle(const Graph& graph, std::span<const Token> tokens, std::span<const float> inputs)
-      : graph_(graph), tokens_(tokens), inputs_(inputs) {}
+  // `lender` is the oracle of the sequence whose pages this one borrows.
+  Oracle(Program& program, const Probe::Sequence& sequence, Oracle* lender)
+      : program_(program), graph_(program.graph()), sequence_(sequence), lender_(lender) {}
 
   void learn(Value value, int token, std::span<const float> row) {
     rows_[{value, token}].assign(row.begin(), row.end());
@@ -31,12 +32,15 @@ class Oracle {
 
   const std::vector<float>& row(Value value, int token);
   std::vector<float> compute(Value value, int token);
+  void attend(Value value, int token, std::span<float> out);
+  std::vector<float> history(Value value, int first, int last, const AttentionSpec& cache);
   std::vector<float> recur(Value value, int token);
   void project(const op::Project& op, std::span<const float> x, int first, std::span<float> out);
 
+  Program& program_;
   const Graph& graph_;
-  std::span<const Token> tokens_;
-  std::span<const float> inputs_;
+  const Probe::Sequence& sequence_;
+  Oracle* lender_;
   std::map<std::pair<Value, int>, std::vector<float>> rows_;
   std::map<Value, Recurrence> recurrences_;
 };

@@ -7,12 +7,19 @@
 #include "base/numbers.h"
 #include "graph/maxima.h"
 #include "graph/reference.h"
+#include "kernels/gpu/watchdog.h"
 
 namespace hone::gpu {
 namespace {
 
 size_t table_bytes(int table, const Options& options) {
   return round_up<size_t>(size_t{1} * table_capacity(static_cast<Count>(table), options) * kRecordBytes[table], 256);
+}
+
+int count_tokens(std::span<const Chunk> chunks) {
+  size_t tokens = 0;
+  for (const Chunk& chunk : chunks) tokens += chunk.tokens.size();
+  return static_cast<int>(tokens);
 }
 
 }  // namespace
@@ -93,7 +100,11 @@ void Program::choose_sharing() {
       if (!bound.code || bound.code->sharing.tokens == 0) continue;
       const Sharing& own = bound.code->sharing;
       Sharing& chosen = sharing_[bound.workload][own.window > 0 ? 1 : 0];
+      const double page_load = std::max(own.page_load, chosen.page_load);
       if (chosen.tokens == 0 || own.tokens < chosen.tokens) chosen = own;
+      chosen.page_load = page_load;
+      chosen.pass_pages =
+          static_cast<int>(1 / std::max({page_load, chosen.tokens * chosen.token_load, 1.0 / (1 << 30)}));
     }
   }
 }
@@ -113,15 +124,19 @@ void Program::lay_out_memory() {
   host_ = device_->allocate(on_host, Place::host);
 }
 
-void Program::begin(std::span<const Chunk> chunks) {
-  int tokens = 0;
-  for (const Chunk& chunk : chunks) {
-    graph_.check_tokens(chunk.tokens);
-    tokens += static_cast<int>(chunk.tokens.size());
-  }
+void Program::clear() {
+  device_->zero(*scratch_, 0, scratch_->size);
+  std::memset(host_->host, 0, host_->size);
+}
+
+void Program::begin(std::span<const Chunk> chunks) { begin(chunks, sharing_[workload_of(count_tokens(chunks))]); }
+
+void Program::begin(std::span<const Chunk> chunks, const Sharings& sharings) {
+  for (const Chunk& chunk : chunks) graph_.check_tokens(chunk.tokens);
+  const int tokens = count_tokens(chunks);
   if (tokens > options_.step_tokens) fail("a step of {} tokens is past the limit of {}", tokens, options_.step_tokens);
   const Workload workload = workload_of(tokens);
-  tables_.fill(chunks, sharing_[workload]);
+  tables_.fill(chunks, sharings);
   for (int table = 0; table < kTables; ++table) {
     const auto count = static_cast<Count>(table);
     if (counts()[count] > table_capacity(count, options_))
@@ -209,11 +224,35 @@ uint64_t Program::resolve(Workload workload, Operand operand) const {
   }
 }
 
-Launch Program::launch(const Stage& stage) const {
+std::vector<Work> Program::work(std::span<const Stage* const> stages) const {
+  std::vector<Work> all;
+  while (!stages.empty()) {
+    const Code& code = *bound_.at(stages[0]).code;
+    const auto together = stages.first(stages.size() > 1 && stages[1]->merges ? 2 : 1);
+    stages = stages.subspan(together.size());
+    if (code.sharing.tokens == 0 && !code.merges) {
+      all.push_back(work(*together[0], nullptr));
+      continue;
+    }
+    for (const Pass& pass : tables_.shape().passes[code.sharing.window > 0 ? 1 : 0]) {
+      for (const Stage* stage : together) all.push_back(work(*stage, &pass));
+    }
+  }
+  return all;
+}
+
+Work Program::work(const Stage& stage, const Pass* pass) const {
   const Bound& bound = bound_.at(&stage);
-  Launch launch{bound.family->binary->module.get(), bound.code->blocks(counts())};
-  for (const Operand operand : bound.code->arguments) launch.arguments.push_back(resolve(bound.workload, operand));
-  return launch;
+  Work work{.module = bound.family->binary->module.get(), .code = &*bound.code, .counts = counts()};
+  for (const Operand operand : bound.code->arguments) work.arguments.push_back(resolve(bound.workload, operand));
+  if (pass != nullptr) {
+    work.counts[Count::tokens] = pass->tokens;
+    work.counts[Count::shares] = work.counts[Count::window_shares] = pass->shares;
+    work.first_y = stage.merges ? pass->first_token : pass->first_share;
+  }
+  const Cost cost = stage.kernel->cost(work.counts[stage.kernel->target().rows], 0);
+  work.load = pass != nullptr && !stage.merges ? pass->load : load_of(cost, device_->properties());
+  return work;
 }
 
 void Program::compute_on_host(const Stage& stage) const {
@@ -223,11 +262,12 @@ void Program::compute_on_host(const Stage& stage) const {
                                             rows(stage.writes[0]));
 }
 
-std::vector<float> Program::download(const Stage& stage, const Held& held) const {
-  const Bound& bound = bound_.at(&stage);
-  std::vector<float> rows(size_t{1} * counts()[bound.rows] * round_up(graph_[held.value].width, 4));
-  const auto [memory, offset] = locate(bound.workload, held.buffer);
-  device_->download(*memory, offset, std::as_writable_bytes(std::span(rows)));
+std::vector<float> Program::download(const Stage& stage, const Held& held, int first, int count) const {
+  const auto stride = round_up<size_t>(graph_[held.value].width, 4);
+  std::vector<float> rows(count * stride);
+  const auto [memory, offset] = locate(bound_.at(&stage).workload, held.buffer);
+  if (count > 0)
+    device_->download(*memory, offset + sizeof(float) * stride * first, std::as_writable_bytes(std::span(rows)));
   return rows;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "plan/gpu/modules.h"
+#include "plan/gpu/submissions.h"
 #include "plan/gpu/tables.h"
 #include "plan/gpu/weights.h"
 #include "tune/results.h"
@@ -43,7 +44,10 @@ class Program {
 
   // Writes a step's tables and rows where its first launches will fetch them.
   void begin(std::span<const Chunk> chunks);
-  // Likewise for the accepted drafts of that step, which count as a step of no tokens.
+  // With attention cut otherwise than its kernels would have it.
+  void begin(std::span<const Chunk> chunks, const Sharings& sharings);
+  [[nodiscard]] const Sharings& sharings(Workload workload) const { return sharing_[workload]; }
+  // Writes the table for the accepted drafts of that step, which count as a step of no tokens.
   void begin_replay(std::span<const int> accepted);
   [[nodiscard]] const Counts& counts() const { return tables_.counts(); }
   [[nodiscard]] const Tables& tables() const { return tables_; }
@@ -51,10 +55,13 @@ class Program {
   void upload(const Tables& tables);
   // The step's stages, in order.
   [[nodiscard]] std::vector<const Stage*> stages() const;
-  [[nodiscard]] Launch launch(const Stage& stage) const;
+  // The launches of stages that have kernels. Attention must come with its merge, if it is to give the right result.
+  [[nodiscard]] std::vector<Work> work(std::span<const Stage* const> stages) const;
   void compute_on_host(const Stage& stage) const;
-  // The rows of a buffer that a stage has written.
-  [[nodiscard]] std::vector<float> download(const Stage& stage, const Held& held) const;
+  // Rows of a buffer that a stage has written.
+  [[nodiscard]] std::vector<float> download(const Stage& stage, const Held& held, int first, int count) const;
+  // Zeroes every buffer.
+  void clear();
   [[nodiscard]] float* logits() const;
   [[nodiscard]] std::span<float> maxima(int output) const;
 
@@ -83,6 +90,7 @@ class Program {
   void choose_sharing();
   void lay_out_memory();
   void fill_rows(const Node& node, std::span<const Chunk> chunks, float* rows);
+  [[nodiscard]] Work work(const Stage& stage, const Pass* pass) const;
   [[nodiscard]] std::pair<Memory*, size_t> locate(Workload workload, Operand buffer) const;
   [[nodiscard]] float* on_host(Workload workload, Operand buffer) const;
   [[nodiscard]] uint64_t resolve(Workload workload, Operand operand) const;

@@ -9,7 +9,6 @@
 namespace hone::gpu {
 namespace {
 
-constexpr int kRecordedTokens = 64;  // beyond, launches take the host less time than the device
 constexpr size_t kRememberedSteps = 96;
 constexpr size_t kDriverReserve = 256 * kMiB;  // for recordings, and the slabs' unused ends
 
@@ -38,33 +37,18 @@ std::unique_ptr<StateMemory> ProgramRunner::reserve_state(StateKind kind, size_t
                                              StateMemory::Shape{layout_.bytes(kind), extra_bytes, blocks});
 }
 
-std::vector<ProgramRunner::Segment> ProgramRunner::make_segments() const {
-  std::vector<Segment> segments(1);
-  for (const Stage* stage : program_.stages()) {
-    if (stage->kernel) {
-      segments.back().launches.push_back(program_.launch(*stage));
-    } else {
-      segments.back().host_stage = stage;
-      segments.emplace_back();
-    }
-  }
-  return segments;
-}
-
 void ProgramRunner::run_stages() {
-  const Counts& counts = program_.counts();
-  // Recording costs several runs' launching, so it waits until a step's counts come a second time.
-  const bool repeated = steps_.contains(counts);
-  if (!repeated && steps_.size() == kRememberedSteps) steps_.clear();
-  if (!repeated) steps_.emplace(counts, make_segments());
-  Device& device = program_.device();
-  for (Segment& segment : steps_[counts]) {
-    if (repeated && device.properties().features.recordings && !segment.recording && !segment.launches.empty())
-      segment.recording = device.record(segment.launches);
-    if (!segment.launches.empty()) segment.recording ? device.replay(*segment.recording) : device.run(segment.launches);
-    if (segment.host_stage != nullptr) program_.compute_on_host(*segment.host_stage);
+  if (program_.counts()[Count::tokens] > kRecordedTokens) return Step(program_, program_.stages()).run();
+  const StepShape& shape = program_.tables().shape();
+  auto step = steps_.find(shape);
+  if (step != steps_.end()) {
+    // Recording costs several runs' launching, so it waits until a shape comes a second time.
+    step->second.record();
+  } else {
+    if (steps_.size() == kRememberedSteps) steps_.clear();
+    step = steps_.try_emplace(shape, program_, program_.stages()).first;
   }
-  if (counts[Count::tokens] > kRecordedTokens) steps_.erase(counts);
+  step->second.run();
 }
 
 void ProgramRunner::accept(std::span<const int> counts) {

@@ -2,11 +2,13 @@
 
 #include <map>
 
-#include "plan/gpu/program.h"
+#include "plan/gpu/step.h"
 
 namespace hone::gpu {
 
-// Runs a program's steps. One of a few tokens is a replay of a recording, if nothing in it is for the host.
+constexpr int kRecordedTokens = 64;  // beyond, launches take the host less time than the device
+
+// Runs a program's steps. One of a few tokens is a replay of a recording.
 class ProgramRunner : public Runner {
  public:
   explicit ProgramRunner(Program& program);
@@ -20,21 +22,13 @@ class ProgramRunner : public Runner {
   [[nodiscard]] std::span<float> maxima(int output) override { return program_.maxima(output); }
 
  private:
-  // Launches, then perhaps work for the host.
-  struct Segment {
-    std::vector<Launch> launches;
-    std::unique_ptr<Recording> recording;
-    const Stage* host_stage = nullptr;
-  };
-
-  [[nodiscard]] std::vector<Segment> make_segments() const;
   void run_stages();
 
   std::unique_ptr<Program> owned_;
   Program& program_;
   StateLayout layout_;
   RunnerLimits limits_;
-  std::map<Counts, std::vector<Segment>> steps_;
+  std::map<StepShape, Step> steps_;
   std::vector<std::span<float>> outputs_;
 };
 

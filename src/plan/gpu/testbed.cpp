@@ -84,8 +84,12 @@ bool ProgramTestbed::passes(Family& family, Binary& binary) {
     // A default must stay usable, even if the tuner is killed just now.
     if (family.settings != family.kernel().defaults(family.kernel().target().workload))
       program_->modules().suspect(binary);
-    if (check(*program_, std::array<const Family*, 1>{&family})) binary.trust = Binary::Trust::broken;
-    if (binary.trust == Binary::Trust::none) program_->modules().trust(binary);
+    try {
+      check(*program_, std::array<const Family*, 1>{&family});
+      program_->modules().trust(binary);
+    } catch (const KernelFault&) {
+      binary.trust = Binary::Trust::broken;
+    }
   }
   return binary.trust == Binary::Trust::checked;
 }
@@ -107,11 +111,9 @@ std::vector<Testbed::Timer> ProgramTestbed::timers(const Tunable& kernel, Worklo
 
   // A whole step leaves valid contents in every buffer.
   begin_step(family.kernel());
-  std::vector<Launch> launches;
-  for (const Stage* stage : program_->stages()) {
-    if (stage->kernel) launches.push_back(program_->launch(*stage));
-  }
-  program_->device().run(launches);
+  std::vector<const Stage*> stages = program_->stages();
+  std::erase_if(stages, [](const Stage* stage) { return !stage->kernel; });
+  Step(*program_, stages).run();
   return timers;
 }
 
@@ -120,14 +122,15 @@ Testbed::Timer ProgramTestbed::timer(const Family& family) {
   begin_step(family.kernel());
   const double least = std::max(2e-6, least_seconds(family.kernel(), {}));
   const size_t count = std::clamp(static_cast<size_t>(kSampleSeconds / least), size_t{2}, kMostLaunches);
-  std::vector<Launch> launches;
-  for (size_t i = 0; i < count; ++i) launches.push_back(program_->launch(*family.stages[i % family.stages.size()]));
-  const std::shared_ptr<const Recording> recording = program_->device().record(launches);
+  std::vector<const Stage*> stages(count);
+  for (size_t i = 0; i < count; ++i) stages[i] = family.stages[i % family.stages.size()];
+  const auto step = std::make_shared<Step>(*program_, stages);
+  step->record();
 
   // Attention's settings shape the tables, so each entrant brings its own.
-  return [this, binary = family.binary, recording, tables = program_->tables(), count] {
+  return [this, binary = family.binary, step, tables = program_->tables(), count] {
     program_->upload(tables);
-    return seconds_of([&] { program_->device().replay(*recording); }) / static_cast<double>(count);
+    return seconds_of([&] { step->run(); }) / static_cast<double>(count);
   };
 }
 

@@ -103,6 +103,8 @@ int attribute(DeviceAttribute which) {
       return emulator::kMostThreads;
     case kMultiprocessors:
       return setting("UNITS", 4);
+    case kKernelTimeout:
+      return setting("WATCHDOG", 0);
     case kIntegrated:
       return 0;
     case kCapabilityMajor:

@@ -263,7 +263,7 @@ FN void merge_warps(Attend job, ShareRecord share, int block, const Warp& warp) 
 
 FN void attend(Attend job, int block) {
   const Cache c = job.cache;
-  const ShareRecord share = load_share(job.shares, block_y());
+  const ShareRecord share = own_share(job);
   const int first_page = share.first_page + (WIDE ? 0 : subgroup_index());
   if (!WIDE && first_page < share.last_page) prefetch_page(c, head_in_page(job, share, first_page, block));
   await_inputs();
@@ -310,6 +310,6 @@ FN void attend(Attend job, int block) {
     warp.sums[n] = Quad(warp.sums[n - 1][2], warp.sums[n - 1][3], 0.0f, 0.0f);
   }
   // Read again, to spare the loop some registers.
-  if (!WIDE) merge_warps(job, load_share(job.shares, block_y()), block, warp);
-  if (WIDE) store_rows(job, load_share(job.shares, block_y()), block, warp);
+  if (!WIDE) merge_warps(job, own_share(job), block, warp);
+  if (WIDE) store_rows(job, own_share(job), block, warp);
 }

@@ -80,6 +80,7 @@ FN void store_heads(StoreHeads job, int block) {
 }
 
 struct Merge {
+  int first_y;
   Cache cache;
   int ways;  // teams that divide one head's shares between them
   Address tokens;
@@ -110,7 +111,8 @@ FN void merge(Merge job, int block) {
   int way = thread_index() / team % job.ways;
   int head = block * (THREADS / team / job.ways) + thread_index() / team / job.ways;
   int channel = thread_index() % team * 4;
-  TokenRecord token = load_token(job.tokens, block_y());
+  int row = job.first_y + block_y();
+  TokenRecord token = load_token(job.tokens, row);
   await_inputs();
 
   Blend blend = {Quad(0.0f), NO_LOGIT, 0.0f};
@@ -144,6 +146,6 @@ FN void merge(Merge job, int block) {
   Quad x = blend.sums * (1.0f / max(blend.total, 1e-30f));
   if (c.bits <= 8) x = hadamard(c, x) * (1.0f / float(c.size));
   if (way == 0 && head < c.heads && channel < c.head_size) {
-    store_quad(float_at(job.result, c.heads * c.head_size, block_y(), head * c.head_size + channel), x);
+    store_quad(float_at(job.result, c.heads * c.head_size, row, head * c.head_size + channel), x);
   }
 }

@@ -88,7 +88,7 @@ FN void sum_page(Cache c, Address head, int written, INOUT(ValueSums) own) {
 
 FN void attend(Attend job, int block) {
   Cache c = job.cache;
-  ShareRecord share = load_share(job.shares, block_y());
+  ShareRecord share = own_share(job);
   await_inputs();
   if (share.tokens == 0) return;
   int rows = share.tokens * job.group;

@@ -232,7 +232,7 @@ FN Address row_query(Attend job, ShareRecord share, int block, int row) {
 
 FN void attend(Attend job, int block) {
   Cache c = job.cache;
-  ShareRecord share = load_share(job.shares, block_y());
+  ShareRecord share = own_share(job);
   await_inputs();
   if (share.tokens == 0) return;
 

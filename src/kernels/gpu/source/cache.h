@@ -74,6 +74,7 @@ FN Quad hadamard(Cache c, Quad x) {
 
 // The kernels between those of attention_ends.h. A block takes one share, and `group` heads that read one key head.
 struct Attend {
+  int first_y;
   Cache cache;
   int group;
   Address queries;
@@ -81,6 +82,8 @@ struct Attend {
   Address pages;
   Address partials;
 };
+
+FN ShareRecord own_share(Attend job) { return load_share(job.shares, job.first_y + block_y()); }
 
 FN Address head_in_page(Attend job, ShareRecord share, int page, int block) {
   int kv_head = block * job.group / (job.cache.heads / job.cache.kv_heads);

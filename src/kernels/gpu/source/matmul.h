@@ -6,6 +6,7 @@
 #include "product.h"
 
 struct Matmul {
+  int first_y;
   Product product;
   Address x;  // halves
   bool half_result;
@@ -193,7 +194,7 @@ FN void matmul(Matmul job, int block) {
   Area area = {};
   area.first_row = block * (p.gated ? BLOCK_ROWS / 2 : BLOCK_ROWS);
   if (p.routing == DENSE) {
-    area.first_token = block_y() * BLOCK_TOKENS;
+    area.first_token = (job.first_y + block_y()) * BLOCK_TOKENS;
     area.tokens = p.tokens - area.first_token;
     multiply_area(job, area);
     return;

@@ -7,6 +7,7 @@
 #include "rows.h"
 
 struct Matvec {
+  int first_y;
   Product product;
   bool prologue;  // each block packs x for itself, in shared memory
   Row row;
@@ -197,7 +198,7 @@ FN void share_choices(Router router, int token) {
 // A scatter follows its gather, so the router's logits are whole by then.
 FN void matvec(Matvec job, int block) {
   Product p = job.product;
-  int first_token = block_y() * job.tile;
+  int first_token = (job.first_y + block_y()) * job.tile;
   if (first_token >= p.tokens) return;
   int first_row = block * job.block_rows;
   int pass_rows = THREADS / job.team * ROWS;
