@@ -79,7 +79,9 @@ FN void store_shared(int offset, T value) {
 }
 FN uint shared_increment(int offset) { return atomicAdd(&shared_at<uint>(offset), 1u); }
 
-FN void prefetch(Address address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+// The address is rounded down to its sector, which keeps a constant offset out of the instruction. With one, ptxas 12.9
+// often crashes on sm_120 and sm_121.
+FN void prefetch(Address address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address & ~31ull)); }
 
 FN void copy_to_shared(int offset, Address address) {
 #if __CUDA_ARCH__ >= 800
