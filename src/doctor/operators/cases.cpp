@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "doctor/operators/needles.h"
 #include "plan/made_up_model.h"
 
 namespace hone::doctor {
@@ -87,7 +88,7 @@ void add_rows(Cases& cases) {
   }
 }
 
-auto attention(int heads, int kv_heads, int size, bool turned, float sharpness = 1.5F) {
+auto attention(int heads, int kv_heads, int size, bool turned, float sharpness = 1.5F, int window = 0) {
   return [=](Sketch& s) {
     const Value x = s.embed(32);
     const Value angles = turned ? s.angles(size / 16 * 8) : 0;
@@ -96,7 +97,7 @@ auto attention(int heads, int kv_heads, int size, bool turned, float sharpness =
       return turned ? s.graph.add(op::Rotate{size}, {s.norm(plain, size), angles}) : plain;
     };
     const std::vector inputs{side(heads), side(kv_heads), s.project(x, kv_heads * size, Type::f16, true)};
-    s.graph.add(op::Attend{heads, kv_heads, size, sharpness / std::sqrt(static_cast<float>(size))}, inputs);
+    s.graph.add(op::Attend{heads, kv_heads, size, sharpness / std::sqrt(static_cast<float>(size)), window}, inputs);
   };
 }
 
@@ -152,6 +153,28 @@ void add_attention(Cases& cases) {
   cases.push_back({"AttendWideHeads", false, attention(4, 1, 512, true), kHalves, 16});
   // A later page often outweighs all before it by more than halves can hold.
   cases.push_back({"AttendSharply", false, attention(4, 1, 64, false, 10), 0.06, 16, {{250}, {1}, {3}}});
+}
+
+// A token, then a few that cross position 65,536, another token, and a chunk.
+void add_depth(Cases& cases) {
+  constexpr int kDepth = 65'531;
+  constexpr double kNeedle = 0.01;  // a tenth of what one needle is worth; rounding costs under 1e-6
+  const Steps short_steps{{1}, {6}, {1}, {19}};
+  const Steps long_steps{{1}, {6}, {1, 1}, {19, 4}, {0, 1}, {70}, {1}};
+  const auto add = [&](std::string name, bool quick, int bits, const Needles& needles, const Steps& steps) {
+    cases.push_back({std::move(name), quick, std::bind_front(&Needles::draw, needles), kNeedle, bits, steps, kDepth,
+                     std::bind_front(&Needles::expected, needles)});
+  };
+  add("DeepWideHeads", false, 8, Needles(8, 1, 256, 0), short_steps);
+  for (const int bits : {8, 4, 16, 32}) {
+    add(fmt::format("Deep{}Bits", bits), false, bits, Needles(4, 1, 64, 0), short_steps);
+    add(fmt::format("DeepWindow{}Bits", bits), bits == 4, bits, Needles(6, 1, 64, 600), short_steps);
+    add(fmt::format("DeepBatch{}Bits", bits), false, bits, Needles(12, 2, 128, 129), long_steps);
+  }
+
+  const auto rotated = [](Sketch& s) { s.graph.add(op::Rotate{72}, {s.embed(144), s.angles(64)}); };
+  cases.push_back({"DeepRope", false, rotated, kFloats, 8, long_steps, kDepth});
+  cases.push_back({"DeepRopeWindow", false, attention(4, 2, 64, true, 1.5F, 200), kHalves, 16, long_steps, kDepth});
 }
 
 void add_recurrent(Cases& cases) {
@@ -224,7 +247,8 @@ void add_models(Cases& cases) {
 const Cases& operator_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add : {add_models, add_attention, add_experts, add_recurrent, add_rows, add_products}) add(cases);
+    for (const auto add : {add_models, add_depth, add_attention, add_experts, add_recurrent, add_rows, add_products})
+      add(cases);
     std::ranges::stable_partition(cases, &OperatorCase::quick);
     return cases;
   }();

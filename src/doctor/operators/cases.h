@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "doctor/operators/sketch.h"
+#include "hone/request.h"
 
 namespace hone::doctor {
 
@@ -19,6 +21,9 @@ struct OperatorCase {
   double tolerance = 0;               // of any one token's row, relative to its size
   int cache_bits = 8;
   Steps steps = {{1}, {0, 21}, {1, 1, 1}, {3, 0, 4}, {0, 0, 16}, {66, 1, 2}, {1}};
+  int depth = 0;  // the position at which every sequence starts: see RandomSequence
+  // If set, it takes the reference operators' place. It gives the row of the last of a sequence's tokens.
+  std::function<std::vector<float>(std::span<const Token>)> expected;
 };
 
 // Those that tell the most come first, for a caller who may run out of time.

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <optional>
 
 #include "base/fail.h"
-#include "graph/lone_sequence.h"
+#include "doctor/operators/sequence.h"
 #include "graph/reference_runner.h"
 #include "kernels/workbench.h"
-#include "plan/gpu/load.h"
+#include "plan/gpu/check.h"
+#include "plan/gpu/runner.h"
 #include "plan/load.h"
 
 namespace hone::doctor {
@@ -19,72 +21,89 @@ namespace {
 constexpr int kStepTokens = 512;
 constexpr int kThreads = 2;
 
-struct Row {
+struct ComputedRow {
   int step = 0;
   int sequence = 0;
   int position = 0;
   std::vector<float> values;
 };
 
-// The rows of as many of each chunk's last tokens as `step_outputs` allows. If `drafting`, a chunk of a few
-// tokens comes as right guesses and then a wrong one, which must leave no trace.
-std::vector<Row> run_steps(Runner& runner, const Steps& steps, int step_outputs, bool drafting = false) {
-  std::mt19937 random;
-  std::deque<LoneSequence> sequences;
-  std::vector<int> positions;
-  std::vector<Row> rows;
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    const size_t first_row = rows.size();
-    std::deque<std::vector<Token>> tokens;
+// A case's steps, run on one runner.
+class CaseRun {
+ public:
+  // It keeps the rows of as many of each chunk's last tokens as `step_outputs` allows. If `drafting`, a chunk of a few
+  // tokens comes as right drafts and then a wrong one, which must leave no trace.
+  CaseRun(Runner& runner, const OperatorCase& test, int step_outputs, bool drafting)
+      : runner_(runner), test_(test), step_outputs_(step_outputs), drafting_(drafting) {
+    for (int step = 0; step < std::ssize(test.steps); ++step) run(step);
+  }
+
+  [[nodiscard]] const std::vector<ComputedRow>& rows() const { return rows_; }
+  [[nodiscard]] std::span<const Token> tokens_until(const ComputedRow& row) const {
+    return sequences_[row.sequence].tokens().first(row.position + 1);
+  }
+
+ private:
+  void run(int step) {
+    const std::vector<int>& counts = test_.steps[step];
+    const auto width = static_cast<int>(counts.size());
+    while (std::ssize(sequences_) < width) sequences_.emplace_back(runner_, test_.depth, random_);
+
     std::vector<Chunk> chunks;
     std::vector<int> accepted;
-    std::vector<size_t> wrong;  // among the outputs
-    int room = drafting ? runner.limits().step_drafts : 0;
-    for (int i = 0; i < std::ssize(steps[step]); ++i) {
-      if (i == std::ssize(sequences)) {
-        sequences.emplace_back(runner, 1024);
-        positions.push_back(0);
-      }
-      const int count = steps[step][i];
+    std::vector<std::optional<ComputedRow>> outputs;  // none for a wrong draft
+    int room = drafting_ ? runner_.limits().step_drafts : 0;
+    for (int i = 0; i < width; ++i) {
+      const int count = counts[i];
       if (count == 0) continue;
-      for (Token& token : tokens.emplace_back(count)) token = static_cast<Token>(random() % Sketch::kVocabulary);
-      const int outputs = std::min<int>(count, step_outputs / static_cast<int>(steps[step].size()));
-      const bool drafts = count > 1 && count <= room && outputs == count && steps[step].size() * 2 * count < 64;
-      if (drafts) {
-        tokens.back().push_back(0);
-        wrong.push_back(rows.size() - first_row + wrong.size() + outputs);
-        room -= count;
-      }
-      chunks.push_back(sequences[i].chunk(tokens.back(), positions[i], outputs + (drafts ? 1 : 0)));
-      chunks.back().drafted = drafts ? count : 0;
-      accepted.push_back(drafts ? count - 1 : 0);
-      positions[i] += count;
-      for (int position = positions[i] - outputs; position < positions[i]; ++position)
-        rows.push_back({step, i, position});
+      const int kept = std::min(count, step_outputs_ / width);
+      const bool drafted = count > 1 && count <= room && kept == count && width * 2 * count < 64;
+      const int end = chunks.emplace_back(sequences_[i].extend(count, kept, drafted)).position + count;
+      accepted.push_back(drafted ? count - 1 : 0);
+      for (int position = end - kept; position < end; ++position) outputs.emplace_back(ComputedRow{step, i, position});
+      if (drafted) outputs.emplace_back();
+      room -= chunks.back().drafted;
     }
-    std::vector<std::span<float>> results;
-    for (size_t output = 0; const std::span<float> result : runner.run(chunks)) {
-      if (std::ranges::count(wrong, output++) == 0) results.push_back(result);
+
+    const auto results = runner_.run(chunks);
+    if (results.size() != outputs.size()) fail("a step gave {} rows, not {}", results.size(), outputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (outputs[i]) rows_.emplace_back(*outputs[i]).values.assign(results[i].begin(), results[i].end());
     }
-    if (results.size() != rows.size() - first_row) {
-      fail("a step gave {} rows, not {}", results.size(), rows.size() - first_row);
-    }
-    for (size_t i = 0; i < results.size(); ++i) rows[first_row + i].values.assign(results[i].begin(), results[i].end());
-    if (!wrong.empty()) runner.accept(accepted);
+    if (std::ranges::any_of(chunks, &Chunk::drafted)) runner_.accept(accepted);
   }
+
+  Runner& runner_;
+  const OperatorCase& test_;
+  int step_outputs_;
+  bool drafting_;
+  std::mt19937 random_;
+  std::deque<RandomSequence> sequences_;
+  std::vector<ComputedRow> rows_;
+};
+
+std::vector<ComputedRow> expected_rows(const OperatorCase& test, const Graph& graph, const CaseRun& actual,
+                                       int outputs) {
+  if (!test.expected) {
+    ReferenceRunner reference(graph, kStepTokens, outputs);
+    return CaseRun(reference, test, outputs, /*drafting=*/false).rows();
+  }
+  std::vector<ComputedRow> rows = actual.rows();
+  for (ComputedRow& row : rows) row.values = test.expected(actual.tokens_until(row));
   return rows;
 }
 
 std::unique_ptr<Runner> load_on_cpu(const Graph& graph, int bits) {
   using enum CacheType;
   const CacheType cache = bits == 32 ? f32 : bits == 16 ? f16 : bits == 8 ? q8 : q4;
-  return load_runner(graph, {.threads = kThreads, .cache = cache, .tuning = Tuning::off}, usable_tiers());
+  return load_runner(graph, {.threads = kThreads, .cache = cache, .tuning = Tuning::off},
+                     std::span(usable_tiers()).first(1));
 }
 
 }  // namespace
 
 Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>& device) {
-  Sketch sketch;
+  Sketch sketch(test.depth > 0 ? kDeepVocabulary : Sketch::kVocabulary);
   test.draw(sketch);
   Graph& graph = sketch.graph;
   const auto keeps = [](const Node& node) { return std::holds_alternative<op::KeepOutputs>(node.op); };
@@ -93,23 +112,24 @@ Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>&
   }
 
   const gpu::Options options{test.cache_bits, Tuning::off, kThreads, kStepTokens, kStepTokens};
-  const auto runner = device ? gpu::load_runner(device, graph, options) : load_on_cpu(graph, test.cache_bits);
+  const auto program = device ? gpu::load_program(device, graph, options) : nullptr;
+  const auto runner = program ? std::make_unique<gpu::ProgramRunner>(*program) : load_on_cpu(graph, test.cache_bits);
   const int outputs = runner->limits().step_outputs;
-  const std::vector<Row> actual = run_steps(*runner, test.steps, outputs, /*drafting=*/true);
-  ReferenceRunner reference(graph, kStepTokens, outputs);
-  const std::vector<Row> expected = run_steps(reference, test.steps, outputs);
+  const CaseRun actual(*runner, test, outputs, /*drafting=*/true);
+  const std::vector<ComputedRow> expected = expected_rows(test, graph, actual, outputs);
 
   Deviation worst{.tolerance = test.tolerance};
   for (size_t i = 0; i < expected.size(); ++i) {
-    const Row& row = expected[i];
+    const ComputedRow& row = expected[i];
     RelativeError difference;
-    difference.add(actual[i].values, row.values);
+    difference.add(actual.rows()[i].values, row.values);
     const double error = std::isnan(difference.value()) ? HUGE_VAL : difference.value();
     if (i > 0 && error <= worst.error) continue;
     worst.error = error;
     worst.where = fmt::format("position {} of sequence {}, in a step of {} tokens", row.position, row.sequence,
                               fmt::join(test.steps[row.step], " + "));
   }
+  if (program && !worst.passed()) worst.source = program->explain();
   return worst;
 }
 

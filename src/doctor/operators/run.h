@@ -12,7 +12,8 @@ namespace hone::doctor {
 struct Deviation {
   double error = 0;  // of the worst row, relative to its size; infinite if it was not a number
   double tolerance = 0;
-  std::string where;  // that row: "position 70 of sequence 0, in a step of 66 + 1 + 2 tokens"
+  std::string where;   // that row: "position 70 of sequence 0, in a step of 66 + 1 + 2 tokens"
+  std::string source;  // if a GPU failed: the plans, and the entry of each kernel
 
   [[nodiscard]] bool passed() const { return error <= tolerance; }
 };

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "base/files.h"
 #include "base/half.h"
+#include "base/memory_file.h"
 
 namespace hone::doctor {
 namespace {
@@ -42,9 +42,11 @@ Matrix Sketch::matrix(Type type, int rows, int columns, int count, float size) {
   }
   std::string bytes;
   while (bytes.size() < info.bytes(size_t{1} * rows * columns * count)) bytes += blocks[random_() % blocks.size()];
-  const std::string name = std::to_string(random_());
-  replace_file(folder_.path() / name, bytes);
-  return {name, type, rows, columns, count, {{std::make_shared<File>(folder_.path() / name), 0}}};
+  return stored(type, rows, columns, count, std::move(bytes));
+}
+
+Matrix Sketch::stored(Type type, int rows, int columns, int count, std::string bytes) {
+  return {std::to_string(random_()), type, rows, columns, count, {{std::make_shared<MemoryFile>(std::move(bytes))}}};
 }
 
 Matrix Sketch::matrix(Type type, int rows, int columns, int count) {
@@ -58,7 +60,12 @@ std::vector<float> Sketch::floats(int count, float mean, float spread) {
   return numbers;
 }
 
-Value Sketch::embed(int width) { return graph.add(op::Embed{matrix(Type::f32, kVocabulary, width, 1, 1)}); }
+Value Sketch::embed(int width) { return graph.add(op::Embed{matrix(Type::f32, vocabulary_, width, 1, 1)}); }
+
+Value Sketch::embed(std::span<const float> table, int width) {
+  std::string bytes(reinterpret_cast<const char*>(table.data()), table.size_bytes());
+  return graph.add(op::Embed{stored(Type::f32, static_cast<int>(table.size()) / width, width, 1, std::move(bytes))});
+}
 
 Value Sketch::project(Value x, int rows, Type type, bool biased) {
   return graph.add(op::Project{matrix(type, rows, graph[x].width), floats(biased ? rows : 0)}, {x});

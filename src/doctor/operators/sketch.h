@@ -1,8 +1,9 @@
 #pragma once
 
 #include <random>
+#include <span>
+#include <string>
 
-#include "base/temporary_folder.h"
 #include "graph/graph.h"
 
 namespace hone::doctor {
@@ -13,10 +14,13 @@ class Sketch {
  public:
   static constexpr int kVocabulary = 101;
 
+  explicit Sketch(int vocabulary = kVocabulary) : vocabulary_(vocabulary) {}
+
   Matrix matrix(Type type, int rows, int columns, int count = 1);
   std::vector<float> floats(int count, float mean = 0, float spread = 1);
 
   Value embed(int width);
+  Value embed(std::span<const float> table, int width);  // [token][width]
   Value project(Value x, int rows, Type type = Type::f16, bool biased = false);
   Value norm(Value x, int run) { return graph.add(op::RmsNorm{floats(run, 1, 0.3F), 1e-6F}, {x}); }
   Value gate(Activation activation, Value x, Value gates) { return graph.add(op::Gate{activation}, {x, gates}); }
@@ -27,8 +31,9 @@ class Sketch {
 
  private:
   Matrix matrix(Type type, int rows, int columns, int count, float size);
+  Matrix stored(Type type, int rows, int columns, int count, std::string bytes);
 
-  TemporaryFolder folder_;
+  int vocabulary_;
   std::mt19937 random_;
 };
 
