@@ -1,45 +1,130 @@
-// kernel_report MODEL [NVRTC]: for test_gpu.py. Prints how many launches each plan has on the emulated card. Given the
-// path of the real NVRTC, it compiles every default kernel for that card's architecture, and prints what ptxas said.
+// For test_gpu.py, which asks three things of a model's kernels:
+//
+//   kernel_report MODEL                  how many launches each plan has on the emulated card
+//   kernel_report MODEL NVRTC [OTHERS]   what the library at that path says as it compiles them for that card
+//   kernel_report MODEL vulkan [OTHERS]  likewise for the first Vulkan device, whose driver prints for itself
+//
+// It compiles each kernel's default or, given OTHERS, that many of the tuner's candidates for each.
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <atomic>
 #include <map>
+#include <random>
+#include <set>
 
 #include "base/thread_pool.h"
 #include "base/topology.h"
 #include "device/cuda/device.h"
 #include "device/cuda/nvrtc.h"
 #include "gpu/emulator/settings.h"
+#include "hone/error.h"
 #include "kernels/sources.h"
 #include "models/model.h"
 #include "plan/gpu/program.h"
 
-int main(int count, char** arguments) {
-  using namespace hone;
-  const auto card = gpu::cuda::open_devices({{HONE_EMULATOR}, {HONE_EMULATOR}}).at(0);
-  const Graph graph = build_model(open_model_files(arguments[1])).graph;
+namespace hone::gpu {
+namespace {
 
-  std::map<std::string, std::string> names;  // by source
-  for (const int cache_bits : {8, 16, 4}) {
-    const gpu::Plans plans(graph, card->properties(), {.cache_bits = cache_bits});
-    for (const Workload workload : gpu::kPlanned) {
-      const gpu::Plan& plan = plans[workload];
-      fmt::print("{} launches for {}\n", plan.body.size() + plan.head.size(), name_of(workload));
-      for (const auto* section : {&plan.body, &plan.head}) {
-        for (const gpu::Stage& stage : *section) {
-          names.emplace(stage.kernel->default_code().text(card->properties()),
-                        fmt::format("{} for {}", stage.kernel->name(), name_of(workload)));
+struct NamedCode {
+  std::string name;
+  Code code;
+};
+
+// Each cache type, and then a card too small for the first layer's experts.
+std::vector<Options> ways_to_load(const Graph& graph) {
+  const auto routes = [](const Node& node) { return std::holds_alternative<op::Experts>(node.op); };
+  const auto experts = static_cast<Value>(std::ranges::find_if(graph.nodes(), routes) - graph.nodes().begin());
+  return {{.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_experts = {{experts, {}}}}};
+}
+
+// By source.
+std::map<std::string, NamedCode> kernels_of(const Graph& graph, const Properties& device, int others) {
+  std::set<std::string> seen;
+  std::map<std::string, NamedCode> kernels;
+  std::mt19937 random;
+  const auto add = [&](const Kernel& kernel, Workload workload) {
+    if (!seen.insert(kernel.default_code().text(device)).second) return;
+    std::vector chosen{kernel.defaults(workload)};
+    if (others > 0) {
+      std::vector<Settings> candidates = kernel.candidates(workload);
+      std::erase(candidates, chosen[0]);
+      chosen.clear();
+      std::ranges::sample(candidates, std::back_inserter(chosen), others, random);
+    }
+    for (const Settings& settings : chosen) {
+      const Code code = kernel.code(settings);
+      const std::string name = fmt::format("{} for {}, {}", kernel.name(), name_of(workload), describe(settings));
+      kernels.emplace(code.text(device), NamedCode{name, code});
+    }
+  };
+  for (const Options& options : ways_to_load(graph)) {
+    const Plans plans(graph, device, options);
+    for (const Workload workload : kPlanned) {
+      for (const auto* section : {&plans[workload].body, &plans[workload].head, &plans[workload].replay}) {
+        for (const Stage& stage : *section) {
+          if (stage.kernel) add(*stage.kernel, workload);
         }
       }
     }
   }
-  if (count < 3) return 0;
+  return kernels;
+}
 
-  const auto nvrtc = gpu::cuda::Nvrtc::open({{arguments[2]}}, 13);
-  ThreadPool(topology().cores).run(static_cast<int>(names.size()), [&](int index) {
-    const auto& [source, name] = *std::next(names.begin(), index);
-    const auto compiled = nvrtc.compile(expand_includes(source, "gpu"), emulator::setting("ARCHITECTURE", 90));
-    fmt::print("kernel {}\n{}{}\n", name, compiled.log, source);
+void print_launches(const Graph& graph, const Properties& device) {
+  for (const int cache_bits : {8, 16, 4}) {
+    const Plans plans(graph, device, {.cache_bits = cache_bits});
+    for (const Workload workload : kPlanned) {
+      fmt::print("{} launches for {}\n", plans[workload].body.size() + plans[workload].head.size(), name_of(workload));
+    }
+  }
+}
+
+// Returns whether all compiled.
+bool compile_with_nvrtc(const std::map<std::string, NamedCode>& kernels, const std::filesystem::path& library) {
+  const auto nvrtc = cuda::Nvrtc::open({{library}}, 13);
+  fmt::print("{}\n", nvrtc.identity());
+  std::atomic compiled = true;
+  ThreadPool(topology().cores).run(static_cast<int>(kernels.size()), [&](int index) {
+    const auto& [source, kernel] = *std::next(kernels.begin(), index);
+    std::string log;
+    try {
+      log = nvrtc.compile(expand_includes(source, "gpu"), emulator::setting("ARCHITECTURE", 90)).log;
+    } catch (const Error& error) {
+      log = fmt::format("failed: {}\n", error.what());
+      compiled = false;
+    }
+    fmt::print("kernel {}\n{}{}\n", kernel.name, log, source);
     std::fflush(stdout);
   });
+  return compiled;
+}
+
+void compile_with_driver(const std::map<std::string, NamedCode>& kernels, Device& device) {
+  fmt::print("device {}\n", device.properties().name);
+  for (const auto& [source, kernel] : kernels) {
+    fmt::print("kernel {}\n{}\n", kernel.name, source);
+    std::fflush(stdout);
+    std::ignore =
+        device.load(device.compile(expand_includes(source, "gpu")), kernel.code.threads, kernel.code.shared_bytes);
+  }
+}
+
+}  // namespace
+}  // namespace hone::gpu
+
+int main(int count, char** arguments) {
+  using namespace hone;
+  const Graph graph = build_model(open_model_files(arguments[1])).graph;
+  const std::string compiler = count > 2 ? arguments[2] : "";
+  const auto device = compiler == "vulkan" ? gpu::open_vulkan_devices().at(0)
+                                           : gpu::cuda::open_devices({{HONE_EMULATOR}, {HONE_EMULATOR}}).at(0);
+  if (compiler.empty()) {
+    gpu::print_launches(graph, device->properties());
+    return 0;
+  }
+  const auto kernels = gpu::kernels_of(graph, device->properties(), count > 3 ? std::stoi(arguments[3]) : 0);
+  if (compiler != "vulkan") return gpu::compile_with_nvrtc(kernels, compiler) ? 0 : 1;
+  gpu::compile_with_driver(kernels, *device);
 }

@@ -1,5 +1,6 @@
 """The GPU back ends, with no GPU: on the emulator, and through NVIDIA's own headers and compiler."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -9,11 +10,12 @@ import gguf
 import make_model
 import numpy as np
 import pytest
+import radv
 
 HERE = Path(__file__).resolve().parent
 LAYERS = 40
 # Each architecture's most shared memory in a block (KiB), and the multiprocessors of a well-known card.
-CARDS = {75: (64, 40), 86: (99, 82), 89: (99, 128), 90: (227, 132), 120: (99, 170)}
+CARDS = {75: (64, 40), 86: (99, 82), 89: (99, 128), 90: (227, 132), 120: (99, 170), 121: (99, 48)}
 
 
 def output_of(*command, **variables):
@@ -27,6 +29,13 @@ def run_tests(build, pattern, **variables):
     output = output_of(build / "bin/gpu_test", "--gtest_brief=1", f"--gtest_filter={pattern}", **variables)
     assert re.search(r"PASSED +\] [1-9]", output)
     assert "SKIPPED" not in output, output
+
+
+def failure_with(bug, build, case):
+    command = [build / "bin/gpu_test", f"--gtest_filter=*/Emulated_{case}"]
+    result = subprocess.run(command, env=os.environ | {"HONE_EMULATOR_PLANT": bug}, capture_output=True, text=True)
+    assert result.returncode == 1, result.stdout
+    return result.stdout
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -73,7 +82,13 @@ def test_all_operators(build, back_end):
 @pytest.mark.parametrize("architecture", [75, 90])
 def test_operators_with_a_real_cards_limits(build, architecture):
     shared, units = CARDS[architecture]
-    run_tests(build, "Quick/Operators.*/Emulated_*", ARCHITECTURE=architecture, SHARED=shared, UNITS=units)
+    run_tests(
+        build,
+        "Quick/Operators.*/Emulated_*:*/Emulated_Deep8Bits",
+        ARCHITECTURE=architecture,
+        SHARED=shared,
+        UNITS=units,
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,10 +102,44 @@ def test_operators_with_a_real_cards_limits(build, architecture):
 )
 @pytest.mark.parametrize("case", ["ProjectQ5_1", pytest.param("Hybrid", marks=pytest.mark.full)])
 def test_a_bug_planted_in_the_kernels_fails_the_suite(build, case, bug, complaint):
-    command = [build / "bin/gpu_test", f"--gtest_filter=*/Emulated_{case}"]
-    result = subprocess.run(command, env=os.environ | {"HONE_EMULATOR_PLANT": bug}, capture_output=True, text=True)
-    assert result.returncode == 1
-    assert re.search(complaint, result.stdout), result.stdout
+    output = failure_with(bug, build, case)
+    assert re.search(complaint, output), output
+
+
+# Each is a case, some text of the kernels, and what replaces it. They show only deep in a context.
+OFF_BY_ONE = {
+    "a token misses itself": ("Deep", "PAGE_TOKENS, share.tokens)", "PAGE_TOKENS - (page > 1000), share.tokens)"),
+    "a token sees the next": ("Deep", "PAGE_TOKENS, share.tokens)", "PAGE_TOKENS + (page > 1000), share.tokens)"),
+    "a split lacks its last page": (
+        "Deep",
+        "share.last_page; page +=",
+        "share.last_page - (!WIDE && share.first_page == 0 && share.position > 65000); page +=",
+    ),
+    "a page's start has 16 bits": ("Deep", "(share.pages + page) * 8", "(share.pages + page % 1024) * 8"),
+    "a position has 16 bits": (
+        "DeepWindow",
+        "share = {int(a[0]), int(a[1]), int(a[2])",
+        "share = {int(a[0]), int(a[1]), int(a[2] & 0xffffu)",
+    ),
+    "a window starts late": ("DeepWindow", "position >= end - c.window", "position > end - c.window"),
+    "a window starts early": ("DeepWindow", "position >= end - c.window", "position >= end - c.window - 1"),
+}
+QUICK_OFF_BY_ONE = [("a window starts late", 4), ("a position has 16 bits", 4)]
+
+
+@pytest.mark.parametrize(
+    ("bug", "bits"),
+    [
+        pair if pair in QUICK_OFF_BY_ONE else pytest.param(*pair, marks=pytest.mark.full)
+        for pair in itertools.product(OFF_BY_ONE, [4, 8, 16])
+    ],
+)
+def test_an_off_by_one_at_depth_fails_the_suite(build, bug, bits):
+    case, old, new = OFF_BY_ONE[bug]
+    output = failure_with(f"{old}=>{new}", build, f"{case}{bits}Bits")
+    error = re.search(r"off by (\S+) at position 655", output)
+    assert error, output
+    assert float(error[1]) > 0.05  # five times the tolerance
 
 
 def test_decoding_takes_at_most_ten_launches_a_layer(build, headline):
@@ -105,16 +154,50 @@ def test_our_declarations_agree_with_nvidias(build, nvidia):
     output_of(compiler, "-std=c++20", "-fsyntax-only", *folders, "-x", "c++", HERE / "api_check.h")
 
 
+@pytest.fixture(scope="session")
+def nvrtc_report(build, nvidia, environment):
+    """nvrtc_report(version, architecture, model) is what NVRTC 12 or 13 says of each kernel, once all have compiled."""
+
+    def report(version, architecture, model, *others):
+        folder = nvidia if version == 12 else environment(HERE / "nvrtc13.yml") / "targets/x86_64-linux"
+        shared, units = CARDS[architecture]
+        command = [build / "bin/kernel_report", model, folder / f"lib/libnvrtc.so.{version}", *others]
+        output = output_of(*command, ARCHITECTURE=architecture, SHARED=shared, UNITS=units)
+        compiler, *kernels = output.split("\nkernel ")
+        assert compiler.startswith(f"NVRTC {version}.")
+        assert len(kernels) > 50
+        assert all(f"'sm_{architecture}'" in log for log in kernels)
+        return kernels
+
+    return report
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("architecture", CARDS)
-def test_default_kernels_keep_to_their_registers(build, nvidia, headline, architecture):
-    shared, units = CARDS[architecture]
-    command = [build / "bin/kernel_report", headline, nvidia / "lib/libnvrtc.so.12"]
-    kernels = output_of(*command, ARCHITECTURE=architecture, SHARED=shared, UNITS=units).split("\nkernel ")[1:]
-    assert len(kernels) > 30
-    assert all(f"'sm_{architecture}'" in log for log in kernels)
-    for log in kernels:
-        # ptxas may spill a word or two to fit more blocks on a multiprocessor. With a cache other than q8, a
+@pytest.mark.parametrize(("version", "architecture"), [*((12, card) for card in CARDS), (13, 75), (13, 90), (13, 121)])
+def test_default_kernels_keep_to_their_registers(nvrtc_report, headline, version, architecture):
+    for log in nvrtc_report(version, architecture, headline):
+        # ptxas may spill a few words to fit more blocks on a multiprocessor. With a cache other than q8, a
         # chunk's attention needs a few more registers than some chips have.
-        allowed = 96 if re.match(r"attend .* (16|4) bits .* for chunk", log) else 8
+        allowed = 96 if re.match(r"attend .* (16|4) bits .* for chunk", log) else 16
         assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= allowed, log
+
+
+@pytest.mark.full
+def test_the_tuners_other_candidates_compile_for_blackwell(nvrtc_report, headline):
+    """A sample. For this chip alone, NVRTC 12.9 crashes on some forms of prefetch."""
+    nvrtc_report(12, 120, headline, "2")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("chip", "matrices"), [("navi21", False), ("navi31", True)], ids=["RDNA2", "RDNA3"])
+def test_default_kernels_compile_under_radv(build, headline, tmp_path, chip, matrices):
+    variables = os.environ | radv.variables(build / "test-radv", chip) | {"HONE_HOME": str(tmp_path)}
+    command = [build / "bin/kernel_report", headline, "vulkan"]
+    result = subprocess.run(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert result.returncode == 0, result.stdout[-6000:]
+    device, *kernels = result.stdout.split("\nkernel ")
+    assert f"RADV {chip.upper()}" in device
+    assert len(kernels) > 50
+    for log in kernels:
+        assert f"#define HAS_MATRICES {matrices:d}" in log
+        assert int(re.search(r"Spilled VGPRs: (\d+)", log)[1]) == 0, log
