@@ -25,7 +25,12 @@ file(GLOB names RELATIVE ${BUILT_TOOLS} ${BUILT_TOOLS}/*)
 foreach(name ${names})
   file(REAL_PATH ${BUILT_TOOLS}/${name} real)
   cmake_path(GET real PARENT_PATH folder)
-  if(CMAKE_HOST_WIN32)
+  if(NOT IS_SYMLINK ${BUILT_TOOLS}/${name})
+    # One of Hone's own, which needs no library that bin/hone does not.
+    copy_stripped(${real} ${tools}/${name})
+    list(APPEND own ${tools}/${name})
+    continue()
+  elseif(CMAKE_HOST_WIN32)
     # Making a link takes a privilege there, and a program finds its libraries beside it.
     copy_stripped(${real} ${tools}/${name})
     file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${real} DIRECTORIES ${folder} RESOLVED_DEPENDENCIES_VAR libraries
@@ -64,6 +69,9 @@ if(carried)
   endforeach()
   if(CMAKE_HOST_LINUX)
     file(RPATH_SET FILE ${root}/bin/hone NEW_RPATH "$ORIGIN/../libexec/hone/lib")
+    foreach(program ${own})
+      file(RPATH_SET FILE ${program} NEW_RPATH "$ORIGIN/lib")
+    endforeach()
   endif()
 endif()
 

@@ -1,5 +1,5 @@
 find_package(VulkanHeaders REQUIRED)  # the loader is opened at run time
-hone_layer(device USES base LIBRARIES Vulkan::Headers)
+hone_layer(device USES base LIBRARIES Vulkan::Headers EXCLUDE "/nvrtc_main\\.cpp$")
 
 # The kernel compilers lie beside the binary, in libexec/hone. A build tree holds links to them.
 find_program(HONE_CLANG NAMES clang-21 clang REQUIRED)
@@ -16,4 +16,13 @@ endif()
 foreach(name program IN ZIP_LISTS names programs)
   file(CREATE_LINK ${program} ${tools}/${name}${CMAKE_EXECUTABLE_SUFFIX} SYMBOLIC)
 endforeach()
+
+if(NOT APPLE)
+  add_executable(hone_nvrtc cuda/nvrtc_main.cpp)
+  target_include_directories(hone_nvrtc PRIVATE ${PROJECT_BINARY_DIR}/layers/device)
+  target_link_libraries(hone_nvrtc PRIVATE hone_base)
+  set_target_properties(hone_nvrtc PROPERTIES OUTPUT_NAME hone-nvrtc RUNTIME_OUTPUT_DIRECTORY ${tools})
+  add_dependencies(hone_device hone_nvrtc)
+endif()
+
 set_source_files_properties(linked_tools.cpp PROPERTIES COMPILE_DEFINITIONS HONE_LINKED_TOOLS="${tools}")

@@ -61,7 +61,7 @@ class Memory {
 };
 
 enum class Place : uint8_t {
-  device,  // `host` is set only where memory is unified
+  device,  // `host` may be set where memory is unified
   host,    // for a step's inputs and results
 };
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/numbers.h"
+#include "device/compiler_log.h"
 #include "gpu/with_card.h"
 
 namespace hone::gpu {
@@ -74,7 +75,7 @@ TEST_P(Devices, OutlivesRefusals) {
   const auto module = kernel(kIncrement);
   const auto memory = holding(Words(kThreads));
   const Launch too_tall[] = {{module.get(), {1, 70000, 1}, {memory->address}}};
-  EXPECT_THAT([&] { kernel("undeclared();"); }, throws("undeclared"));
+  EXPECT_THAT([&] { kernel("undeclared();"); }, ThrowsMessage<CompileError>(HasSubstr("undeclared")));
   EXPECT_THAT([&] { kernel("", 1 << 20); }, throws("shared memory"));
   EXPECT_THAT([&] { (void)card_->load("not a kernel", kThreads, 0); }, throws("a kernel"));
   EXPECT_THAT([&] { (void)card_->allocate(card_->properties().memory + kGiB, Place::device); },

@@ -1,9 +1,6 @@
 // The devices under faults that only the emulator can give; and that it catches what it is there to catch.
 
-#include <optional>
-
 #include "base/numbers.h"
-#include "device/lost.h"
 #include "gpu/with_card.h"
 
 namespace hone::gpu {
@@ -28,19 +25,6 @@ TEST_F(EmulatedCard, GetsItsMemoryBack) {
   EXPECT_EQ(card_->free_bytes(), before);
 }
 
-TEST_F(EmulatedCard, StaysLost) {
-  for (const auto& [fault, message] : {std::pair("lost", "fallen off the bus"), {"hang", "did not finish"}}) {
-    card_ = open_card("Emulated").device;
-    const auto module = kernel(kIncrement);
-    const auto memory = holding(Words(kThreads));
-    std::optional<EmulatorFault> failing(std::in_place, fault);
-    EXPECT_THAT([&] { run(*module, *memory); }, throws(message));
-    failing.reset();
-    EXPECT_THAT([&] { contents(*memory); }, throws(message));
-    EXPECT_THAT([&] { (void)card_->allocate(4, Place::device); }, testing::Throws<Lost>());
-  }
-}
-
 TEST_F(EmulatedCard, SaysWhyItCannotBeUsed) {
   EXPECT_THAT(why_not("Emulated", "DRIVER", "11080"), HasSubstr("CUDA 11.8"));
   EXPECT_THAT(why_not("Emulated", "ARCHITECTURE", "61"), HasSubstr("Turing"));
@@ -60,20 +44,6 @@ TEST_F(MetalDouble, GetsItsMemoryBack) {
   EXPECT_EQ(card_->free_bytes(), before);
 }
 
-TEST_F(MetalDouble, OutlivesAFailedRunButNotAHungOne) {
-  const auto module = kernel(kIncrement);
-  const auto memory = holding(Words(kThreads));
-  const auto run_with = [&](const char* fault) {
-    const EmulatorFault failing(fault);
-    run(*module, *memory);
-  };
-  EXPECT_THAT([&] { run_with("lost"); }, throws("fallen off the bus"));
-  run(*module, *memory);
-  EXPECT_EQ(contents(*memory), Words(kThreads, 1));
-  EXPECT_THAT([&] { run_with("hang"); }, throws("did not finish"));
-  EXPECT_THAT([&] { contents(*memory); }, throws("did not finish"));
-}
-
 TEST_F(MetalDouble, SaysWhyItCannotBeUsed) {
   EXPECT_THAT(why_not("MetalDouble", "MACOS", "14"), HasSubstr("macOS 15"));
   EXPECT_THAT(why_not("MetalDouble", "FAMILY", "1000"), HasSubstr("Apple Silicon"));
@@ -86,6 +56,10 @@ TEST_F(MetalDouble, ChecksAddressSpacesAndRaces) {
   EXPECT_THAT([&] { kernel("arguments_[0] = 0;"); }, throws("read-only"));
   const auto memory = holding(Words(kThreads));
   EXPECT_THAT([&] { run(*kernel("share_word(4 * t, 1u); shared_word(0);"), *memory); }, throws("a race"));
+}
+
+TEST_F(MetalDouble, ChecksBounds) {
+  const auto memory = holding(Words(kThreads));
   EXPECT_THAT([&] { run(*kernel("store_word(at + 16384, 1u);"), *memory); }, throws("out of bounds"));
 }
 

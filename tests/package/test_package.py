@@ -84,7 +84,8 @@ def test_the_archives_line_editor_knows_the_terminal(unpacked, alone, model):
 
 
 def test_the_archive_needs_only_the_systems_c_library(unpacked):
-    for program in [unpacked / "bin/hone", *(unpacked / "libexec/hone/bin").iterdir()]:
+    tools = unpacked / "libexec/hone"
+    for program in [unpacked / "bin/hone", tools / "hone-nvrtc", *(tools / "bin").iterdir()]:
         listing = subprocess.check_output(["ldd", program], text=True, env={"PATH": os.environ["PATH"]})
         outside = {
             line.split(".so")[0].strip() for line in listing.splitlines() if "=>" in line and str(unpacked) not in line

@@ -11,6 +11,10 @@ def test_base(windows):
     assert windows.passes("base_test") >= 20
 
 
+def test_nvrtc_is_found_and_run(windows):
+    assert windows.passes("device_test") >= 6
+
+
 def test_runner(windows):
     assert windows.passes("runner_test", "Operators.*/portable:Runner.IsCloseToTheReference:Runner.*NoBit") >= 7
 

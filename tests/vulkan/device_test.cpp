@@ -10,6 +10,8 @@
 #include "base/folders.h"
 #include "base/half.h"
 #include "base/numbers.h"
+#include "device/compiler_log.h"
+#include "device/lost.h"
 #include "device/vulkan/instance.h"
 #include "device/vulkan/open.h"
 #include "hone/error.h"
@@ -202,7 +204,7 @@ void Vulkan::check_tiles() {
 TEST_P(Vulkan, MultipliesTiles) { check_tiles(); }
 
 TEST_P(Vulkan, OutlivesFailures) {
-  EXPECT_THAT([&] { kernel("undeclared();"); }, ThrowsMessage<Error>(HasSubstr("instance:")));
+  EXPECT_THAT([&] { kernel("undeclared();"); }, ThrowsMessage<CompileError>(HasSubstr("instance:")));
   EXPECT_THAT([&] { (void)device_->load("not a kernel", kThreads, 0); }, ThrowsMessage<Error>(HasSubstr("SPIR-V")));
   EXPECT_THAT([&] { (void)device_->load("", kThreads, 1 << 20); }, ThrowsMessage<Error>(HasSubstr("shared memory")));
   EXPECT_THAT([&] { (void)device_->allocate(device_->properties().memory + 1, Place::device); },
@@ -231,26 +233,101 @@ TEST_P(VulkanWideTiles, AreMadeOfSmallerOnes) {
 }
 INSTANTIATE_TEST_SUITE_P(, VulkanWideTiles, testing::Values(vulkan::Allowed{.least_tile = 16}));
 
-// The driver does its work, and then reports this instead.
-template <VkResult kResult>
-void expect_refusals_after(const char* cause) {
-  const auto instance = std::make_shared<vulkan::Instance>();
-  static PFN_vkWaitForFences wait;
-  wait = instance->WaitForFences;
-  instance->WaitForFences = [](auto... arguments) {
-    return wait(arguments...) == VK_SUCCESS ? kResult : VK_ERROR_UNKNOWN;
-  };
-  const auto device = vulkan::open_devices({}, instance).at(0);
-  const auto memory = device->allocate(4, Place::device);
-  const auto refuses = ThrowsMessage<Error>(HasSubstr(cause));
-  EXPECT_THAT([&] { device->zero(*memory, 0, 4); }, refuses);
-  EXPECT_THAT([&] { device->run({}); }, refuses);
-  EXPECT_THAT([&] { device->upload(*memory, 0, {}); }, refuses);
-  EXPECT_THAT([&] { (void)device->allocate(4, Place::host); }, refuses);
+constexpr const char* kIdleKernel = "layout(local_size_x = 64) in; void main() {}";
+
+// While `result` is not success, the driver reports it from one of its functions.
+class VulkanFaults : public testing::Test {
+ protected:
+  void TearDown() override { result = VK_SUCCESS; }
+
+  template <auto kFunction>
+  std::shared_ptr<Device> open_with_faulty() {
+    const auto instance = std::make_shared<vulkan::Instance>();
+    static const auto real = (*instance).*kFunction;
+    (*instance).*kFunction = [](auto... arguments) { return result == VK_SUCCESS ? real(arguments...) : result; };
+    return vulkan::open_devices({}, instance).at(0);
+  }
+
+  static void expect_refusals(Device& device, Memory& memory, const char* cause) {
+    const auto refuses = ThrowsMessage<Lost>(HasSubstr(cause));
+    EXPECT_THAT([&] { device.zero(memory, 0, 4); }, refuses);
+    EXPECT_THAT([&] { device.run({}); }, refuses);
+    EXPECT_THAT([&] { device.upload(memory, 0, {}); }, refuses);
+    EXPECT_THAT([&] { (void)device.allocate(4, Place::host); }, refuses);
+    EXPECT_THAT([&] { (void)device.free_bytes(); }, refuses);
+  }
+
+  static void use(Device& device) {
+    device.zero(*device.allocate(4, Place::device), 0, 4);
+    (void)device.load(device.compile(kIdleKernel), kThreads, 0);
+  }
+
+  template <auto kFunction>
+  void expect_loss_in() {
+    result = VK_SUCCESS;
+    const auto device = open_with_faulty<kFunction>();
+    const auto memory = device->allocate(4, Place::device);
+    result = VK_ERROR_DEVICE_LOST;
+    EXPECT_THROW(use(*device), Lost);
+    result = VK_SUCCESS;
+    expect_refusals(*device, *memory, "was lost");
+  }
+
+  // The work is really done, so that the validation layers see it end.
+  std::shared_ptr<Device> open_with_faulty_wait() {
+    const auto instance = std::make_shared<vulkan::Instance>();
+    static const auto real = instance->WaitForFences;
+    instance->WaitForFences = [](auto... arguments) {
+      return real(arguments...) == VK_SUCCESS ? result : VK_ERROR_UNKNOWN;
+    };
+    return vulkan::open_devices({}, instance).at(0);
+  }
+
+  static inline VkResult result = VK_SUCCESS;
+};
+
+TEST_F(VulkanFaults, ALossThatAnyCallReportsLasts) {
+  using vulkan::Instance;
+  expect_loss_in<&Instance::QueueSubmit>();
+  expect_loss_in<&Instance::ResetFences>();
+  expect_loss_in<&Instance::CreateBuffer>();
+  expect_loss_in<&Instance::AllocateMemory>();
+  expect_loss_in<&Instance::BindBufferMemory>();
+  expect_loss_in<&Instance::MapMemory>();
+  expect_loss_in<&Instance::BeginCommandBuffer>();
+  expect_loss_in<&Instance::EndCommandBuffer>();
+  expect_loss_in<&Instance::CreateComputePipelines>();
 }
 
-TEST(VulkanFaults, ALostDeviceRefusesAllWork) { expect_refusals_after<VK_ERROR_DEVICE_LOST>("was lost"); }
-TEST(VulkanFaults, AHungDeviceRefusesAllWork) { expect_refusals_after<VK_TIMEOUT>("did not end a run"); }
+TEST_F(VulkanFaults, ALostDeviceRefusesAllWorkAndOpensAgain) {
+  const auto device = open_with_faulty_wait();
+  const auto memory = device->allocate(4, Place::device);
+  result = VK_ERROR_DEVICE_LOST;
+  expect_refusals(*device, *memory, "was lost");
+  use(*open_vulkan_devices().at(0));
+}
+
+TEST_F(VulkanFaults, AHungDeviceOpensAgainOnlyWhenItsRunHasEnded) {
+  {
+    const auto device = open_with_faulty_wait();
+    const auto memory = device->allocate(4, Place::device);
+    result = VK_TIMEOUT;
+    expect_refusals(*device, *memory, "did not end a run");
+  }
+  EXPECT_THAT([] { open_vulkan_devices(); }, ThrowsMessage<Lost>(HasSubstr("still busy")));
+  result = VK_SUCCESS;
+  use(*open_vulkan_devices().at(0));
+}
+
+TEST_F(VulkanFaults, AKernelThatTheDriverRefusesIsACompileError) {
+  const auto device = open_with_faulty<&vulkan::Instance::CreateComputePipelines>();
+  const std::string image = device->compile(kIdleKernel);
+  result = VK_ERROR_UNKNOWN;
+  EXPECT_THAT([&] { (void)device->load(image, kThreads, 0); },
+              testing::Throws<CompileError>(testing::Field(&CompileError::source, image)));
+  result = VK_SUCCESS;
+  use(*device);
+}
 
 }  // namespace
 }  // namespace hone::gpu

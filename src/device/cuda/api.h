@@ -2,6 +2,7 @@
 // tests/gpu/api_check.h holds all of it to their headers.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -19,6 +20,18 @@ using Executable = struct OpaqueExecutable*;
 using Program = struct OpaqueProgram*;
 
 enum : Result { kSuccess = 0, kOutOfMemory = 2, kNoDevice = 100, kNotReady = 600 };
+
+// After one of these, every call in the context fails. Most last until the process ends.
+constexpr bool is_sticky(Result result) {
+  constexpr Result kSticky[] = {
+      214, 220, 226,                 // of the hardware: ECC, NVLink, contained
+      700, 714, 715, 716, 717, 718,  // of a kernel: its addresses, stack and instructions
+      702, 710, 719, 721,            // timed out, asserted, failed, leaked tensor memory
+      709, 810, 911,                 // the context was destroyed, or ended from outside
+  };
+  constexpr Result kUnknown = 999;  // as when the card is gone, or the machine has slept
+  return result >= kUnknown || std::ranges::count(kSticky, result) != 0;
+}
 
 enum DeviceAttribute : int {
   kMostThreads = 1,

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "device/lost.h"
 #include "device/out_of_memory.h"
+#include "device/stuck.h"
 #include "device/waiting.h"
 
 namespace hone::gpu::cuda {
@@ -20,32 +21,40 @@ Context::Context(const Driver& driver, int index, std::chrono::milliseconds time
   name_ = name;
   if (architecture() < 75) fail("{} is too old for Hone's CUDA kernels, which need Turing or later", name_);
   check(driver.cuDevicePrimaryCtxRetain(&handle_, device_), "start");
+  key_ = fmt::format("cuda {}", static_cast<void*>(handle_));
 }
 
+// The driver resets the context when its last user has gone. That would wait for a hung kernel.
 Context::~Context() {
-  if (lost_ != kNotReady) driver.cuDevicePrimaryCtxRelease_v2(device_);
+  if (!is_stuck(key_)) driver.cuDevicePrimaryCtxRelease_v2(device_);
 }
 
 void Context::enter() const {
-  if (lost_ == kNotReady) {
-    throw Lost(fmt::format("{} did not finish its work in {:g} s", name_, time_limit_.count() / 1000.0));
-  }
-  if (lost_ != kSuccess) throw Lost(fmt::format("{} has failed ({})", name_, driver.describe(lost_)));
+  require_not_stuck(key_);
+  if (lost_ != kSuccess) lose(lost_);
   check(driver.cuCtxSetCurrent(handle_), "work");
 }
 
 void Context::check(Result result, std::string_view action) const {
-  if (result == kOutOfMemory)
+  if (is_sticky(result)) lose(result);
+  if (result == kOutOfMemory) {
     throw OutOfMemory(fmt::format("cannot {} on {}: out of memory; close other programs that use it", action, name_));
+  }
   if (result != kSuccess) fail("cannot {} on {}: {}", action, name_, driver.describe(result));
 }
 
 void Context::wait(Stream stream) const {
   Result result = kNotReady;
-  wait_until([&] { return (result = driver.cuStreamQuery(stream)) != kNotReady; }, time_limit_);
-  if (result == kSuccess) return;
+  if (!wait_until([&] { return (result = driver.cuStreamQuery(stream)) != kNotReady; }, time_limit_)) {
+    mark_stuck(key_, fmt::format("{} did not finish its work in {:g} s", name_, time_limit_.count() / 1000.0));
+    require_not_stuck(key_);
+  }
+  if (result != kSuccess) lose(result);
+}
+
+void Context::lose(Result result) const {
   lost_ = result;
-  enter();
+  throw Lost(fmt::format("{} has failed ({})", name_, driver.describe(result)));
 }
 
 int Context::attribute(DeviceAttribute which) const {
@@ -55,7 +64,8 @@ int Context::attribute(DeviceAttribute which) const {
 }
 
 Cleanup::~Cleanup() {
-  if (context_.lost_ != kSuccess || context_.driver.cuCtxSetCurrent(context_.handle_) != kSuccess) return;
+  if (is_stuck(context_.key_)) return;
+  context_.driver.cuCtxSetCurrent(context_.handle_);
   for (; !steps_.empty(); steps_.pop_back()) steps_.back()();
 }
 

@@ -19,7 +19,7 @@ struct Driver {
   [[nodiscard]] std::string describe(Result result) const;
 };
 
-// One card, as the driver knows it. Safe from any thread.
+// A card's primary context, which all its users in this process share, and so lose together. Safe from any thread.
 class Context {
  public:
   Context(const Driver& driver, int index, std::chrono::milliseconds time_limit);
@@ -29,7 +29,7 @@ class Context {
 
   // Turns the calling thread to this card. Throws if it is lost.
   void enter() const;
-  // `action` completes "cannot ...".
+  // `action` completes "cannot ...". A sticky error loses the card.
   void check(Result result, std::string_view action) const;
   // Returns when the stream is empty. A failure, or the time limit, loses the card.
   void wait(Stream stream) const;
@@ -44,14 +44,18 @@ class Context {
  private:
   friend class Cleanup;
 
+  [[noreturn]] void lose(Result result) const;
+
   int device_ = 0;
   std::string name_ = "an NVIDIA card";
   ContextHandle handle_ = nullptr;
+  std::string key_;  // in device/stuck.h
   std::chrono::milliseconds time_limit_;
-  mutable std::atomic<Result> lost_ = kSuccess;  // or why: kNotReady after the time limit
+  mutable std::atomic<Result> lost_ = kSuccess;  // or why
 };
 
-// Gives things back to the driver, last first. It leaves a lost card alone, where such calls may never return.
+// Gives things back to the driver, last first. It leaves a hung card alone, where such calls may never return.
+// On one that has failed it still tries, since mapped memory outlives the context.
 class Cleanup {
  public:
   explicit Cleanup(const Context& context) : context_(context) {}

@@ -5,13 +5,13 @@
 #include <mutex>
 
 #include "base/fail.h"
-#include "base/folders.h"
-#include "base/log.h"
 #include "device/absent.h"
 #include "device/bounds.h"
 #include "device/cuda/context.h"
 #include "device/cuda/memory.h"
 #include "device/cuda/nvrtc.h"
+#include "device/cuda/nvrtc_search.h"
+#include "device/open_each.h"
 
 namespace hone::gpu {
 namespace cuda {
@@ -68,11 +68,13 @@ Address address_of(const Memory& memory, size_t offset, size_t bytes) {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const Driver& driver, int version, Nvrtc nvrtc, int index, const Setup& setup)
+  CudaDevice(const Driver& driver, int version, int index, const Setup& setup)
       : context_(driver, index, setup.time_limit),
-        nvrtc_(std::move(nvrtc)),
+        nvrtc_(Nvrtc::open(setup.compilers.empty() ? find_nvrtc() : setup.compilers, version / 1000,
+                           context_.architecture())),
         properties_(read_properties(context_, version, nvrtc_, setup.allowed)),
-        architecture_(context_.architecture()) {}
+        architecture_(context_.architecture()),
+        system_memory_(setup.system_memory) {}
 
   const Properties& properties() const override { return properties_; }
 
@@ -81,7 +83,8 @@ class CudaDevice final : public Device {
     size_t free = 0;
     size_t total = 0;
     context_.check(driver_.cuMemGetInfo_v2(&free, &total), "count free memory");
-    return free;
+    // An integrated card's driver leaves out the page cache, which the system gives up when it is asked.
+    return properties_.unified ? std::clamp(system_memory_().available, std::min(free, total), total) : free;
   }
 
   std::string compile(std::string_view source) const override { return nvrtc_.compile(source, architecture_).image; }
@@ -178,6 +181,7 @@ class CudaDevice final : public Device {
   Nvrtc nvrtc_;
   Properties properties_;
   int architecture_;
+  SystemMemory (*system_memory_)();
   Transfers transfers_{context_};
   Cleanup cleanup_{context_};
   std::mutex stream_mutex_;
@@ -203,17 +207,6 @@ int driver_version(const SystemLibrary& library) {
 
 }  // namespace
 
-Setup usual_setup() {
-  Setup setup{.drivers = {"libcuda.so.1", "nvcuda.dll"}};
-  const std::filesystem::path own = executable_path().parent_path().parent_path() / "lib";
-  for (const std::filesystem::path& folder : {own, {}, {"/usr/local/cuda/lib64"}}) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "nvrtc64_130_0.dll", "nvrtc64_120_0.dll"}) {
-      setup.compilers.push_back(folder / name);
-    }
-  }
-  return setup;
-}
-
 std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
   const SystemLibrary library = open_driver(setup);
   const int version = driver_version(library);
@@ -222,27 +215,13 @@ std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
   Result result = driver.cuInit(0);
   if (result == kSuccess) result = driver.cuDeviceGetCount(&count);
   if (result != kSuccess && result != kNoDevice) fail("NVIDIA's driver does not start: {}", driver.describe(result));
-  if (count == 0) return {};
-
-  const Nvrtc nvrtc = Nvrtc::open(setup.compilers, version / 1000);
-  std::vector<std::shared_ptr<Device>> devices;
-  for (int index = 0; index < count; ++index) {
-    try {
-      devices.push_back(std::make_shared<CudaDevice>(driver, version, nvrtc, index, setup));
-    } catch (const Error& error) {
-      if (devices.empty() && index == count - 1) throw;
-      logger().warn("{}", error.what());
-    }
-  }
-  return devices;
+  return open_each(count, [&](int index) { return std::make_shared<CudaDevice>(driver, version, index, setup); });
 }
 
 }  // namespace cuda
 
 std::vector<std::shared_ptr<Device>> open_cuda_devices(const Features& allowed) {
-  cuda::Setup setup = cuda::usual_setup();
-  setup.allowed = allowed;
-  return cuda::open_devices(setup);
+  return cuda::open_devices({.allowed = allowed});
 }
 
 }  // namespace hone::gpu

@@ -1,21 +1,21 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/system_library.h"
-#include "device/cuda/api.h"
-
 namespace hone::gpu::cuda {
 
-// NVIDIA's compiler, which needs no card. Safe from several threads. An architecture is a number such as 86.
+// NVIDIA's compiler, which needs no card. It runs in a child process. Safe from several threads.
+// An architecture is a number such as 86.
 class Nvrtc {
  public:
-  // The first of these files whose code a driver for CUDA `newest` can load.
-  static Nvrtc open(std::span<const std::filesystem::path> candidates, int newest);
+  // Of the libraries whose code a driver for CUDA `newest` can load, the first that knows the architecture, or else
+  // the first.
+  static Nvrtc open(std::span<const std::filesystem::path> candidates, int newest, int architecture = 0);
 
   struct Compiled {
     std::string image;  // a cubin, or PTX for a card that is newer than the compiler
@@ -27,14 +27,10 @@ class Nvrtc {
   [[nodiscard]] std::string identity() const;
 
  private:
-  struct Functions {
-    SystemLibrary library;
-    HONE_NVRTC_FUNCTIONS(HONE_CUDA_MEMBER)
-  };
+  // Nothing if the library does not load.
+  static std::optional<Nvrtc> probe(const std::filesystem::path& library);
 
-  explicit Nvrtc(SystemLibrary library);
-
-  Functions call_;
+  std::filesystem::path library_;
   int major_ = 0;
   int minor_ = 0;
   std::vector<int> architectures_;  // ascending

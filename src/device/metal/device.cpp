@@ -3,7 +3,6 @@
 #include "device/metal/device.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <mutex>
 
@@ -16,6 +15,7 @@
 #include "device/lost.h"
 #include "device/metal/objc.h"
 #include "device/out_of_memory.h"
+#include "device/stuck.h"
 #include "device/waiting.h"
 
 namespace hone::gpu {
@@ -31,6 +31,10 @@ constexpr Number kDispatchConcurrent = 1;
 constexpr Number kBarrierOnBuffers = 1;
 constexpr Number kStatusCompleted = 4;
 constexpr Number kStatusError = 5;
+// Errors of a command buffer.
+constexpr Number kAccessRevoked = 4;  // after too many hangs
+constexpr Number kNotPermitted = 7;
+constexpr Number kNoMemory = 8;
 
 constexpr int kLanes = 32;
 constexpr size_t kPageBytes = 16 * kKiB;
@@ -39,35 +43,6 @@ struct Size {
   Number width = 1;
   Number height = 1;
   Number depth = 1;
-};
-
-// The buffers that every command buffer of a queue may reach.
-class Residency {
- public:
-  Residency(const Runtime& objc, Id device, Id queue)
-      : objc_(objc),
-        set_(objc.make(device, "newResidencySetWithDescriptor:error:",
-                       objc.make(objc.find_class("MTLResidencySetDescriptor"), "new").get(),
-                       static_cast<Id*>(nullptr))) {
-    if (!set_) fail("Metal cannot keep memory resident here, as in a virtual machine");
-    objc.send(queue, "addResidencySet:", set_.get());
-    objc.send(set_.get(), "requestResidency");
-  }
-
-  void add(Id buffer) { change("addAllocation:", buffer); }
-  void remove(Id buffer) { change("removeAllocation:", buffer); }
-
- private:
-  void change(const char* how, Id buffer) {
-    const Owned pool = objc_.pool();
-    const std::lock_guard lock(mutex_);
-    objc_.send(set_.get(), how, buffer);
-    objc_.send(set_.get(), "commit");
-  }
-
-  const Runtime& objc_;
-  std::mutex mutex_;
-  Owned set_;
 };
 
 class MetalMemory final : public Memory {
@@ -133,21 +108,23 @@ std::byte* bytes_of(const Memory& memory, size_t offset, size_t bytes) {
   return memory.host + checked_offset(memory, offset, bytes);
 }
 
+// A process has one object for each GPU, however often it asks.
+std::string key_of(Id device) { return fmt::format("metal {}", device); }
+
 class MetalDevice final : public Device {
  public:
   MetalDevice(const Runtime& objc, Id device, const Setup& setup)
       : objc_(objc),
         device_(objc.make(device, "retain")),
         queue_(objc.make(device, "newCommandQueue")),
+        residency_(objc_, device, queue_.get(), setup.renewal),
         properties_(read_properties(objc, device, setup.allowed)),
-        time_limit_(setup.time_limit) {}
+        time_limit_(setup.time_limit),
+        system_memory_(setup.system_memory) {}
 
   const Properties& properties() const override { return properties_; }
 
-  size_t free_bytes() const override {
-    check_alive();
-    return properties_.memory - std::min<size_t>(properties_.memory, ask(device_, "currentAllocatedSize"));
-  }
+  size_t free_bytes() const override { return std::min(left_of_working_set(), system_memory_().available); }
 
   // Metal gives no binary back, but remembers what it has compiled. So an image is source that is known to compile.
   std::string compile(std::string_view source) const override {
@@ -156,6 +133,7 @@ class MetalDevice final : public Device {
   }
 
   std::unique_ptr<Module> load(std::string_view image, int threads, int shared_bytes) override {
+    check_alive();
     if (shared_bytes > properties_.shared_bytes) {
       fail("a kernel needs {} bytes of shared memory, and {} has {}", shared_bytes, name(), properties_.shared_bytes);
     }
@@ -171,7 +149,7 @@ class MetalDevice final : public Device {
   std::unique_ptr<Memory> allocate(size_t bytes, Place /*place*/) override {
     const Owned pool = objc_.pool();
     const Number length = round_up(std::max<size_t>(bytes, 1), kPageBytes);
-    const bool fits = length <= std::min<Number>(free_bytes(), ask(device_, "maxBufferLength"));
+    const bool fits = length <= std::min<Number>(left_of_working_set(), ask(device_, "maxBufferLength"));
     Owned buffer = fits ? objc_.make(device_.get(), "newBufferWithLength:options:", length, kSharedAndUntracked)
                         : objc_.own(nullptr);
     if (!buffer) {
@@ -202,27 +180,19 @@ class MetalDevice final : public Device {
 
   void run(std::span<const Launch> launches) override {
     check_alive();
+    residency_.keep_alive();
     const Owned pool = objc_.pool();
     const Id commands = objc_.send<Id>(queue_.get(), "commandBuffer");
     const Id encoder = objc_.send<Id>(commands, "computeCommandEncoderWithDispatchType:", kDispatchConcurrent);
-    if (encoder == nullptr) throw Lost(fmt::format("{} takes no more work", name()));
+    if (encoder == nullptr) lose(fmt::format("{} takes no more work", name()));
     for (const Launch& launch : launches) encode(encoder, launch);
     objc_.send(encoder, "endEncoding");
     objc_.send(commands, "commit");
-
-    Number status = 0;
-    if (!wait_until([&] { return (status = objc_.send<Number>(commands, "status")) >= kStatusCompleted; },
-                    time_limit_)) {
-      hung_ = true;
-    }
-    check_alive();
-    if (status == kStatusError) {
-      throw Lost(fmt::format("{} has failed ({})", name(),
-                             objc_.text(objc_.send<Id>(commands, "error"), "localizedDescription")));
-    }
+    wait_for(commands);
   }
 
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
+    check_alive();
     auto recording = std::make_unique<MetalRecording>();
     recording->launches.assign(launches.begin(), launches.end());
     return recording;
@@ -236,8 +206,43 @@ class MetalDevice final : public Device {
     return objc_.send<Number>(object.get(), what);
   }
 
+  [[nodiscard]] size_t left_of_working_set() const {
+    check_alive();
+    return properties_.memory - std::min<size_t>(properties_.memory, ask(device_, "currentAllocatedSize"));
+  }
+
   void check_alive() const {
-    if (hung_) throw Lost(fmt::format("{} did not finish its work in {:g} s", name(), time_limit_.count() / 1000.0));
+    const std::lock_guard lock(failure_mutex_);
+    if (!failure_.empty()) throw Lost(failure_);
+  }
+
+  [[noreturn]] void lose(const std::string& failure) {
+    const std::lock_guard lock(failure_mutex_);
+    failure_ = failure;
+    throw Lost(failure);
+  }
+
+  // Any error may leave state half written, so each loses the device.
+  void wait_for(Id commands) {
+    const auto status = [objc = objc_, commands] { return objc.send<Number>(commands, "status"); };
+    if (!wait_until([&] { return status() >= kStatusCompleted; }, time_limit_)) {
+      const auto failure = fmt::format("{} did not finish its work in {:g} s", name(), time_limit_.count() / 1000.0);
+      objc_.send(commands, "retain");
+      refuse_to_open(failure, [status] { return status() < kStatusCompleted; });
+      lose(failure);
+    }
+    if (status() != kStatusError) return;
+    const Id error = objc_.send<Id>(commands, "error");
+    const auto code = objc_.send<Number>(error, "code");
+    const auto failure = fmt::format("{} has failed ({}){}", name(), objc_.text(error, "localizedDescription"),
+                                     code == kNoMemory ? "; close other programs" : "");
+    if (code == kAccessRevoked || code == kNotPermitted) refuse_to_open(failure, {});  // they bar the whole process
+    lose(failure);
+  }
+
+  void refuse_to_open(const std::string& failure, std::function<bool()> lasts) const {
+    objc_.send(device_.get(), "retain");  // so that the key stays its own
+    mark_stuck(key_of(device_.get()), failure, std::move(lasts));
   }
 
   Owned make_pipeline(std::string_view source) const {
@@ -274,11 +279,29 @@ class MetalDevice final : public Device {
   Runtime objc_;
   Owned device_;
   Owned queue_;
-  Residency residency_{objc_, device_.get(), queue_.get()};
+  Residency residency_;
   Properties properties_;
   std::chrono::milliseconds time_limit_;
-  std::atomic<bool> hung_ = false;
+  SystemMemory (*system_memory_)();
+  mutable std::mutex failure_mutex_;
+  std::string failure_;  // why it is lost
 };
+
+// In a sandbox the list may be empty although there is a default device. Metal gives that only to a process that has
+// loaded Core Graphics.
+std::vector<Owned> all_devices(const Runtime& objc, const SystemLibrary& framework, const Setup& setup) {
+  const Owned list = objc.own(framework.function<Id()>("MTLCopyAllDevices")());
+  std::vector<Owned> devices;
+  for (Number index = 0; index < objc.send<Number>(list.get(), "count"); ++index) {
+    devices.push_back(objc.make(objc.send<Id>(list.get(), "objectAtIndex:", index), "retain"));
+  }
+  if (!devices.empty()) return devices;
+  SystemLibrary::open(setup.graphics);
+  if (Owned device = objc.own(framework.function<Id()>("MTLCreateSystemDefaultDevice")())) {
+    devices.push_back(std::move(device));
+  }
+  return devices;
+}
 
 }  // namespace
 
@@ -290,15 +313,14 @@ std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
   if (objc.find_class("MTLResidencySetDescriptor") == nullptr) fail("Hone's Metal kernels need macOS 15 or later");
 
   const Owned pool = objc.pool();
-  const Owned all = objc.own(framework->function<Id()>("MTLCopyAllDevices")());
-  const auto count = objc.send<Number>(all.get(), "count");
+  const std::vector<Owned> all = all_devices(objc, *framework, setup);
   std::vector<std::shared_ptr<Device>> devices;
-  for (Number index = 0; index < count; ++index) {
-    const Id device = objc.send<Id>(all.get(), "objectAtIndex:", index);
-    if (!objc.send<bool>(device, "supportsFamily:", kFamilyApple7)) continue;
-    devices.push_back(std::make_shared<MetalDevice>(objc, device, setup));
+  for (const Owned& device : all) {
+    if (!objc.send<bool>(device.get(), "supportsFamily:", kFamilyApple7)) continue;
+    require_not_stuck(key_of(device.get()));
+    devices.push_back(std::make_shared<MetalDevice>(objc, device.get(), setup));
   }
-  if (count > 0 && devices.empty()) fail("Hone's Metal kernels need Apple Silicon");
+  if (!all.empty() && devices.empty()) fail("Hone's Metal kernels need Apple Silicon");
   return devices;
 }
 

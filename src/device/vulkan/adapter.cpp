@@ -40,6 +40,8 @@ struct Report {
   VkPhysicalDeviceVulkan12Properties v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
   VkPhysicalDeviceSubgroupSizeControlProperties sizes{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES};
+  VkPhysicalDeviceShaderIntegerDotProductProperties dot{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES};
   VkPhysicalDeviceShaderCoreProperties2AMD amd{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
   VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
@@ -58,7 +60,10 @@ struct Report {
     }
     if (lists(extensions, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) chain(core, amd);
     if (lists(extensions, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(core, nvidia);
-    if (lists(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) chain(features.core, features.dot);
+    if (lists(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
+      chain(core, dot);
+      chain(features.core, features.dot);
+    }
     if (lists(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features.core, features.matrices);
     vk.GetPhysicalDeviceProperties2(device, &core);
     vk.GetPhysicalDeviceFeatures2(device, &features.core);
@@ -78,6 +83,21 @@ void require_baseline(const Report& report, int lanes) {
   for (const auto& [met, what] : needs) {
     if (!met) fail("{} lacks Vulkan's {}; a newer driver may have them", report.core.properties.deviceName, what);
   }
+}
+
+// Some drivers offer cooperative matrices that llama.cpp has measured to be slower than plain arithmetic.
+bool matrices_help(const Report& report) {
+  constexpr uint32_t kIntel = 0x8086;
+  const VkPhysicalDeviceProperties& core = report.core.properties;
+  const VkDriverId driver = report.v12.driverID;
+  if (driver == VK_DRIVER_ID_AMD_PROPRIETARY || driver == VK_DRIVER_ID_AMD_OPEN_SOURCE) {
+    // These offer them on every chip. The matrix unit came with RDNA3, as did this instruction.
+    return report.sizes.minSubgroupSize == 32 && report.dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
+  }
+  if (core.vendorID != kIntel) return true;
+  // Xe2 is the first with no subgroups of 8. Before it, they help only integrated chips under Windows.
+  return report.sizes.minSubgroupSize >= 16 || (core.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU &&
+                                                driver == VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS);
 }
 
 // Rows, columns and depth.
@@ -168,13 +188,14 @@ Adapter::Adapter(const Instance& vk, VkPhysicalDevice physical, const Allowed& a
   halves = allowed.features.halves && has.v12.shaderFloat16;
   byte_dot = allowed.features.byte_dot && has.dot.shaderIntegerDotProduct;
   const bool may_multiply = allowed.features.matrices && has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel &&
-                            halves && full_subgroups;
+                            halves && full_subgroups && matrices_help(report);
   const Shape shape = may_multiply ? matrix_shape(vk, handle, lanes) : Shape{};
   matrices = shape[0] != 0;
   properties.tile = matrices ? std::max(std::ranges::max(shape), allowed.least_tile) : kPlainTile;
   properties.features = {false, allowed.features.recordings, allowed.features.split_attention, matrices, byte_dot,
                          halves};
   budget = lists(report.extensions, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  overflows = properties.unified && report.v12.driverID == VK_DRIVER_ID_MESA_RADV;
   portability = lists(report.extensions, "VK_KHR_portability_subset");
   queue_family = compute_family(vk, handle);
   pushed_arguments = static_cast<int>(std::min(report.core.properties.limits.maxPushConstantsSize, 256u) / 8 - 1);
@@ -185,6 +206,10 @@ Adapter::Adapter(const Instance& vk, VkPhysicalDevice physical, const Allowed& a
   heaps = own_heaps(memory, properties.unified);
   for (uint32_t heap = 0; heap < memory.memoryHeapCount; ++heap) {
     if (heaps >> heap & 1) properties.memory += memory.memoryHeaps[heap].size;
+  }
+  // The heaps do not show it: RADV calls two thirds of all unified memory local, whatever the firmware has set aside.
+  if (const VkPhysicalDeviceProperties& core = report.core.properties; properties.unified) {
+    properties.dedicated = std::min(properties.memory, vk.dedicated_video_memory(core.vendorID, core.deviceID));
   }
 
   const std::pair<const char*, int> defines[] = {

@@ -27,6 +27,7 @@ struct Adapter {
   bool byte_dot = false;
   bool matrices = false;
   bool budget = false;
+  bool overflows = false;  // its heaps are only labels, and one may take more than its size
   bool portability = false;
 };
 

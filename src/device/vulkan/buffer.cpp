@@ -9,44 +9,61 @@ namespace hone::gpu::vulkan {
 namespace {
 
 constexpr Address kAlignment = 256;
+constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+constexpr VkMemoryPropertyFlags kMappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+constexpr VkMemoryPropertyFlags kCached = kMappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 
-// The memory types that would do, best first.
-std::vector<uint32_t> choose_types(const Adapter& adapter, uint32_t possible, Place place, bool mapped) {
-  constexpr VkMemoryPropertyFlags kMapped = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-  constexpr VkMemoryPropertyFlags kOrdinary =
-      kMapped | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
-  std::vector<uint32_t> types;
-  for (uint32_t index = 0; index < adapter.memory.memoryTypeCount; ++index) {
-    const auto& [flags, heap] = adapter.memory.memoryTypes[index];
-    const bool reachable = mapped ? (flags & kMapped) == kMapped : adapter.heaps >> heap & 1;
-    if ((possible >> index & 1) && reachable && (flags & ~kOrdinary) == 0) types.push_back(index);
-  }
-  const VkMemoryPropertyFlags liked =
-      place == Place::host ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  std::ranges::stable_partition(
-      types, [&](uint32_t index) { return adapter.memory.memoryTypes[index].propertyFlags & liked; });
-  return types;
-}
+bool has_all(const VkMemoryType& type, VkMemoryPropertyFlags flags) { return (type.propertyFlags & flags) == flags; }
+
+size_t left_of(size_t whole, size_t used) { return whole - std::min(whole, used); }
 
 }  // namespace
 
+Heaps::PerHeap Heaps::room() const {
+  const Adapter& adapter = context_.adapter;
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, &budget};
+  if (adapter.budget) context_.vk.GetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
+  PerHeap room{};
+  for (uint32_t heap = 0; heap < adapter.memory.memoryHeapCount; ++heap) {
+    room[heap] = left_of(adapter.memory.memoryHeaps[heap].size, taken_[heap]);
+    if (adapter.budget) room[heap] = std::min(room[heap], left_of(budget.heapBudget[heap], budget.heapUsage[heap]));
+  }
+  return room;
+}
+
 size_t Heaps::free_bytes() const {
   context_.require_alive();
+  const Properties& device = context_.adapter.properties;
+  const PerHeap left = room();
+  size_t free = 0;
+  for (size_t heap = 0; heap < left.size(); ++heap) free += context_.adapter.heaps >> heap & 1 ? left[heap] : 0;
+  if (!device.unified) return free;
+  // Drivers fill the carve-out first. The rest of their budget is the system's, which may have less to spare.
+  return std::min(free, left_of(device.dedicated, device.memory - free) + context_.vk.system_memory().available);
+}
+
+// Under RADV a full local heap still comes before the others, since it may be smaller than the carve-out, and nothing
+// else reaches the rest of that.
+std::vector<uint32_t> Heaps::choose_types(const VkMemoryRequirements& needs, Place place) const {
   const Adapter& adapter = context_.adapter;
-  size_t free = adapter.properties.memory - std::min<size_t>(adapter.properties.memory, taken_);
-  if (adapter.budget) {
-    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
-    VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, &budget};
-    context_.vk.GetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
-    size_t left = 0;
-    for (uint32_t heap = 0; heap < adapter.memory.memoryHeapCount; ++heap) {
-      if (adapter.heaps >> heap & 1) {
-        left += budget.heapBudget[heap] - std::min(budget.heapBudget[heap], budget.heapUsage[heap]);
-      }
-    }
-    free = std::min(free, left);
+  const VkPhysicalDeviceMemoryProperties& memory = adapter.memory;
+  std::vector<uint32_t> types;
+  for (uint32_t index = 0; index < memory.memoryTypeCount; ++index) {
+    const VkMemoryType& type = memory.memoryTypes[index];
+    const bool reachable = place == Place::host ? has_all(type, kMappable) : adapter.heaps >> type.heapIndex & 1;
+    const bool ordinary = (type.propertyFlags & ~(kLocal | kCached)) == 0;
+    const bool large_enough = needs.size <= memory.memoryHeaps[type.heapIndex].size;
+    if ((needs.memoryTypeBits >> index & 1) && reachable && ordinary && large_enough) types.push_back(index);
   }
-  return adapter.properties.unified ? std::min(free, system_memory().available) : free;
+  const PerHeap left = room();
+  std::ranges::stable_sort(types, std::greater(), [&](uint32_t index) {
+    const VkMemoryType& type = memory.memoryTypes[index];
+    const bool has_room = needs.size <= left[type.heapIndex];
+    const bool liked = has_all(type, place == Place::host ? kCached : kLocal);
+    return std::array{has_room || (liked && adapter.overflows), liked, has_room, has_all(type, kCached)};
+  });
+  return types;
 }
 
 Buffer::Buffer(Heaps& heaps, size_t bytes, Place place) : heaps_(heaps) {
@@ -69,34 +86,33 @@ Buffer::Buffer(Heaps& heaps, size_t bytes, Place place) : heaps_(heaps) {
   VkMemoryRequirements needs;
   vk.GetBufferMemoryRequirements(context.device(), handle(), &needs);
 
-  const bool mapped = place == Place::host || device.unified;
   const VkMemoryAllocateFlagsInfo flags{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                         .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
   VkDeviceMemory memory = VK_NULL_HANDLE;
   VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
-  for (const uint32_t type : choose_types(context.adapter, needs.memoryTypeBits, place, mapped)) {
-    const VkPhysicalDeviceMemoryProperties& all = context.adapter.memory;
-    if (needs.size > all.memoryHeaps[all.memoryTypes[type].heapIndex].size) continue;
-    const VkMemoryAllocateInfo request{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, type};
+  for (const uint32_t index : heaps.choose_types(needs, place)) {
+    type_ = context.adapter.memory.memoryTypes[index];
+    const VkMemoryAllocateInfo request{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, index};
     result = vk.AllocateMemory(context.device(), &request, nullptr, &memory);
-    if (result == VK_SUCCESS) break;
+    if (result == VK_SUCCESS || result == VK_ERROR_DEVICE_LOST) break;
   }
-  check(result, action);
+  context.check(result, action);
   memory_ = context.own(memory, vk.FreeMemory);
-  check(vk.BindBufferMemory(context.device(), handle(), memory, 0), action);
+  context.check(vk.BindBufferMemory(context.device(), handle(), memory, 0), action);
 
   const VkBufferDeviceAddressInfo query{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = handle()};
   const Address first = vk.GetBufferDeviceAddress(context.device(), &query);
   address = round_up(first, kAlignment);
   start_ = address - first;
   size = bytes;
-  if (mapped) {
+  // The host would crawl through uncached memory, such as a carve-out.
+  if (place == Place::host || (device.unified && has_all(type_, kCached))) {
     void* data = nullptr;
-    check(vk.MapMemory(context.device(), memory, 0, VK_WHOLE_SIZE, 0, &data), action);
+    context.check(vk.MapMemory(context.device(), memory, 0, VK_WHOLE_SIZE, 0, &data), action);
     host = static_cast<std::byte*>(data) + start_;
   }
-  if (place == Place::device || device.unified) counted_ = needs.size;
-  heaps.taken_ += counted_;
+  counted_ = needs.size;
+  heaps.taken_[type_.heapIndex] += counted_;
 }
 
 }  // namespace hone::gpu::vulkan

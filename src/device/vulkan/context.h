@@ -36,6 +36,8 @@ class Context {
   // Returns when the commands have ended. Safe from several threads.
   void submit(VkCommandBuffer commands);
   void require_alive() const;
+  // For the result of any call on this device, which may be the first to find it lost.
+  void check(VkResult result, std::string_view action) const;
 
   [[nodiscard]] VkDevice device() const { return device_.get(); }
 
@@ -45,8 +47,10 @@ class Context {
  private:
   enum class Health : uint8_t { alive, lost, hung };
 
+  void abandon();
+
   std::chrono::seconds run_time_{adapter.properties.software ? 3600 : 60};
-  std::atomic<Health> health_ = Health::alive;
+  mutable std::atomic<Health> health_ = Health::alive;
   std::shared_ptr<const Instance> instance_;
   Owned<VkDevice> device_;
   std::mutex queue_mutex_;
@@ -64,7 +68,8 @@ class Commands {
   [[nodiscard]] VkCommandBuffer handle() const { return handle_; }
 
  private:
-  const Instance& vk_;
+  const Context& context_;
+  const Instance& vk_ = context_.vk;
   Owned<VkCommandPool> pool_;
   VkCommandBuffer handle_ = VK_NULL_HANDLE;
 };

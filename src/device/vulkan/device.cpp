@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/log.h"
 #include "base/numbers.h"
+#include "device/open_each.h"
 #include "device/vulkan/buffer.h"
 #include "device/vulkan/glslang.h"
 #include "device/vulkan/open.h"
@@ -194,19 +194,10 @@ class VulkanDevice final : public Device {
 
 std::vector<std::shared_ptr<Device>> open_devices(const Allowed& allowed, std::shared_ptr<const Instance> instance) {
   if (!instance) instance = std::make_shared<const Instance>();
-  std::vector<std::shared_ptr<Device>> devices;
-  std::vector<std::string> refusals;
-  for (VkPhysicalDevice physical :
-       enumerate(VkPhysicalDevice{}, instance->EnumeratePhysicalDevices, instance->handle)) {
-    try {
-      devices.push_back(std::make_shared<VulkanDevice>(instance, Adapter(*instance, physical, allowed)));
-    } catch (const Error& error) {
-      refusals.emplace_back(error.what());
-    }
-  }
-  if (devices.empty() && !refusals.empty()) fail("{}", refusals.front());
-  for (const std::string& refusal : refusals) logger().warn("{}", refusal);
-  return devices;
+  const auto physical = enumerate(VkPhysicalDevice{}, instance->EnumeratePhysicalDevices, instance->handle);
+  return open_each(physical.size(), [&](int index) {
+    return std::make_shared<VulkanDevice>(instance, Adapter(*instance, physical[index], allowed));
+  });
 }
 
 }  // namespace hone::gpu::vulkan

@@ -8,6 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/memory.h"
+#include "base/video_memory.h"
+
 #define HONE_VULKAN_FUNCTIONS(X)                     \
   X(AllocateCommandBuffers)                          \
   X(AllocateMemory)                                  \
@@ -52,6 +55,7 @@
   X(GetPipelineCacheData)                            \
   X(MapMemory)                                       \
   X(QueueSubmit)                                     \
+  X(QueueWaitIdle)                                   \
   X(ResetFences)                                     \
   X(WaitForFences)
 
@@ -68,6 +72,10 @@ struct Instance {
 #define HONE_DECLARE(name) PFN_vk##name name = nullptr;
   HONE_VULKAN_FUNCTIONS(HONE_DECLARE)
 #undef HONE_DECLARE
+
+  // What Vulkan does not tell of unified memory, and the system does.
+  SystemMemory (*system_memory)() = hone::system_memory;
+  size_t (*dedicated_video_memory)(uint32_t vendor, uint32_t device) = hone::dedicated_video_memory;
 };
 
 // What an error means, with its remedy.

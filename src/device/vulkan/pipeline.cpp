@@ -91,11 +91,11 @@ Pipeline::Pipeline(const Context& context, VkPipelineLayout layout, std::string_
   VkPipeline pipeline = VK_NULL_HANDLE;
   const VkResult result =
       context.vk.CreateComputePipelines(context.device(), cache.handle(), 1, &info, nullptr, &pipeline);
-  if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST) {
+  if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST && result != VK_ERROR_OUT_OF_DEVICE_MEMORY) {
     throw CompileError("Vulkan cannot compile a kernel: " + cause(result), image,
                        fmt::format("vkCreateComputePipelines returned {}", static_cast<int>(result)));
   }
-  check(result, "compile a kernel");
+  context.check(result, "compile a kernel");
   pipeline_ = context.own(pipeline, context.vk.DestroyPipeline);
   cache.save();
 }

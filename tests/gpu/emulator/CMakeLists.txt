@@ -13,6 +13,12 @@ foreach(name libcuda.so.1 libnvrtc.so.12)
   file(CREATE_LINK libhone_emulator.so ${folder}/${name} SYMBOLIC)
 endforeach()
 
+# Metal asks only that this be loaded.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(CoreGraphics SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+set_target_properties(CoreGraphics PROPERTIES PREFIX "" SUFFIX "" LIBRARY_OUTPUT_DIRECTORY ${folder})
+add_dependencies(hone_emulator CoreGraphics)
+
 foreach(target hone_emulated_machine hone_emulator)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -19,6 +19,8 @@ namespace hone::gpu::cuda {
 struct OpaqueContext {
   size_t memory = 0;
   size_t used = 0;
+  size_t mapped = 0;  // the part of `used` that a reset does not free
+  int users = 0;
   Result failure = kSuccess;  // which lasts
   bool hung = false;
 };
@@ -56,6 +58,7 @@ constexpr Result kFirstFault = 1000;  // and up: indices into `faults`
 constexpr size_t kGranule = 256;      // far finer than a card's, to keep bounds tight
 
 std::deque<OpaqueContext> contexts;
+std::map<std::pair<int, int>, OpaqueContext> kept_contexts;  // by CARD and device
 std::deque<std::string> faults;
 std::map<void*, Pointer> pinned;
 thread_local OpaqueContext* current = nullptr;
@@ -77,6 +80,11 @@ Result destroy(T* object) {
 void lose(std::string why) {
   faults.push_back(std::move(why));
   current->failure = kFirstFault + static_cast<int>(faults.size()) - 1;
+}
+
+// A real driver would wait for ever.
+void await_idle(const OpaqueContext& context) {
+  if (context.hung) std::abort();
 }
 
 Result take_memory(size_t bytes) {
@@ -106,7 +114,7 @@ int attribute(DeviceAttribute which) {
     case kKernelTimeout:
       return setting("WATCHDOG", 0);
     case kIntegrated:
-      return 0;
+      return setting("INTEGRATED", 0);
     case kCapabilityMajor:
       return setting("ARCHITECTURE", 90) / 10;
     case kCapabilityMinor:
@@ -132,7 +140,7 @@ bool fits(const LaunchConfig& config, Function function) {
 
 extern "C" {
 
-// Devices. Unlike a real one, each gives a fresh context every time, so that one test's faults spare the next.
+// Devices. Unless CARD is set, each gives a fresh context every time, so that one test's faults spare the next.
 
 Result cuInit(unsigned) { return setting("DEVICES", 1) == 0 ? kNoDevice : kSuccess; }
 Result cuDriverGetVersion(int* version) { return give(version, setting("DRIVER", 12090)); }
@@ -141,7 +149,6 @@ Result cuDeviceGet(int* device, int index) { return give(device, index); }
 Result cuDeviceGetAttribute(int* value, DeviceAttribute which, int) { return give(value, attribute(which)); }
 Result cuDeviceTotalMem_v2(size_t* bytes, int) { return give(bytes, total_memory()); }
 Result cuDeviceGetUuid_v2(Uuid* uuid, int device) { return give(uuid, Uuid{{static_cast<unsigned char>(device + 1)}}); }
-Result cuDevicePrimaryCtxRelease_v2(int) { return kSuccess; }
 Result cuCtxSetCurrent(ContextHandle context) { return give(&current, context); }
 
 Result cuDeviceGetName(char* name, int size, int) {
@@ -149,9 +156,22 @@ Result cuDeviceGetName(char* name, int size, int) {
   return kSuccess;
 }
 
-Result cuDevicePrimaryCtxRetain(ContextHandle* context, int) {
+Result cuDevicePrimaryCtxRetain(ContextHandle* context, int device) {
   const std::lock_guard lock(mutex);
-  return give(context, &contexts.emplace_back(OpaqueContext{total_memory()}));
+  const int card = setting("CARD", 0);
+  *context = card == 0 ? &contexts.emplace_back() : &kept_contexts[{card, device}];
+  (*context)->memory = total_memory();
+  ++(*context)->users;
+  return kSuccess;
+}
+
+Result cuDevicePrimaryCtxRelease_v2(int device) {
+  const std::lock_guard lock(mutex);
+  const auto kept = kept_contexts.find({setting("CARD", 0), device});
+  if (kept == kept_contexts.end() || --kept->second.users > 0) return kSuccess;
+  await_idle(kept->second);
+  kept->second = {.used = kept->second.mapped, .mapped = kept->second.mapped};
+  return kSuccess;
 }
 
 Result cuGetErrorString(Result result, const char** text) {
@@ -183,7 +203,8 @@ Result cuFuncSetAttribute(Function function, int which, int value) {
 Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   return in_context([&] {
     *total = current->memory;
-    return give(free, current->memory - current->used);
+    const size_t cached = static_cast<size_t>(setting("PAGE_CACHE", 0)) << 20;
+    return give(free, current->memory - std::min(current->memory, current->used + cached));
   });
 }
 
@@ -195,6 +216,7 @@ Result cuMemAlloc_v2(Pointer* address, size_t bytes) {
 }
 
 Result cuMemFree_v2(Pointer address) {
+  await_idle(*current);
   return in_context([&] { return give(&current->used, current->used - emulator::release(address)); });
 }
 
@@ -221,11 +243,17 @@ Result cuMemGetAllocationGranularity(size_t* granule, const Allocation*, int) { 
 
 Result cuMemCreate(Physical* physical, size_t bytes, const Allocation*, uint64_t) {
   *physical = bytes;
-  return bytes % kGranule != 0 ? kInvalidValue : in_context([&] { return take_memory(bytes); });
+  if (bytes % kGranule != 0) return kInvalidValue;
+  return in_context([&] {
+    const Result result = take_memory(bytes);
+    return result != kSuccess ? result : give(&current->mapped, current->mapped + bytes);
+  });
 }
 
 Result cuMemRelease(Physical physical) {
-  return in_context([&] { return give(&current->used, current->used - physical); });
+  const std::lock_guard lock(mutex);
+  current->mapped -= physical;
+  return give(&current->used, current->used - physical);
 }
 
 Result cuMemAddressReserve(Pointer* address, size_t bytes, size_t, Pointer, uint64_t) {

@@ -1,5 +1,6 @@
 // Stands in for Objective-C's runtime, and for the few methods of Metal and Foundation that Hone calls. It ends the
 // process where they would: on an unknown method, an object that has been released, or a broken rule of Metal's.
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -55,6 +56,8 @@ struct Object {
 };
 
 std::set<Object*> live;
+int residency_requests = 0;
+bool has_worked = false;
 thread_local std::vector<std::vector<Object*>> pools;
 
 Number word(const void* pointer) { return reinterpret_cast<Number>(pointer); }
@@ -90,6 +93,7 @@ struct Text : Object {
 
   Number receive(Message& m) override {
     if (m.selector == "UTF8String") return word(text.c_str());
+    if (m.selector == "code") return setting("ERROR", 3);
     return m.selector == "localizedDescription" || m.selector == "operatingSystemVersionString" ? word(this)
                                                                                                 : unknown(m);
   }
@@ -151,7 +155,10 @@ struct ResidencySet : Object {
     if (m.selector == "addAllocation:") return pending.insert(&as<Buffer>(m.next<Object*>())).second;
     if (m.selector == "removeAllocation:") return pending.erase(&as<Buffer>(m.next<Object*>()));
     if (m.selector == "commit") return (committed = pending).size();
-    return m.selector == "requestResidency" ? 0 : unknown(m);
+    if (m.selector == "requestResidency") return ++residency_requests;
+    if (m.selector != "endResidency") return unknown(m);
+    require(has_worked, "a residency set leaks, since the GPU has had no work");
+    return 0;
   }
 
   std::set<const Object*> pending;
@@ -175,7 +182,9 @@ struct Commands : Object {
   Number receive(Message& m) override {
     if (encoding && m.selector != "commit") return encode(m), 0;
     if (m.selector == "computeCommandEncoderWithDispatchType:") return begin(m.next());
+    if (m.selector == "blitCommandEncoder") return begin(0);
     if (m.selector == "commit") return status = commit();
+    if (status == kCommitted && !fails_with("hang")) status = kFailed;  // the system has ended it
     if (m.selector == "error") return word(make_pooled<Text>(error));
     return m.selector == "status" ? status : unknown(m);
   }
@@ -206,6 +215,11 @@ struct Commands : Object {
       require(!std::exchange(unordered, concurrent), "no barrier lies between two dispatches");
       next.grid.threads = static_cast<int>(width * height * depth);
       dispatches.push_back(next);
+    } else if (m.selector == "fillBuffer:range:value:") {
+      const Number length = as<Buffer>(m.next<Object*>()).length;
+      const Number location = m.next();
+      require(location + m.next() <= length, "a fill lies outside its buffer");
+      fills = true;
     } else if (m.selector == "memoryBarrierWithScope:") {
       if ((m.next() & 1) != 0) unordered = false;
     } else {
@@ -215,6 +229,8 @@ struct Commands : Object {
 
   Number commit() {
     require(!encoding && status == 0, "a command buffer is committed twice, or while it is being encoded");
+    has_worked = true;
+    if (fills) return kCompleted;  // faults are kept for kernels
     if (fails_with("hang")) return kCommitted;
     if (loses_device()) error = "the card has fallen off the bus";
     for (auto dispatch = dispatches.begin(); dispatch != dispatches.end() && error.empty(); ++dispatch) {
@@ -237,6 +253,7 @@ struct Commands : Object {
 
   Object* residency;
   bool encoding = false;
+  bool fills = false;
   bool concurrent = false;
   bool unordered = false;
   Number most_threads = 0;
@@ -336,15 +353,25 @@ struct Device : Object {
   std::shared_ptr<Card> card = std::make_shared<Card>();
 };
 
+// Retained. Unless CARD is set it is fresh every time, so that one test's faults spare the next.
+Object* open_device() {
+  static std::map<int, Object*> kept;
+  const int card = setting("CARD", 0);
+  if (card == 0) return make<Device>();
+  if (!kept.contains(card)) kept[card] = make<Device>();
+  ++kept[card]->references;
+  return kept[card];
+}
+
 struct DeviceList : Object {
   ~DeviceList() override { drop(device); }
 
   Number receive(Message& m) override {
-    if (m.selector == "count") return 1;
+    if (m.selector == "count") return setting("UNLISTED", 0) == 0;
     return m.selector == "objectAtIndex:" && m.next() == 0 ? word(device) : unknown(m);
   }
 
-  Object* device = make<Device>();
+  Object* device = open_device();
 };
 
 // Each has one method.
@@ -411,6 +438,16 @@ void objc_autoreleasePoolPop(void* /*pool*/) {
 void* MTLCopyAllDevices() {
   const std::lock_guard lock(mutex);
   return make<DeviceList>();
+}
+
+void* MTLCreateSystemDefaultDevice() {
+  const std::lock_guard lock(mutex);
+  return dlopen("CoreGraphics", RTLD_NOW | RTLD_NOLOAD) == nullptr ? nullptr : open_device();
+}
+
+int emulator_residency_requests() {
+  const std::lock_guard lock(mutex);
+  return residency_requests;
 }
 
 }  // extern "C"

@@ -61,6 +61,10 @@ target_link_libraries(base_child PRIVATE hone_base $<$<BOOL:${WIN32}>:hone_line_
 add_executable(base_test ${tests}/base/system_test.cpp ${tests}/base/thread_pool_test.cpp)
 target_link_libraries(base_test PRIVATE hone_base google)
 
+add_executable(device_test ${tests}/device/nvrtc_test.cpp)
+target_link_libraries(device_test PRIVATE hone_device google)
+include(${tests}/device/stubs.cmake)
+
 add_executable(runner_test ${tests}/kernels/operators_test.cpp ${tests}/plan/runner_test.cpp)
 target_compile_definitions(runner_test PRIVATE HONE_EMULATED)
 target_link_libraries(runner_test PRIVATE hone_plan google)
