@@ -57,6 +57,15 @@ def environment():
 
 
 @pytest.fixture(scope="session")
+def lavapipe_variables(environment, tmp_path_factory):
+    """Those under which a program finds Mesa's software device, with no validation layers."""
+    prefix = environment(ROOT / "tests/vulkan/environment.yml")
+    libraries = tmp_path_factory.mktemp("vulkan")  # the others there must not replace the toolchain's
+    (libraries / "libvulkan.so.1").symlink_to(prefix / "lib/libvulkan.so.1")
+    return {"LD_LIBRARY_PATH": str(libraries), "VK_DRIVER_FILES": str(prefix / "share/vulkan/icd.d")}
+
+
+@pytest.fixture(scope="session")
 def llama_cpp_source():
     """The folder of today's llama.cpp, with its converter, vocabularies and templates. For tests marked full."""
     return llama_cpp_sources.sources(llama_cpp_sources.CURRENT)

@@ -1,1 +1,2 @@
-hone_layer(doctor USES plan models)
+find_package(ZLIB REQUIRED)
+hone_layer(doctor USES plan models LIBRARIES ZLIB::ZLIB)

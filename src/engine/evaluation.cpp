@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "graph/lone_sequence.h"
+#include "graph/prediction.h"
 #include "models/model.h"
 #include "plan/load.h"
 #include "text/text_settings.h"
@@ -30,27 +31,10 @@ class RunningMean {
   double squares_ = 0;  // of the distances from the mean
 };
 
-struct Prediction {
-  explicit Prediction(std::span<const float> logits) : logits(logits), top(std::ranges::max_element(logits)) {
-    double total = 0;
-    for (const float logit : logits) total += std::exp(logit - *top);
-    log_total = *top + std::log(total);
-    if (!std::isfinite(log_total)) fail("the model's logits are not finite; download or convert it again");
-  }
-  [[nodiscard]] double log_probability(size_t token) const { return logits[token] - log_total; }
-  [[nodiscard]] auto top_token() const { return top - logits.begin(); }
-
-  std::span<const float> logits;
-  std::span<const float>::iterator top;
-  double log_total = 0;
-};
-
-double divergence(const Prediction& base, const Prediction& subject) {
-  double sum = 0;
-  for (size_t token = 0; token < base.logits.size(); ++token) {
-    sum += std::exp(base.log_probability(token)) * (base.log_probability(token) - subject.log_probability(token));
-  }
-  return sum;
+Prediction predict(std::span<const float> logits) {
+  Prediction prediction(logits);
+  if (!prediction.finite()) fail("the model's logits are not finite; download or convert it again");
+  return prediction;
 }
 
 // A configuration with the text's tokens, and no weights yet.
@@ -98,7 +82,7 @@ class Scorer {
       const int length = std::min(most, static_cast<int>(window.size()) - 1);
       const auto logits = subject.feed(window.first(length), length);
       const auto base_logits = base_ ? base.feed(window.first(length), length) : logits;
-      for (int i = 0; i < length; ++i) record(Prediction(logits[i]), base_logits[i], window[i + 1]);
+      for (int i = 0; i < length; ++i) record(predict(logits[i]), base_logits[i], window[i + 1]);
       window = window.subspan(length);
       on_scored(length);
     }
@@ -114,7 +98,7 @@ class Scorer {
   void record(const Prediction& subject, std::span<const float> base_logits, Token actual) {
     loss_.add(-subject.log_probability(actual));
     if (!base_) return;
-    const Prediction base(base_logits);
+    const Prediction base = predict(base_logits);
     base_loss_.add(-base.log_probability(actual));
     divergence_.add(divergence(base, subject));
     agreement_.add(base.top_token() == subject.top_token() ? 1 : 0);

@@ -10,6 +10,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from doctor_reports import Report
 
 pytestmark = pytest.mark.full
 
@@ -124,3 +125,19 @@ def test_an_install_from_a_git_url_outlives_its_clone(alone, model, answer, tmp_
     subprocess.run(["git", "clone", "--quiet", ROOT.as_uri(), clone], check=True)
     subprocess.run([clone / "scripts/install", tmp_path / "prefix"], check=True)
     assert json.loads(alone(tmp_path / "prefix/bin/hone", "run", model, *ASK, hidden=[clone]))["text"] == answer
+
+
+@pytest.mark.parametrize("with_lavapipe", [False, True], ids=["the CPU alone", "with lavapipe"])
+def test_the_archives_doctor_gives_a_useful_report_in_two_minutes(
+    unpacked, lavapipe_variables, tmp_path, with_lavapipe
+):
+    variables = {"HOME": tmp_path, "PATH": "/nowhere", "CUDA_VISIBLE_DEVICES": "-1", "VK_DRIVER_FILES": "/nonexistent"}
+    variables |= lavapipe_variables if with_lavapipe else {}
+    command = [unpacked / "bin/hone", "doctor", "--full", "--time-limit", "120", "--output", tmp_path / "report.tar.gz"]
+    subprocess.run(command, env=variables, timeout=130, check=True)
+    report = Report(tmp_path / "report.tar.gz")
+    assert report.passed("cpu") >= {"limits", "operators", "agreement", "speed", "kernels"}, report.summary
+    assert [row["figures"]["depth"] for row in report.rows(device="cpu", step="speed")] == [0, 65536]
+    assert report.passed("vulkan:0") >= ({"limits", "operators"} if with_lavapipe else set()), report.summary
+    assert not any("André".encode() in contents for contents in report.files.values())
+    assert subprocess.run([*command, "--device", "cuda"], env=variables).returncode == 1

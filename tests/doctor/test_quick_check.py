@@ -33,3 +33,12 @@ def test_a_fault_is_named_and_the_users_folders_are_not(hone, tmp_path):
     assert done.returncode == 1
     assert "failed  cache     cannot make the folder <cache>" in done.stdout
     assert "someone" not in done.stdout
+
+
+def test_only_the_chosen_devices_are_checked_and_they_must_be_there(hone):
+    done = doctor(hone, "--device", "cuda", "--json", CUDA_VISIBLE_DEVICES="-1")
+    assert done.returncode == 1
+    assert {check["name"]: check["result"] for check in json.loads(done.stdout)["checks"]} == {
+        "cache": "ok",
+        "cuda": "failed",
+    }

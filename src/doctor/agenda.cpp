@@ -1,0 +1,187 @@
+#include "doctor/agenda.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/numbers.h"
+#include "base/topology.h"
+#include "doctor/operators/cases.h"
+#include "doctor/steps/backend.h"
+
+namespace hone::doctor {
+namespace {
+
+// All but the weight are seconds.
+struct Policy {
+  Step step;
+  double weight;    // in sharing out the time
+  double least;     // with less it would only compile and load
+  double most;      // with more it would tell no more
+  double patience;  // with one part, on hardware
+};
+constexpr std::array kPolicies{
+    Policy{Step::limits, 1, 4, 15, 30},      Policy{Step::operators, 6, 6, 1e6, 90},
+    Policy{Step::agreement, 4, 12, 60, 300}, Policy{Step::speed, 5, 12, 120, 300},
+    Policy{Step::kernels, 3, 6, 120, 300},   Policy{Step::tuning, 5, 12, 240, 600},
+    Policy{Step::threads, 3, 6, 120, 300},
+};
+
+constexpr double kSoftwareSlowness = 4;
+constexpr int kRetriedFailures = 2;  // of one step; more are likely to have the same cause
+
+// A software device takes its steps with a model one at a time, since each would compile the same kernels and be
+// stopped.
+bool is_software_model(const TestedDevice& device, Step step) { return device.software && step >= Step::agreement; }
+
+Policy policy_for(const TestedDevice& device, Step step) {
+  Policy policy = *std::ranges::find(kPolicies, step, &Policy::step);
+  if (device.software) policy.patience *= kSoftwareSlowness;
+  if (!is_software_model(device, step)) return policy;
+  for (double* figure : {&policy.weight, &policy.least, &policy.most}) *figure *= kSoftwareSlowness;
+  return policy;
+}
+
+// A hardware GPU is what we know least of.
+double weight_of(const TestedDevice& device) {
+  return device.software ? 0.3 : device.label == "cpu" ? 1 : device.twin ? 1.5 : 3;
+}
+
+// A case compiles on two threads, and its kernels take the device next to no time.
+int operator_workers(const TestedDevice& device) {
+  constexpr size_t kWorkerBytes = 2 * kGiB;
+  const size_t room = std::min({host_room(), device.free_bytes, device.most_bytes});
+  return device.software ? 1 : std::clamp(std::min<int>(topology().cores / 2, room / kWorkerBytes), 1, 8);
+}
+
+// The features to go without, in turn. The first try has them all, since a failure may not come again.
+std::vector<std::string> retry_order(const TestedDevice& device, const std::vector<Outcome>& outcomes) {
+  std::vector<std::string> order = device.features;
+  std::ranges::stable_partition(order, [&](const std::string& feature) {
+    return std::ranges::any_of(outcomes, [&](const Outcome& one) {
+      return one.subject.device == device.label && one.subject.without == feature && one.result == Result::ok;
+    });
+  });
+  if (order.size() > 1) order.emplace_back(kEveryFeature);
+  order.insert(order.begin(), kNoFeature);
+  return order;
+}
+
+}  // namespace
+
+std::vector<std::string> parts_of(Step step, const TestedDevice& device) {
+  std::vector<std::string> parts;
+  if (step == Step::operators) {
+    for (const OperatorCase& test : operator_cases()) parts.push_back(test.name);
+    // The first is a whole model, whose kernels a software device would take all its time to compile.
+    const auto quick = std::ranges::count(operator_cases(), true, &OperatorCase::quick);
+    if (device.software) std::reverse(parts.begin(), parts.begin() + quick);
+  } else if (step == Step::speed || step == Step::kernels) {
+    parts = {"shallow", "deep"};
+  } else if (step != Step::threads) {
+    parts = {""};
+  } else if (device.label == "cpu") {
+    for (int threads = 1; threads < topology().cores; threads *= 2) parts.push_back(std::to_string(threads));
+    parts.push_back(std::to_string(topology().cores));
+  }
+  return parts;
+}
+
+struct Agenda::Pending {
+  const TestedDevice* device;
+  Job job;
+  double stopped_after = 0;  // seconds, if its first part has run out of time before
+
+  [[nodiscard]] double weight() const { return policy_for(*device, job.step).weight * weight_of(*device); }
+  [[nodiscard]] std::string name() const {
+    return fmt::format("{} {} {} {}", job.device, word(job.step), job.without, job.without.empty() ? "" : job.parts[0]);
+  }
+};
+
+// A part that was cut short comes after the others, since it may hang, or take the machine down.
+void Agenda::add_step(std::vector<Pending>& all, const TestedDevice& device, Step step) const {
+  Pending pending{&device, {device.label, step}};
+  std::vector<Outcome> cut_short;
+  for (const std::string& part : parts_of(step, device)) {
+    const std::optional<Outcome> earlier = journal_.find(pending.job.subject(part));
+    if (!earlier) pending.job.parts.push_back(part);
+    if (earlier && earlier->result == Result::unfinished) cut_short.push_back(*earlier);
+  }
+  std::ranges::stable_sort(cut_short, {}, &Outcome::seconds);
+  if (!cut_short.empty() && (pending.job.parts.empty() || step != Step::operators)) {
+    pending.stopped_after = cut_short[0].seconds;
+  }
+  for (const Outcome& outcome : cut_short) pending.job.parts.push_back(outcome.subject.part);
+  if (!pending.job.parts.empty()) all.push_back(std::move(pending));
+}
+
+void Agenda::add_retries(std::vector<Pending>& all, const TestedDevice& device, Step step) const {
+  const std::vector<Outcome> outcomes = journal_.outcomes();
+  int failures = 0;
+  for (const Outcome& outcome : outcomes) {
+    const Subject& subject = outcome.subject;
+    if (outcome.result != Result::failed || subject != Subject{device.label, step, subject.part}) continue;
+    if (++failures > (step == Step::operators ? kRetriedFailures : 1)) return;
+    for (const std::string& without : retry_order(device, outcomes)) {
+      const Job job{device.label, step, {subject.part}, without};
+      const std::optional<Outcome> tried = journal_.find(job.subject(subject.part));
+      if (tried && tried->result == Result::failed) continue;
+      if (!tried || tried->result == Result::unfinished) {
+        all.push_back({&device, job, tried ? tried->seconds : 0});
+      }
+      break;
+    }
+  }
+}
+
+// In order of worth. Retries come after the first tries, and last come the devices that may well use all the time that
+// they are given: one that has not passed its first step, and a software device's models.
+std::vector<Agenda::Pending> Agenda::pending() const {
+  std::vector<Pending> all;
+  for (const bool retries : {false, true}) {
+    for (const Policy& policy : kPolicies) {
+      for (const TestedDevice& device : devices_) {
+        const auto waits_for = [&](const Pending& one) {
+          return one.device == &device && is_software_model(device, one.job.step) && policy.step > one.job.step;
+        };
+        if (!device.problem.empty() || std::ranges::any_of(all, waits_for)) continue;
+        if (!retries) add_step(all, device, policy.step);
+        if (retries && !device.features.empty() && policy.step <= Step::speed) add_retries(all, device, policy.step);
+      }
+    }
+  }
+  std::ranges::stable_partition(all, [&](const Pending& one) {
+    const std::optional<Outcome> limits = journal_.find({one.job.device, Step::limits});
+    return (!limits || limits->result == Result::ok) && !is_software_model(*one.device, one.job.step);
+  });
+  return all;
+}
+
+bool Agenda::finished() const { return pending().empty(); }
+
+std::optional<Assignment> Agenda::next(double seconds_left) {
+  std::vector<Pending> all = pending();
+  std::erase_if(all,
+                [&](const Pending& one) { return seconds_left < policy_for(*one.device, one.job.step).least / 2; });
+  if (all.empty()) return std::nullopt;
+  const auto turns = [&](const Pending& one) { return turns_[one.name()]; };
+  const Pending& chosen = *std::ranges::min_element(all, {}, turns);
+  double weights = 0;
+  for (const Pending& one : all) weights += turns(one) == turns(chosen) ? one.weight() : 0;
+  ++turns_[chosen.name()];
+
+  // It aims at its share, and may take twice that.
+  const Policy policy = policy_for(*chosen.device, chosen.job.step);
+  const double share = std::clamp(seconds_left * chosen.weight() / weights, policy.least, policy.most);
+  Assignment next{.job = chosen.job,
+                  .limit = std::min(seconds_left, 2 * std::max(share, chosen.stopped_after)),
+                  .patience = policy.patience,
+                  .workers = policy.step == Step::operators ? operator_workers(*chosen.device) : 1};
+  next.job.seconds = std::min(share, policy.step == Step::operators ? seconds_left : 0.75 * seconds_left);
+  next.job.most_bytes = chosen.device->most_bytes;
+  next.job.retry = chosen.stopped_after >= next.job.seconds;
+  return next;
+}
+
+}  // namespace hone::doctor

@@ -1,0 +1,129 @@
+#include "doctor/checkup.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/folders.h"
+#include "base/process.h"
+#include "base/shared_library.h"
+#include "device/absent.h"
+#include "device/cpu/compiler.h"
+#include "doctor/redact.h"
+#include "graph/lone_sequence.h"
+#include "graph/reference_runner.h"
+#include "plan/gpu/load.h"
+#include "plan/load.h"
+#include "plan/made_up_model.h"
+#include "plan/place/cards.h"
+
+namespace hone::doctor {
+namespace {
+
+namespace fs = std::filesystem;
+using OnFinding = std::function<void(const Finding&)>;
+
+std::string impersonal(const std::string& text) { return redact(text.substr(0, text.find('\n'))); }
+
+// `check` describes what it found, or throws.
+void attempt(const OnFinding& report, const std::string& subject, const std::string& about,
+             const std::function<std::string()>& check) {
+  Finding finding{.subject = subject};
+  try {
+    finding.detail = check();
+  } catch (const std::exception& error) {
+    finding = {Finding::Result::failed, subject, error.what()};
+  }
+  finding.detail = impersonal(about + finding.detail);
+  report(finding);
+}
+
+std::string check_cache() {
+  const fs::path probe = unique_name(cache_folder() / "doctor", "");
+  replace_file(probe, "");
+  fs::remove(probe);
+  return format_bytes(fs::space(cache_folder()).available) + " free on its disk";
+}
+
+// Those of a prompt that crosses a page, then of one more token.
+std::vector<float> logits_of(Runner& runner) {
+  std::vector<Token> tokens(kPageTokens + 7);
+  std::iota(tokens.begin(), tokens.end(), 0);
+  LoneSequence sequence(runner, 2 * kPageTokens);
+  std::vector<float> logits;
+  for (const std::span<Token> step : {std::span(tokens).first(tokens.size() - 1), std::span(tokens).last(1)}) {
+    const std::span<float> row = sequence.feed(step, 1).back();
+    logits.insert(logits.end(), row.begin(), row.end());
+  }
+  return logits;
+}
+
+class Trials {
+ public:
+  [[nodiscard]] std::string on_cpu() const {
+    const auto runner = load_runner(model_.graph, {.tuning = Tuning::off}, std::span(usable_tiers()).first(1));
+    return judge(*runner);
+  }
+
+  [[nodiscard]] std::string on_gpu(const std::shared_ptr<gpu::Device>& device) const {
+    return judge(*gpu::load_runner(device, model_.graph, {.tuning = Tuning::off, .step_tokens = 128}));
+  }
+
+ private:
+  std::string judge(Runner& runner) const {
+    constexpr double kTolerance = 0.06;  // for 8-bit activations and cache
+    ReferenceRunner reference(model_.graph);
+    RelativeError error;
+    error.add(logits_of(runner), logits_of(reference));
+    const std::string text = fmt::format("a tiny model is {:.1f}% from the reference", 100 * error.value());
+    if (!(error.value() < kTolerance)) fail("{}; please report this", text);
+    return text;
+  }
+
+  MadeUpModel model_;
+};
+
+// What `choice` names must be there.
+void check_gpus(const OnFinding& report, const DeviceChoice& choice, gpu::Api api) {
+  const std::string name(word_for(api));
+  DeviceChoice named = choice;
+  std::erase_if(named.gpus, [&](const DeviceChoice::Gpu& wanted) { return wanted.api != api; });
+  if (!choice.automatic && named.gpus.empty()) return;
+  std::vector<place::Card> cards;
+  std::string absence = "no device";
+  try {
+    cards = choice.automatic ? place::cards_of(api) : place::allowed_cards(named);
+  } catch (const gpu::Absent& error) {
+    absence = error.what();
+  } catch (const Error& error) {
+    return report({Finding::Result::failed, name, impersonal(error.what())});
+  }
+  if (cards.empty()) report({Finding::Result::absent, name, impersonal(absence)});
+  for (const place::Card& card : cards) {
+    attempt(report, name, fmt::format("{}, {}: ", card.properties().name, format_bytes(card.properties().memory)),
+            [&] { return Trials().on_gpu(card.device); });
+  }
+}
+
+}  // namespace
+
+// Stored kernels would hide a broken compiler, so this one is always new.
+std::string check_compiler() {
+  const SharedLibrary library("hone doctor", Compiler(usable_tiers()[0]).compile(R"(
+      extern "C" [[gnu::visibility("default")]] int square(int x) { return x * x; })"));
+  if (library.function<int(int)>("square")(12) != 144) fail("its code gives wrong results; install Hone again");
+  const std::string version =
+      run_process({(tools_folder() / program_file("clang")).string(), "--version"}, "", std::chrono::minutes(1)).output;
+  return version.substr(0, version.find(" ("));  // where it was built from follows
+}
+
+void check_up(const DeviceChoice& choice, const OnFinding& report) {
+  const bool cpu = choice.automatic || choice.names_cpu;
+  if (cpu) attempt(report, "compiler", "", check_compiler);
+  attempt(report, "cache", "", check_cache);
+  if (cpu) attempt(report, "cpu", usable_tiers()[0].name + ": ", [] { return Trials().on_cpu(); });
+  for (const gpu::Api api : {gpu::Api::cuda, gpu::Api::vulkan, gpu::Api::metal}) check_gpus(report, choice, api);
+}
+
+}  // namespace hone::doctor
