@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/numbers.h"
+#include "device/lost.h"
 #include "state/outline.h"
 
 namespace hone {
@@ -17,6 +18,8 @@ using state::Room;
 constexpr size_t kMissesKept = 16;
 
 double seconds_since(Clock::time_point time) { return std::chrono::duration<double>(Clock::now() - time).count(); }
+
+size_t most_running(const RunnerLimits& limits) { return std::min(limits.step_outputs, limits.step_tokens); }
 
 bool at_mark(const Sequence& sequence) {
   const auto mark = sequence.marks.next();
@@ -38,6 +41,8 @@ template <class Attempt>
 Room room_for(Sequence& sequence, const Attempt& attempt) {
   try {
     return attempt();
+  } catch (const gpu::Lost&) {
+    throw;
   } catch (const std::exception&) {
     sequence.error = std::current_exception();
     return Room::soon;
@@ -57,19 +62,20 @@ void move_if(Batch::Sequences& from, Batch::Sequences& to, Predicate leaves) {
 
 Batch::Batch(Runner& runner, Cache& cache, bool speculate, PredictionLayer* layer, std::function<void()> verify)
     : runner_(runner),
-      cache_(cache),
+      cache_(&cache),
       verify_weights_(std::move(verify)),
       scheduler_(runner.limits().step_tokens, runner.limits().fewest_prompt_tokens),
-      most_running_(std::min(runner.limits().step_outputs, runner.limits().step_tokens)) {
+      most_running_(most_running(runner.limits())) {
   if (speculate && runner.limits().step_drafts > 0) drafter_.emplace(layer);
 }
 
 bool Batch::prepare() {
-  cache_.store().collect();
+  cache_->store().collect();
   const bool loaded = poll_loads();
   retire();
   make_pages();
   const size_t waiting = waiting_.size();
+  unplaced_ = 0;
   admit();
   return loaded || waiting_.size() < waiting || !finished_.empty();
 }
@@ -94,16 +100,18 @@ void Batch::admit() {
       ++next;
       continue;
     }
-    const Cache::Hit hit = cache_.look_up(sequence.tokens);
+    const Cache::Hit hit = cache_->look_up(sequence.tokens);
     if (follows_another(sequence, hit.position)) {
       ++next;
       continue;
     }
-    const auto open = [&] { return cache_.open(sequence.lease, sequence.tokens, sequence.asked(), sequence.tag); };
-    if (room_for(sequence, open) != Room::ready) return;
+    const auto open = [&] { return cache_->open(sequence.lease, sequence.tokens, sequence.asked(), sequence.tag); };
+    const Room room = room_for(sequence, open);
+    if (room == Room::none) unplaced_ = sequence.length();
+    if (room != Room::ready) return;
     sequence.fork = hit.fork;
     const state::PromptShape shape{sequence.prompt_length(), sequence.job.preamble, sequence.job.message_starts};
-    sequence.marks = state::Marks(shape, sequence.lease.position, hit.fork, cache_.store().needs_snapshots());
+    sequence.marks = state::Marks(shape, sequence.lease.position, hit.fork, cache_->store().needs_snapshots());
     running_.push_back(std::move(*next));
     next = waiting_.erase(next);
     if (!sequence.lease.loading()) start(sequence);
@@ -117,7 +125,7 @@ bool Batch::follows_another(Sequence& sequence, int cached) {
     // One token at least is left to give logits, unless the other's prompt ends there too and leaves them.
     if (common == sequence.length() && common < other->prompt_length()) --common;
     if (other->over() || common <= other->lease.position || common - cached < state::kWorthSaving) continue;
-    const int goal = cache_.store().needs_snapshots() ? other->marks.share(common) : common;
+    const int goal = cache_->store().needs_snapshots() ? other->marks.share(common) : common;
     if (goal <= other->lease.position) continue;
     sequence.leader = other->id;
     sequence.leader_goal = goal;
@@ -130,7 +138,7 @@ bool Batch::poll_loads() {
   bool any = false;
   for (auto& sequence : running_) {
     if (!sequence->lease.loading()) continue;
-    const Cache::Load load = cache_.poll(sequence->lease);
+    const Cache::Load load = cache_->poll(sequence->lease);
     any |= load != Cache::Load::pending;
     if (load == Cache::Load::done) start(*sequence);
     if (load == Cache::Load::failed) waiting_.push_front(std::move(sequence));
@@ -147,7 +155,7 @@ void Batch::start(Sequence& sequence) {
     note_start(sequence);
   }
   if (sequence.lease.position < sequence.length()) return;
-  sample(sequence, cache_.logits(sequence.lease.recurrent), {});
+  sample(sequence, cache_->logits(sequence.lease.recurrent), {});
 }
 
 void Batch::note_start(const Sequence& sequence) {
@@ -171,12 +179,12 @@ void Batch::make_pages() {
     Sequence& sequence = *running_[i];
     if (sequence.lease.loading()) continue;
     const auto grow = [&](bool patient) {
-      return room_for(sequence, [&] { return cache_.grow(sequence.lease, patient); });
+      return room_for(sequence, [&] { return cache_->grow(sequence.lease, patient); });
     };
     Room room = grow(sequence.stalled);
     while (room == Room::none && !running_.back()->lease.loading()) {
       Sequence& youngest = *running_.back();
-      cache_.close(youngest.lease, youngest.tokens);
+      cache_->close(youngest.lease, youngest.tokens);
       youngest.stalled = false;
       waiting_.push_front(std::move(running_.back()));
       running_.pop_back();
@@ -206,7 +214,7 @@ void Batch::schedule() {
   const std::span<const int> counts = scheduler_.plan(demands_);
   for (size_t i = 0; i < counts.size(); ++i) {
     state::Lease& lease = running_[i]->lease;
-    const int count = counts[i] > 0 ? cache_.cover(lease, counts[i]) : 0;
+    const int count = counts[i] > 0 ? cache_->cover(lease, counts[i]) : 0;
     if (count == 0) continue;
     const Sequence& sequence = *stepping_.emplace_back(running_[i].get());
     chunks_.push_back(chunk_of(lease, std::span(sequence.tokens).subspan(lease.position, count),
@@ -236,7 +244,7 @@ void Batch::draft() {
     if (!stepping_[i]->decoding()) continue;
     state::Lease& lease = stepping_[i]->lease;
     const std::span<const Token> draft = stepping_[i]->history.draft();
-    const int count = cache_.cover(lease, static_cast<int>(draft.size()));
+    const int count = cache_->cover(lease, static_cast<int>(draft.size()));
     chunks_[i] = chunk_of(lease, draft.first(count), count);
     chunks_[i].drafted = count - 1;
   }
@@ -247,6 +255,8 @@ void Batch::run() {
   std::span<const std::span<float>> logits;
   try {
     logits = runner_.run(chunks_);
+  } catch (const gpu::Lost&) {
+    throw;
   } catch (const std::exception&) {
     verify_weights_();  // which may know the cause
     for (Sequence* sequence : stepping_) sequence->error = std::current_exception();
@@ -279,10 +289,10 @@ void Batch::record(std::span<const std::span<float>> logits) {
   for (size_t i = 0; i < stepping_.size(); ++i) {
     Sequence& sequence = *stepping_[i];
     if (sequence.error) continue;
-    cache_.commit(sequence.lease, sequence.tokens);
+    cache_->commit(sequence.lease, sequence.tokens);
     if (!at_mark(sequence)) continue;
     const auto row = kept_logits.empty() ? std::span<float>() : kept_logits[i];
-    cache_.keep(sequence.lease, sequence.tokens, sequence.marks.pass(), row);
+    cache_->keep(sequence.lease, sequence.tokens, sequence.marks.pass(), row);
   }
 }
 
@@ -332,14 +342,44 @@ void Batch::retire() {
     if (!sequence.over() || sequence.lease.loading()) return false;
     if (sequence.error) {
       ++totals_.failed;
-      cache_.abandon(sequence.lease);
+      cache_->abandon(sequence.lease);
     } else {
-      cache_.close(sequence.lease, sequence.tokens);
+      cache_->close(sequence.lease, sequence.tokens);
     }
     return true;
   };
   move_if(waiting_, finished_, leaves);
   move_if(running_, finished_, leaves);
+}
+
+void Batch::end_longer_than(int tokens) {
+  for (const auto& sequence : waiting_) {
+    if (sequence->length() <= tokens) continue;
+    if (sequence->sampled() > 0) {
+      sequence->ended = update::Ended::length;
+    } else {
+      sequence->error = std::make_exception_ptr(ContextOverflow(sequence->length(), tokens - 1));
+    }
+  }
+}
+
+// A sequence goes on from its tokens alone, as after a pre-emption.
+void Batch::suspend(bool keep) {
+  cache_->store().await_disk();  // a sequence cannot leave while it loads
+  if (keep) poll_loads();
+  for (; !running_.empty(); running_.pop_back()) {
+    Sequence& sequence = *waiting_.emplace_front(std::move(running_.back()));
+    if (keep && !sequence.error) cache_->close(sequence.lease, sequence.tokens);
+    sequence.lease = {};
+    sequence.stalled = false;
+  }
+}
+
+void Batch::resume(Cache& cache) {
+  const RunnerLimits& limits = runner_.limits();
+  cache_ = &cache;
+  scheduler_ = Scheduler(limits.step_tokens, limits.fewest_prompt_tokens);
+  most_running_ = most_running(limits);
 }
 
 void Batch::cancel_all() {
@@ -354,10 +394,10 @@ void Batch::forget(const Digest& tag) {
       if (sequence->tag == tag) sequence->ended = update::Ended::cancelled;
     }
   }
-  cache_.store().await_disk();  // a sequence cannot leave while it loads
+  cache_->store().await_disk();  // a sequence cannot leave while it loads
   poll_loads();
   retire();
-  cache_.forget(tag, leases());
+  cache_->forget(tag, leases());
 }
 
 void Batch::fail_all(const std::exception_ptr& error) {
@@ -368,7 +408,7 @@ void Batch::fail_all(const std::exception_ptr& error) {
 }
 
 void Batch::describe(Status& status) {
-  state::Store& store = cache_.store();
+  state::Store& store = cache_->store();
   status.queued = static_cast<int>(waiting_.size());
   status.sessions.clear();
   for (const auto& sequence : running_) {
@@ -397,7 +437,7 @@ std::vector<Prefix> Batch::prefixes(size_t most) {
   for (const auto& sequence : running_) {
     computed[sequence->id] = std::span(sequence->tokens).first(sequence->lease.position);
   }
-  return state::outline(cache_.store(), computed, most);
+  return state::outline(cache_->store(), computed, most);
 }
 
 void Batch::rest() {
@@ -405,7 +445,7 @@ void Batch::rest() {
   if (drafter_) drafter_->rest();
 }
 
-void Batch::audit() { cache_.audit(leases()); }
+void Batch::audit() { cache_->audit(leases()); }
 
 std::vector<const state::Lease*> Batch::leases() const {
   std::vector<const state::Lease*> leases;

@@ -25,8 +25,19 @@ class Batch {
 
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
   // If neither of these two has anything to do, that changes only with a job, a cancellation or news from the disk.
+  // They throw gpu::Lost, after which the batch must be suspended.
   bool prepare();  // drops what was cancelled, and admits what fits
   bool step();     // schedules, runs and records
+  // The length of the sequence for which `prepare` found no room even by evicting, or 0.
+  [[nodiscard]] int unplaced() const { return unplaced_; }
+  // Ends the waiting sequences that are longer than this.
+  void end_longer_than(int tokens);
+
+  // Makes every sequence wait, and hold nothing of the cache, which may then go. If `keep`, the cache gets their state.
+  void suspend(bool keep);
+  // With another cache, and whatever limits the runner now has.
+  void resume(state::Cache& cache);
+
   void cancel_all();
   // Cancels the sequences with this tag, and forgets the state that has it.
   void forget(const Digest& tag);
@@ -59,11 +70,12 @@ class Batch {
   [[nodiscard]] std::vector<const state::Lease*> leases() const;
 
   Runner& runner_;
-  state::Cache& cache_;
+  state::Cache* cache_;
   std::function<void()> verify_weights_;
   Scheduler scheduler_;
   std::optional<Drafter> drafter_;
   size_t most_running_;
+  int unplaced_ = 0;
   Sequences waiting_;  // oldest first, like the running ones
   Sequences running_;
   Sequences finished_;

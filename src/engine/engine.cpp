@@ -18,7 +18,7 @@
 #include "kernels/sources.h"
 #include "models/model.h"
 #include "plan/load.h"
-#include "plan/place/load.h"
+#include "plan/place/reloadable.h"
 #include "plan/program.h"
 
 namespace hone {
@@ -66,11 +66,13 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions option
 
   auto engine = std::make_unique<Engine::Impl>();
   engine->weights = std::make_unique<WeightFiles>(files);
-  auto [runner, layout] = place::load(model.graph, options, model.context);
+  auto [runner, layout] = place::load_reloadable(model.graph, options, model.context);
   engine->runner = std::move(runner);
+  const bool on_gpu = std::exchange(layout, std::nullopt).has_value();
   if (options.context == 0) options.context = model.context;
   if (wrap) engine->runner = wrap(std::move(engine->runner));
-  if (predictor) engine->layer = load_layer(std::move(*predictor), engine->runner->limits(), options);
+  // A GPU does not give back the hidden rows that the layer reads.
+  if (predictor && !on_gpu) engine->layer = load_layer(std::move(*predictor), engine->runner->limits(), options);
   engine->jobs = jobs.get();
   WeightFiles& weights = *engine->weights;
   weights.verify_reads();
@@ -78,8 +80,7 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions option
   const Digest identity = digest(sources_digest("").hex(), digest(model.graph, weights.digest()));
   engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->layer.get(), system_memory,
                                             [&weights] { weights.verify_reads(); });
-  engine->info = {files.name, model.family, engine->loop->context(), engine->runner->limits().vocabulary,
-                  layout.has_value()};
+  engine->info = {files.name, model.family, engine->loop->context(), engine->runner->limits().vocabulary, on_gpu};
   return engine;
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/log.h"
+#include "device/lost.h"
 #include "graph/lone_sequence.h"
 
 namespace hone {
@@ -26,7 +27,9 @@ void HealthCheck::observe(const Sequence& finished) {
 }
 
 void HealthCheck::retry() {
-  if (fault_) probe();
+  if (!fault_) return;
+  probe();
+  if (fault_ && lost_) throw gpu::Lost(*fault_);
 }
 
 void HealthCheck::probe() try {
@@ -42,6 +45,7 @@ void HealthCheck::probe() try {
 } catch (const std::exception& error) {
   if (!fault_) logger().error("the model cannot answer: {}", error.what());
   fault_ = error.what();
+  lost_ = dynamic_cast<const gpu::Lost*>(&error) != nullptr;
 }
 
 }  // namespace hone

@@ -14,7 +14,7 @@ class HealthCheck {
  public:
   explicit HealthCheck(Runner& runner) : runner_(runner) {}
 
-  // These may run a step.
+  // These may run a step. Only `retry` throws, and only gpu::Lost.
   void observe(const Sequence& finished);
   void retry();
 
@@ -27,6 +27,7 @@ class HealthCheck {
   Runner& runner_;
   int failures_ = 0;  // in a row
   std::optional<std::string> fault_;
+  bool lost_ = false;  // in the latest probe
 };
 
 }  // namespace hone

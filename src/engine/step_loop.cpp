@@ -1,6 +1,7 @@
 #include "engine/step_loop.h"
 
 #include <algorithm>
+#include <climits>
 #include <condition_variable>
 #include <future>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include "base/memory.h"
 #include "base/spare_memory.h"
 #include "base/thread.h"
+#include "device/lost.h"
 #include "engine/batch.h"
 #include "engine/health_check.h"
 #include "plan/footprint.h"
@@ -19,6 +21,7 @@ namespace hone {
 namespace {
 
 constexpr auto kTendEvery = std::chrono::seconds(1);
+constexpr auto kReloadEvery = std::chrono::minutes(1);  // while that fails, and no request comes
 
 // The runner's, with the memory of the prediction layer.
 RunnerLimits joint_limits(const Runner& runner, const PredictionLayer* layer) {
@@ -36,6 +39,12 @@ size_t state_budget(const RunnerLimits& limits, const EngineOptions& options) {
   const size_t free =
       options.memory > 0 ? options.memory - std::min(options.memory, limits.weight_bytes) : spare_memory(memory);
   return std::min(free - std::min(free, limits.scratch_bytes), limits.state_room.value_or(memory.total));
+}
+
+// The same, once the runner has made all the room that it can.
+size_t most_state_budget(RunnerLimits limits, const EngineOptions& options) {
+  limits.state_room = std::max(*limits.state_room, limits.most_state_room);
+  return state_budget(limits, options);
 }
 
 void check(const Job& job, int vocabulary, int context) {
@@ -61,12 +70,14 @@ class StepLoop::Impl {
   Impl(Runner& runner, const EngineOptions& options, Digest model, PredictionLayer* layer,
        std::function<SystemMemory()> system, std::function<void()> verify)
       : runner_(runner),
+        layer_(layer),
+        model_(model),
+        vocabulary_(runner.limits().vocabulary),
         system_(std::move(system)),
         options_(options),
-        budget_(state_budget(joint_limits(runner, layer), options)),
-        cache_(runner, {budget_, model, options.disk_cache}, [this] { wake(); }),
-        context_(std::min(options.context, cache_.capacity())),
-        batch_(runner, cache_, options.speculate, layer, std::move(verify)),
+        cache_(make_cache()),
+        context_(std::min(options.context, cache_->capacity(most_budget_))),
+        batch_(runner, *cache_, options.speculate, layer, std::move(verify)),
         health_check_(runner) {
     const RunnerLimits limits = joint_limits(runner, layer);
     const size_t fixed = limits.weight_bytes + limits.scratch_bytes;
@@ -75,8 +86,7 @@ class StepLoop::Impl {
       fail("the model takes {}, which leaves no memory for a conversation; close other programs", format_bytes(fixed));
     }
     if (context_ < options.context) logger().warn("the memory budget limits the context to {} tokens", context_);
-    status_.memory = {.budget = fixed + budget_, .weights = limits.weight_bytes, .scratch = limits.scratch_bytes};
-    batch_.describe(status_);
+    describe();
     thread_ = Thread([this] { work(); });
   }
 
@@ -86,11 +96,11 @@ class StepLoop::Impl {
       batch_.cancel_all();
     });
     thread_.join();
-    cache_.store().flush();
+    cache_->store().flush();
   }
 
   Updates submit(Job job, Digest tag) {
-    check(job, runner_.limits().vocabulary, context_);
+    check(job, vocabulary_, context_);
     job.max_tokens = std::min(job.max_tokens, context_ - static_cast<int>(job.prompt.size()));
     auto channel = std::make_shared<Channel>([this] { wake(); });
     auto sequence = std::make_unique<Sequence>(std::move(job), channel);
@@ -129,11 +139,14 @@ class StepLoop::Impl {
   }
 
   void clear_cache() {
-    call([this] { cache_.store().clear(); });
+    call([this] { cache_->store().clear(); });
   }
 
   void forget(Digest tag) {
-    call([&] { batch_.forget(tag); });
+    call([&] {
+      batch_.forget(tag);
+      if (moved_) state::remove_tagged_state(tag);
+    });
   }
 
   void audit() {
@@ -171,10 +184,16 @@ class StepLoop::Impl {
       if (!busy) sleep();
       receive();
       try {
+        if (unloaded_ && !stopping_ && (!batch_.empty() || state::Clock::now() >= next_reload_)) reload(0);
         busy = batch_.prepare();
+        if (batch_.unplaced() > 0) busy |= make_room(batch_.unplaced());
         if (busy) publish();
         busy |= batch_.step();
         tend(busy);
+      } catch (const gpu::Lost& error) {
+        logger().warn("{}; the model is loaded again", error.what());
+        reload(0);
+        busy = true;
       } catch (const std::exception&) {
         batch_.fail_all(std::current_exception());
         busy = !batch_.empty();
@@ -183,10 +202,62 @@ class StepLoop::Impl {
     }
   }
 
+  // Sets the budgets too.
+  std::unique_ptr<state::Cache> make_cache() {
+    const RunnerLimits limits = joint_limits(runner_, layer_);
+    budget_ = state_budget(limits, options_);
+    most_budget_ = limits.most_state_room > 0 ? most_state_budget(limits, options_) : budget_;
+    return std::make_unique<state::Cache>(runner_, state::Cache::Options{budget_, model_, options_.disk_cache},
+                                          [this] { wake(); });
+  }
+
+  // For a sequence that found none. False if it can only wait for others to end.
+  bool make_room(int tokens) {
+    const int capacity = cache_->capacity(budget_);
+    if (most_budget_ > budget_) {
+      logger().info("room for {} tokens is too little, so the model is loaded again with more", capacity);
+      reload(2 * std::min(std::max(tokens, capacity), INT_MAX / 2));  // so that it happens seldom
+      return true;
+    }
+    if (tokens <= capacity) return false;
+    batch_.end_longer_than(capacity);  // only a reload can leave less than the context
+    return true;
+  }
+
+  // As Runner::reload. Sequences go on from what the disk has of their state, and compute the rest again.
+  void reload(int tokens) {
+    batch_.suspend(tokens > 0);
+    if (tokens > 0) cache_->store().flush();
+    cache_.reset();
+    const std::string arithmetic = runner_.state_layout().arithmetic;
+    try {
+      runner_.reload(tokens);
+      cache_ = make_cache();
+      unloaded_.reset();
+    } catch (const std::exception& error) {
+      if (!unloaded_) logger().error("the model cannot answer: {}", error.what());
+      unloaded_ = error.what();
+      next_reload_ = state::Clock::now() + kReloadEvery;
+      batch_.fail_all(std::current_exception());
+      cache_ = std::make_unique<state::Cache>(runner_, state::Cache::Options{0, model_, 0}, [] {});
+      budget_ = most_budget_ = 0;
+    }
+    moved_ = moved_ || unloaded_ || runner_.state_layout().arithmetic != arithmetic;
+    batch_.resume(*cache_);
+  }
+
+  void describe() {
+    const RunnerLimits limits = joint_limits(runner_, layer_);
+    status_.memory = {.budget = limits.weight_bytes + limits.scratch_bytes + budget_,
+                      .weights = limits.weight_bytes,
+                      .scratch = limits.scratch_bytes};
+    batch_.describe(status_);
+  }
+
   void sleep() {
     std::unique_lock lock(mutex_);
     const auto woken = [this] { return woken_; };
-    if (resting_ && cache_.store().used_bytes() == 0 && !fault_) {
+    if (resting_ && cache_->store().used_bytes() == 0 && !fault_) {
       changed_.wait(lock, woken);
     } else {
       changed_.wait_until(lock, next_tending_, woken);
@@ -206,7 +277,7 @@ class StepLoop::Impl {
 
   // Lets memory follow the work.
   void tend(bool busy) {
-    state::Store& store = cache_.store();
+    state::Store& store = cache_->store();
     const auto now = state::Clock::now();
     if (busy) {
       last_busy_ = now;
@@ -234,8 +305,8 @@ class StepLoop::Impl {
     for (const auto& sequence : finished) health_check_.observe(*sequence);
     {
       const std::lock_guard lock(mutex_);
-      batch_.describe(status_);
-      fault_ = health_check_.fault();
+      describe();
+      fault_ = unloaded_ ? unloaded_ : health_check_.fault();
     }
     for (const auto& sequence : finished) {
       if (sequence->error) {
@@ -258,13 +329,20 @@ class StepLoop::Impl {
   uint64_t refused_ = 0;
 
   Runner& runner_;
+  PredictionLayer* layer_;
+  Digest model_;
+  int vocabulary_;
   std::function<SystemMemory()> system_;
   EngineOptions options_;
-  size_t budget_;
-  state::Cache cache_;
+  size_t budget_ = 0;       // bytes of state
+  size_t most_budget_ = 0;  // that a reload could give
+  std::unique_ptr<state::Cache> cache_;
   int context_;
   Batch batch_;
   HealthCheck health_check_;
+  std::optional<std::string> unloaded_;  // why the latest reload failed
+  state::Clock::time_point next_reload_;
+  bool moved_ = false;  // the disk may have state that the cache does not know
   bool stopping_ = false;
   bool resting_ = false;
   state::Clock::time_point last_busy_ = state::Clock::now();

@@ -36,7 +36,8 @@ class Updates {
   std::shared_ptr<Channel> channel_;
 };
 
-// The thread that owns a runner and all of its state. Every method is safe from any thread.
+// The thread that owns a runner and all of its state. It reloads the runner when a device is lost, or when that makes
+// room which sequences need. Every method is safe from any thread.
 class StepLoop {
  public:
   // `options.context` must be set. State on disk is found again only under the same `model`.

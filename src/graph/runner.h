@@ -9,6 +9,7 @@
 
 #include "graph/state_layout.h"
 #include "graph/state_memory.h"
+#include "hone/error.h"
 #include "hone/request.h"
 
 namespace hone {
@@ -88,7 +89,7 @@ class Runner {
 
   // Loads the model again: after a device was lost or, given `tokens`, with room for that many. None of its StateMemory
   // may exist. The limits and the state layout may change. If it throws, so do steps, until it succeeds.
-  virtual void reload(int /*tokens*/) {}
+  virtual void reload(int /*tokens*/) { throw Error("the model cannot be loaded again"); }
 };
 
 }  // namespace hone

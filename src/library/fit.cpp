@@ -38,13 +38,14 @@ std::optional<Fit> fit_on_gpus(const ModelFacts& facts, const Machine& machine) 
                                .experts = cost(facts.expert_read_bytes),
                                .window_bytes = facts.window_bytes(cache) / count};
   const int least = std::min(kUsefulContext, facts.context);
-  const std::optional<place::Placement> placement = place::plan({.segments = {count, segment},
-                                                                 .scratch_bytes = facts.scratch_bytes,
-                                                                 .context = facts.context,
-                                                                 .least_context = least},
-                                                                *machine.with_gpus);
+  const place::Demand demand{.segments = {count, segment},
+                             .scratch_bytes = facts.scratch_bytes,
+                             .context = facts.context,
+                             .least_context = least};
+  const std::optional<place::Placement> placement = place::plan(demand, *machine.with_gpus);
   if (!placement || !placement->stages.back().gpu) return std::nullopt;
-  return Fit{placement->context >= least, facts.memory_for(0, cache), placement->context, placement->decode_per_s()};
+  const place::Placement first = place::plan_for_now(demand, *machine.with_gpus, *placement, place::kFirstContext);
+  return Fit{placement->context >= least, facts.memory_for(0, cache), placement->context, first.decode_per_s()};
 }
 
 Fit fit_of(const ModelFacts& facts, const Machine& machine) {

@@ -76,13 +76,16 @@ bool Lease::owns(Kind kind, size_t index) const {
 Cache::Cache(Runner& runner, const Options& options, std::function<void()> wake)
     : vocabulary_(runner.limits().vocabulary), store_(store_options(runner, options), std::move(wake)) {
   if (store_.window() > 0) paged_.push_back(Kind::window);
+}
+
+int Cache::capacity(size_t budget) {
   // Beside its pages, a sequence needs its own slot and window, and for a moment the snapshot and the pages that it
   // starts from.
   const size_t page = store_.pool(Kind::page).block_bytes();
   const size_t fixed = 2 * store_.pool(Kind::snapshot).block_bytes() + page +
                        (pages_touched(store_.window()) + 1) * store_.pool(Kind::window).block_bytes();
-  const size_t pages = (options.budget - std::min(fixed, options.budget)) / page;
-  capacity_ = static_cast<int>(std::min<size_t>(pages * kPageTokens, INT_MAX));
+  const size_t pages = (budget - std::min(fixed, budget)) / page;
+  return static_cast<int>(std::min<size_t>(pages * kPageTokens, INT_MAX));
 }
 
 size_t Cache::first_window(int position) const { return window_start(position, store_.window()) / kPageTokens; }

@@ -50,8 +50,8 @@ class Cache {
 
   Cache(Runner& runner, const Options& options, std::function<void()> wake);
 
-  // The longest sequence that fits the budget.
-  [[nodiscard]] int capacity() const { return capacity_; }
+  // The longest sequence that fits a budget of this many bytes.
+  [[nodiscard]] int capacity(size_t budget);
   [[nodiscard]] Hit look_up(std::span<const Token> tokens);
 
   // Fills an empty lease with the deepest state from which `tokens` can go on, and with pages for the rest of them.
@@ -107,7 +107,6 @@ class Cache {
   size_t vocabulary_;
   Store store_;
   std::vector<Kind> paged_{Kind::page};  // with Kind::window, if the model has one
-  int capacity_;
   std::weak_ptr<Reading> reading_pages_;
 };
 

@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "base/fail.h"
 #include "base/numbers.h"
 #include "device/absent.h"
 #include "graph/lone_sequence.h"
 #include "graph/reference.h"
+#include "plan/broken_device.h"
 #include "plan/load.h"
 #include "plan/made_up_model.h"
 #include "plan/place/chain.h"
@@ -29,34 +29,19 @@ const Graph& graph() {
   return model.graph;
 }
 
-// It opens, and then can do nothing.
-class BrokenDevice final : public gpu::Device {
- public:
-  BrokenDevice(Api api, const std::string& uuid, bool software)
-      : properties_{api, "card " + uuid, uuid, "broken", kGiB, false, software, 1, 32, 1024, 48 << 10} {}
-
-  const gpu::Properties& properties() const override { return properties_; }
-  size_t free_bytes() const override { return kGiB; }
-  std::string compile(std::string_view) const override { refuse(); }
-  std::unique_ptr<gpu::Module> load(std::string_view, int, int) override { refuse(); }
-  std::unique_ptr<gpu::Memory> allocate(size_t, gpu::Place) override { refuse(); }
-  void upload(gpu::Memory&, size_t, std::span<const std::byte>) override { refuse(); }
-  void download(const gpu::Memory&, size_t, std::span<std::byte>) override { refuse(); }
-  void copy(gpu::Memory&, size_t, const gpu::Memory&, size_t, size_t) override { refuse(); }
-  void zero(gpu::Memory&, size_t, size_t) override { refuse(); }
-  void run(std::span<const gpu::Launch>) override { refuse(); }
-  std::unique_ptr<gpu::Recording> record(std::span<const gpu::Launch>) override { refuse(); }
-  void replay(const gpu::Recording&) override { refuse(); }
-
- private:
-  [[noreturn]] static void refuse() { fail("it was lost"); }
-
-  gpu::Properties properties_;
-};
-
 // Card "a" has both APIs, "b" only Vulkan, and "s" is software.
-std::vector<std::shared_ptr<gpu::Device>> open_broken(Api api) {
-  const auto device = [&](const std::string& uuid) { return std::make_shared<BrokenDevice>(api, uuid, uuid == "s"); };
+std::vector<std::shared_ptr<gpu::Device>> open_broken(Api api, const gpu::Features& /*allowed*/) {
+  const auto device = [&](const std::string& uuid) {
+    return std::make_shared<BrokenDevice>(gpu::Properties{.api = api,
+                                                          .name = "card " + uuid,
+                                                          .uuid = uuid,
+                                                          .memory = kGiB,
+                                                          .software = uuid == "s",
+                                                          .units = 1,
+                                                          .lanes = 32,
+                                                          .most_threads = 1024,
+                                                          .shared_bytes = 48 << 10});
+  };
   if (api == Api::metal) throw gpu::Absent("there is no driver");
   if (api == Api::cuda) return {device("a")};
   return {device("s"), device("a"), device("b")};
@@ -97,10 +82,10 @@ TEST(Choice, CardsThatFailGiveWayToTheCpuUnlessTheyAreNamed) {
   const std::string said = testing::internal::GetCapturedStderr();
   EXPECT_FALSE(loaded.layout);
   EXPECT_EQ(loaded.runner->limits().vocabulary, MadeUpModel::kVocabulary);
-  EXPECT_THAT(said, testing::ContainsRegex("cuda:0.*it was lost.*vulkan:1.*it was lost.*vulkan:2.*it was lost"));
+  EXPECT_THAT(said, testing::ContainsRegex("cuda:0.*it is broken.*vulkan:1.*it is broken.*vulkan:2.*it is broken"));
   for (const char* named : {"cuda", "vulkan", "vulkan:2,cuda"}) {
     options.device = named;
-    EXPECT_THAT([&] { load(graph(), options, 100, open_broken); }, refuses("it was lost"));
+    EXPECT_THAT([&] { load(graph(), options, 100, open_broken); }, refuses("it is broken"));
   }
 }
 

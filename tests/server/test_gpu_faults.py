@@ -1,7 +1,9 @@
 """The real server on an emulated card that fails."""
 
+import json
+
 import pytest
-from harness import CHAT, body, filler, message_of, wait_for
+from harness import CHAT, Server, body, counts, deltas, message_of, wait_for
 
 
 @pytest.fixture
@@ -15,27 +17,85 @@ def fault(build, tmp_path, monkeypatch):
     return tmp_path / "fault"
 
 
-def refusal(server, prompt):
-    response = server.http.post(CHAT, json=body(CHAT, prompt, 2))
-    assert response.status_code >= 500
-    return response.json()["error"]["message"]
+def log_lines(server, part):
+    return [line for line in server.log.read_text().splitlines() if part in line]
 
 
-@pytest.mark.parametrize(
-    ("end", "message"), [("lost", "fallen off the bus"), pytest.param("hang", "did not finish", marks=pytest.mark.full)]
-)
-def test_requests_fail_cleanly_and_the_server_lives(serve, fault, end, message):
+def reply_across(server, fault, kind):
+    """The text of a reply, during which the card gets this fault."""
+    request = body(CHAT, "Hello", 48, stream=True, ignore_eos=True, stream_options={"include_usage": True})
+    chunks = []
+    with server.http.stream("POST", CHAT, json=request) as response:
+        for line in response.iter_lines():
+            if line.startswith("data: {"):
+                chunks.append(json.loads(line[6:]))
+            if kind and deltas(chunks, "content"):
+                fault.write_text(kind)
+                kind = None
+    assert counts(chunks[-1])[2] == 48
+    return "".join(deltas(chunks, "content"))
+
+
+def test_a_request_without_memory_fails_and_the_server_lives(serve, fault):
     with serve("--device", "cuda:0", "--kv", "q8") as server:
         fault.write_text("memory")
-        assert "out of memory" in refusal(server, "Hello")
+        response = server.http.post(CHAT, json=body(CHAT, "Hello", 2))
+        assert response.status_code >= 500
+        assert "out of memory" in response.json()["error"]["message"]
         fault.unlink()
         wait_for(lambda: server.http.get("/health").is_success)
         assert message_of(server.ask(CHAT, "Hello", 2))["role"] == "assistant"
-        fault.write_text(end)
-        assert message in refusal(server, filler(16))
-        fault.unlink()
-        assert "restart Hone" in refusal(server, "Hello")
-        wait_for(lambda: server.http.get("/health").status_code == 503, 30)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause", "stays"),
+    [
+        ("lost-once", "fallen off the bus", True),
+        ("lost", "fallen off the bus", False),
+        pytest.param("hang", "did not finish", False, marks=pytest.mark.full),
+    ],
+)
+def test_a_reply_goes_on_when_its_card_is_lost(serve, fault, kind, cause, stays):
+    with serve("--device", "cuda:0", "--speculate", "off") as server:
+        assert reply_across(server, fault, kind) == reply_across(server, fault, None)
+        assert cause in log_lines(server, "loaded again")[0]
+        assert bool(log_lines(server, "left out") + log_lines(server, "cannot be")) != stays
+        assert server.http.get("/health").is_success
+        assert server.http.get("/status").json()["totals"]["failed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "feature"),
+    [
+        ("overlap", "overlapped launches"),
+        pytest.param("recordings", "recordings", marks=pytest.mark.full),
+        pytest.param("matrices", "its matrix unit", marks=pytest.mark.full),
+        pytest.param("split", "split attention", marks=pytest.mark.full),
+    ],
+)
+def test_a_feature_that_fails_is_done_without_and_that_is_remembered(serve, fault, tmp_path, kind, feature):
+    (tmp_path / "home/cache").mkdir(parents=True)  # with no checked kernels in it
+    fault.write_text(kind)
+    for _ in range(2):
+        with serve("--device", "cuda:0") as server:
+            assert message_of(server.ask(CHAT, "Hello", 4))["role"] == "assistant"
+            (line,) = log_lines(server, "used")
+            assert f"cuda:0 (Emulated card) is used without {feature}, since" in line
+        fault.write_text("")
+
+
+@pytest.mark.full
+def test_a_gpu_does_not_load_the_prediction_layer(hone, fault, tiny_model, tmp_path):
+    from tiny_predictor import TinyPredictor
+
+    path = TinyPredictor(tiny_model("qwen35")).gguf(tmp_path)
+
+    def weights(*options):
+        with Server([hone, "serve", path, "--port", 0, "--tuning", "off", *options], tmp_path) as server:
+            return server.http.get("/status").json()["memory"]["weights"]
+
+    assert weights("--device", "cpu") > weights("--device", "cpu", "--speculate", "off")
+    assert weights("--device", "cuda") == weights("--device", "cuda", "--speculate", "off")
 
 
 @pytest.mark.parametrize(

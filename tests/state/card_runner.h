@@ -31,6 +31,15 @@ class CardRunner final : public FakeRunner {
     return FakeRunner::run(found);
   }
 
+  void reload(int tokens) override {
+    EXPECT_EQ(used, 0);
+    ++reloads;
+    on_reload(tokens);
+  }
+
+  using FakeRunner::limits_;
+  std::function<void(int tokens)> on_reload = [](int) {};
+  std::atomic<int> reloads = 0;
   std::atomic<size_t> capacity = SIZE_MAX;  // bytes
   std::atomic<size_t> used = 0;
 

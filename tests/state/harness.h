@@ -80,6 +80,9 @@ class FakeRunner : public Runner {
   std::atomic<int> tokens = 0;
   std::atomic<bool> resting = false;
 
+ protected:
+  RunnerLimits limits_;
+
  private:
   static uint64_t mix(uint64_t a, uint64_t b) {
     a = (a ^ b ^ 0x5bd1e995) * 0x9e3779b97f4a7c15;
@@ -123,7 +126,6 @@ class FakeRunner : public Runner {
     logits[4 + (last + 9) % 11] += 7;
   }
 
-  RunnerLimits limits_;
   std::vector<std::vector<std::pair<uint64_t*, uint64_t>>> drafts_;  // [chunk][drafted token]: its write to the state
   std::vector<std::vector<float>> rows_;
   std::vector<std::span<float>> outputs_;

@@ -12,7 +12,9 @@ namespace {
 constexpr int kContext = 512;
 
 // The first device, opened twice.
-std::vector<std::shared_ptr<gpu::Device>> open_two(gpu::Api api) { return {open_api(api).at(0), open_api(api).at(0)}; }
+std::vector<std::shared_ptr<gpu::Device>> open_two(gpu::Api api, const gpu::Features& allowed) {
+  return {open_api(api, allowed).at(0), open_api(api, allowed).at(0)};
+}
 
 Loaded load_on(const std::string& device) {
   static const MadeUpModel model;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/numbers.h"
-#include "device/cpu/tier.h"
 #include "plan/gpu/state.h"
 
 namespace hone::gpu {
@@ -18,10 +17,8 @@ ProgramRunner::ProgramRunner(Program& program) : program_(program) {
   const Plan& plan = program.plans().all.front();
   const Options& options = program.options();
   layout_ = plan.state;
+  // Not where the experts are. That follows the free memory, and changes results no more than a step's size does.
   layout_.arithmetic = fmt::format("gpu {} {}", options.cache_bits, program.modules().identity().hex());
-  for (const auto& [node, experts] : options.host_experts) {
-    layout_.arithmetic += fmt::format(" {} on {}", node, usable_tiers()[0].name);
-  }
   const size_t free = program.device().free_bytes();
   limits_ = {.vocabulary = program.graph().nodes().back().width,
              .step_tokens = options.step_tokens,

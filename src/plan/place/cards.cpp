@@ -62,15 +62,15 @@ std::vector<Card> select(std::vector<Card> cards, const DeviceChoice::Gpu& wante
 
 }  // namespace
 
-std::vector<std::shared_ptr<gpu::Device>> open_api(gpu::Api api) {
-  if (api == gpu::Api::cuda) return gpu::open_cuda_devices();
-  if (api == gpu::Api::vulkan) return gpu::open_vulkan_devices();
-  return gpu::open_metal_devices();
+std::vector<std::shared_ptr<gpu::Device>> open_api(gpu::Api api, const gpu::Features& allowed) {
+  if (api == gpu::Api::cuda) return gpu::open_cuda_devices(allowed);
+  if (api == gpu::Api::vulkan) return gpu::open_vulkan_devices(allowed);
+  return gpu::open_metal_devices(allowed);
 }
 
 std::vector<Card> cards_of(gpu::Api api, const Opener& open) {
   std::vector<Card> cards;
-  for (auto& device : open(api))
+  for (auto& device : open(api, {}))
     cards.push_back({fmt::format("{}:{}", word_for(api), cards.size()), std::move(device)});
   return cards;
 }

@@ -14,8 +14,8 @@ namespace hone::place {
 constexpr std::array kApis{gpu::Api::cuda, gpu::Api::metal, gpu::Api::vulkan};  // best first
 
 // Gives every device of one API, or throws.
-using Opener = std::function<std::vector<std::shared_ptr<gpu::Device>>(gpu::Api)>;
-std::vector<std::shared_ptr<gpu::Device>> open_api(gpu::Api api);
+using Opener = std::function<std::vector<std::shared_ptr<gpu::Device>>(gpu::Api, const gpu::Features& allowed)>;
+std::vector<std::shared_ptr<gpu::Device>> open_api(gpu::Api api, const gpu::Features& allowed = {});
 
 // A GPU under one API.
 struct Card {
@@ -25,6 +25,10 @@ struct Card {
   bool required = false;  // it was named by its number
 
   [[nodiscard]] const gpu::Properties& properties() const { return device->properties(); }
+  // For people.
+  [[nodiscard]] std::string name() const { return label + " (" + properties().name + ")"; }
+  // Unlike the label, it stays the same when another card goes.
+  [[nodiscard]] std::string key() const { return std::string(word_for(properties().api)) + ' ' + properties().uuid; }
 };
 
 std::vector<Card> cards_of(gpu::Api api, const Opener& open = open_api);

@@ -83,6 +83,7 @@ class Chain final : public Runner {
     limits_.weight_bytes = outside.weight_bytes;
     limits_.scratch_bytes = outside.scratch_bytes;
     limits_.state_room = outside.state_room;
+    limits_.most_state_room = outside.most_state_room;
     for (const auto& stage : stages_) {
       const StateLayout& layout = stage->state_layout();
       layout_.page_bytes += layout.page_bytes;

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/topology.h"
+#include "graph/digest.h"
 #include "plan/footprint.h"
 #include "plan/load.h"
 #include "plan/place/chain.h"
@@ -18,58 +19,39 @@
 namespace hone::place {
 namespace {
 
-constexpr int kFewestStepTokens = 256;
-
-// Some memory is left to the system, and to a card's driver.
-size_t usable_on_host(size_t free) { return free - std::min(free / 8, 2 * kGiB); }
-size_t usable_on(const Card& card, size_t free) { return std::min(card.cap, free - std::min(free / 4, 512 * kMiB)); }
-
-Gpu figures_of(const Card& card, size_t free, size_t host_bytes) {
-  const gpu::Properties& properties = card.properties();
-  return {fmt::format("{} ({})", card.label, properties.name), gpu::measure_limits(*card.device),
-          std::min(usable_on(card, free), properties.unified ? host_bytes : SIZE_MAX), properties.unified,
-          card.required};
+Gpu measure(const Card& card, size_t free, size_t host_bytes) {
+  return figures_of(card, gpu::measure_limits(*card.device), free, host_bytes);
 }
 
-struct CardFault : Error {
-  CardFault(const Card& card, const std::exception& cause)
-      : Error(fmt::format("{} ({}) cannot be used: {}", card.label, card.properties().name, cause.what())),
-        label(card.label),
-        required(card.required) {}
-
-  std::string label;
-  bool required;
-};
-
-template <class Action>
-auto on_card(const Card& card, const Action& action) try {
-  return action();
-} catch (const Error& error) {
-  throw CardFault(card, error);
+// A model that --memory cannot hold has its experts streamed, which only the CPU can do.
+DeviceChoice devices_for(const Graph& graph, const EngineOptions& options) {
+  const DeviceChoice choice = parse_devices(options.device);
+  const bool over_budget = options.memory != 0 && weight_bytes(graph) > options.memory;
+  return choice.automatic && over_budget ? DeviceChoice{} : choice;
 }
 
 class Loader {
  public:
-  Loader(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open)
-      : graph_(graph), options_(options), own_context_(own_context) {
-    const DeviceChoice choice = parse_devices(options.device);
-    automatic_ = choice.automatic;
-    const bool over_budget = options.memory != 0 && weight_bytes(graph) > options.memory;
-    if (!automatic_ || !over_budget) cards_ = allowed_cards(choice, open);
-  }
+  Loader(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open,
+         const Reloading& reloading)
+      : graph_(graph),
+        options_(options),
+        own_context_(own_context),
+        room_(reloading.room),
+        choice_(devices_for(graph, options)),
+        cards_(choice_, open, digest(graph, digest(std::to_string(cache_bits_of(options.cache, graph)))),
+               reloading.losses) {}
 
   // Gives `use` a layout, and another for as long as a card fails. Nothing if it comes down to the CPU.
   template <class Use>
   auto with_layout(const Use& use) -> std::optional<decltype(use(std::declval<Layout>()))> {
-    while (!cards_.empty()) {
+    while (!cards_.all().empty()) {
       try {
         std::optional<Layout> layout = lay_out();
         if (!layout) break;
         return use(std::move(*layout));
       } catch (const CardFault& fault) {
-        std::erase_if(cards_, [&](const Card& card) { return card.label == fault.label; });
-        if (fault.required || (cards_.empty() && !automatic_)) throw;
-        logger().warn("{}", fault.what());
+        cards_.handle(fault);
       }
     }
     return std::nullopt;
@@ -77,7 +59,7 @@ class Loader {
 
   GpuShare share(const Layout& layout, const Stage& stage, const std::shared_ptr<HostExperts>& host) const {
     Piece piece = cut_piece(graph_, layout.cuts[stage.first], layout.cuts[stage.last]);
-    gpu::Options options = gpu_options(layout.demand.step_tokens);
+    gpu::Options options = gpu_options(graph_, options_, layout.demand.step_tokens);
     if (stage.last < layout.demand.segments.size()) options.step_outputs = options.step_tokens;
     for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {
       if (const auto* experts = std::get_if<op::Experts>(&graph_[value].op)) {
@@ -94,8 +76,9 @@ class Loader {
     return std::make_shared<HostExperts>(options_, layout.demand.step_tokens);
   }
 
-  [[nodiscard]] std::unique_ptr<Runner> load(const Layout& layout) const {
-    logger().info("{}", describe(layout.placement, layout.demand, layout.hardware));
+  [[nodiscard]] std::unique_ptr<Runner> load(const Layout& layout) {
+    const std::string plan = describe(layout.placement, layout.demand, layout.hardware);
+    if (std::exchange(logged_plan_, plan) != plan) logger().info("{}", plan);
     const std::shared_ptr<HostExperts> host = host_experts(layout);
     std::vector<std::unique_ptr<Runner>> runners;
     for (const Stage& stage : layout.placement.stages) {
@@ -108,20 +91,17 @@ class Loader {
         return gpu::load_runner(part.card.device, std::move(part.graph), std::move(part.options));
       }));
     }
+    for (const Stage& stage : layout.placement.stages) {
+      if (stage.gpu) cards_.confirm(layout.cards[*stage.gpu]);
+    }
     const RunnerLimits outside{.weight_bytes = host ? host->weight_bytes() : 0,
                                .scratch_bytes = host ? host->scratch_bytes() : 0,
-                               .state_room = state_room(layout, runners)};
+                               .state_room = state_room(layout, runners),
+                               .most_state_room = most_state_room(layout, runners)};
     return chain(std::move(runners), outside);
   }
 
  private:
-  [[nodiscard]] gpu::Options gpu_options(int step_tokens) const {
-    return {.cache_bits = cache_bits_of(options_.cache, graph_),
-            .tuning = options_.tuning,
-            .threads = thread_count(options_.threads),
-            .step_tokens = step_tokens};
-  }
-
   // The type of cache is the whole model's choice.
   [[nodiscard]] std::unique_ptr<Runner> load_on_cpu(const Graph& piece) const {
     EngineOptions options = options_;
@@ -132,41 +112,15 @@ class Loader {
     return load_runner(piece, options, usable_tiers());
   }
 
-  // The most that any card needs.
-  [[nodiscard]] gpu::Needs needs(const std::vector<Card>& cards, int step_tokens) const {
-    gpu::Needs most{std::vector<size_t>(graph_.nodes().size())};
-    const auto larger = [](size_t a, size_t b) { return std::max(a, b); };
-    for (const Card& card : cards) {
-      const gpu::Needs own =
-          on_card(card, [&] { return gpu::needs(graph_, card.properties(), gpu_options(step_tokens)); });
-      std::ranges::transform(most.weights, own.weights, most.weights.begin(), larger);
-      for (const auto bytes : {&gpu::Needs::scratch, &gpu::Needs::page, &gpu::Needs::recurrent, &gpu::Needs::window}) {
-        most.*bytes = larger(most.*bytes, own.*bytes);
-      }
-    }
-    return most;
-  }
-
-  // Steps shrink until their scratch memory is a small part of a card's.
-  [[nodiscard]] Demand demand(const Layout& layout) const {
-    const size_t room = std::ranges::max(layout.hardware.gpus, {}, &Gpu::bytes).bytes;
-    int step_tokens = gpu::Options().step_tokens;
-    gpu::Needs needed = needs(layout.cards, step_tokens);
-    while (needed.scratch > room / 8 && step_tokens > kFewestStepTokens) needed = needs(layout.cards, step_tokens /= 2);
-    const int context = options_.context > 0 ? options_.context : own_context_;
-    return {measure_segments(graph_, layout.cuts, needed), needed.scratch, step_tokens, context,
-            options_.context > 0 ? context : std::min(context, kLeastContext)};
-  }
-
   [[nodiscard]] std::optional<Layout> lay_out() const {
-    Layout layout{without_twins(cards_), find_cuts(graph_)};
+    Layout layout{without_twins(cards_.all()), find_cuts(graph_)};
     Hardware& hardware = layout.hardware;
-    hardware = {.host_bytes = usable_on_host(system_memory().available), .automatic = automatic_};
+    hardware = {.host_bytes = usable_on_host(system_memory().available), .automatic = choice_.automatic};
     for (const Card& card : layout.cards) {
       hardware.gpus.push_back(
-          on_card(card, [&] { return figures_of(card, card.device->free_bytes(), hardware.host_bytes); }));
+          on_card(card, [&] { return measure(card, card.device->free_bytes(), hardware.host_bytes); }));
     }
-    layout.demand = demand(layout);
+    layout.demand = demand_of(graph_, layout, options_, own_context_);
 
     std::optional<Placement> placement = plan(layout.demand, hardware);
     if (!placement || cpu_could_help(*placement, layout)) {
@@ -178,11 +132,10 @@ class Loader {
       placement = plan(layout.demand, hardware);
     }
     const bool on_gpu = placement && placement->stages.back().gpu;
-    if (!on_gpu && !automatic_) {
+    if (!on_gpu && !cards_.optional()) {
       fail(
           "the model's {} do not fit --device {}, even with the CPU's help; allow more memory, close other programs, "
-          "or "
-          "choose a smaller model or quantisation",
+          "or choose a smaller model or quantisation",
           format_bytes(weight_bytes(graph_)), options_.device);
     }
     if (!on_gpu) {
@@ -190,7 +143,8 @@ class Loader {
                     placement ? "make it faster" : "make it fit");
       return std::nullopt;
     }
-    layout.placement = std::move(*placement);
+    layout.placement = plan_for_now(layout.demand, hardware, *placement, room_);
+    if (layout.placement.context < placement->context) layout.most_context = placement->context;
     return within_budget(layout) ? std::optional(std::move(layout)) : std::nullopt;
   }
 
@@ -206,7 +160,7 @@ class Loader {
     EngineOptions options = options_;
     options.context = layout.demand.context;
     if (has_room(limits, state, options)) return true;
-    if (!automatic_) fail_over_budget(limits, state, options);
+    if (!cards_.optional()) fail_over_budget(limits, state, options);
     logger().info("the CPU runs the model, since --memory is too small for it on {}", layout.hardware.gpus[0].name);
     return false;
   }
@@ -225,13 +179,15 @@ class Loader {
   // A GPU that shares the CPU's memory may well be the slower of the two.
   [[nodiscard]] bool cpu_could_help(const Placement& placement, const Layout& layout) const {
     const auto unified = [&](const Stage& stage) { return layout.hardware.gpus[*stage.gpu].unified; };
-    return placement.context < layout.demand.context || (automatic_ && std::ranges::any_of(placement.stages, unified));
+    return placement.context < layout.demand.context ||
+           (choice_.automatic && std::ranges::any_of(placement.stages, unified));
   }
 
   // Every stage holds its share of each sequence, so the fullest bounds them all. So does main memory.
   static size_t state_room(const Layout& layout, const std::vector<std::unique_ptr<Runner>>& runners) {
     double all = 0;
     double on_host = 0;
+    auto host_room = static_cast<double>(usable_on_host(system_memory().available));
     double sequences = 1e6;
     for (size_t index = 0; index < runners.size(); ++index) {
       const StateLayout& state = runners[index]->state_layout();
@@ -242,26 +198,41 @@ class Loader {
       if (!gpu || layout.hardware.gpus[*gpu].unified) on_host += bytes;
       if (!gpu || bytes == 0) continue;
       const RunnerLimits& limits = runners[index]->limits();
-      const size_t cap = layout.cards[*gpu].cap;
-      const size_t room = std::min(*limits.state_room, cap - std::min(cap, limits.weight_bytes + limits.scratch_bytes));
+      const auto left_of = [&](size_t whole) {
+        return whole - std::min(whole, limits.weight_bytes + limits.scratch_bytes);
+      };
+      const size_t room = std::min(*limits.state_room, left_of(layout.cards[*gpu].cap));
+      host_room += static_cast<double>(left_of(layout.hardware.gpus[*gpu].dedicated));
       sequences = std::min(sequences, static_cast<double>(room) / bytes);
     }
-    const auto host_room = static_cast<double>(usable_on_host(system_memory().available));
     if (on_host > 0) sequences = std::min(sequences, host_room / on_host);
     return all > 0 ? static_cast<size_t>(sequences * all) : kGiB;
+  }
+
+  static size_t most_state_room(const Layout& layout, const std::vector<std::unique_ptr<Runner>>& runners) {
+    if (layout.most_context == 0) return 0;
+    size_t bytes = 0;
+    for (const auto& runner : runners) {
+      const StateLayout& state = runner->state_layout();
+      bytes += state_bytes(state.page_bytes, state.recurrent_bytes, state.window_bytes(), layout.most_context);
+    }
+    return bytes;
   }
 
   const Graph& graph_;
   const EngineOptions& options_;
   int own_context_;
-  bool automatic_;
-  std::vector<Card> cards_;
+  int room_;
+  DeviceChoice choice_;
+  CardSet cards_;
+  std::string logged_plan_;
 };
 
 }  // namespace
 
-Loaded load(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open) {
-  Loader loader(graph, options, own_context, open);
+Loaded load(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open,
+            const Reloading& reloading) {
+  Loader loader(graph, options, own_context, open, reloading);
   auto loaded = loader.with_layout([&](Layout layout) { return Loaded{loader.load(layout), std::move(layout)}; });
   if (loaded) return std::move(*loaded);
   EngineOptions on_cpu = options;
@@ -270,7 +241,7 @@ Loaded load(const Graph& graph, const EngineOptions& options, int own_context, c
 }
 
 std::vector<GpuShare> gpu_shares(const Graph& graph, const EngineOptions& options, int own_context) {
-  Loader loader(graph, options, own_context, open_api);
+  Loader loader(graph, options, own_context, open_api, {.room = kFirstContext});
   const auto shares_of = [&](const Layout& layout) {
     const std::shared_ptr<HostExperts> host = loader.host_experts(layout);
     std::vector<GpuShare> shares;
@@ -293,7 +264,7 @@ Hardware survey(const EngineOptions& options) {
   Hardware hardware{.host_bytes = usable_on_host(system_memory().total), .automatic = choice.automatic};
   for (const Card& card : without_twins(allowed_cards(choice))) {
     try {
-      hardware.gpus.push_back(figures_of(card, card.properties().memory, hardware.host_bytes));
+      hardware.gpus.push_back(measure(card, card.properties().memory, hardware.host_bytes));
     } catch (const Error& error) {
       logger().warn("{}", CardFault(card, error).what());
     }

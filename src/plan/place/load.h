@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,29 +10,27 @@
 #include "graph/runner.h"
 #include "hone/options.h"
 #include "plan/gpu/load.h"
-#include "plan/place/cards.h"
-#include "plan/place/planner.h"
+#include "plan/place/card_set.h"
+#include "plan/place/layout.h"
 
 namespace hone::place {
-
-// A placement on this machine's cards.
-struct Layout {
-  std::vector<Card> cards;  // as in hardware.gpus
-  std::vector<Value> cuts;  // the first node of each segment, and then the end
-  Demand demand;
-  Hardware hardware;
-  Placement placement;
-};
 
 struct Loaded {
   std::unique_ptr<Runner> runner;
   std::optional<Layout> layout;  // unset if the CPU runs all of it
 };
 
-// Chooses devices, logs its plan and loads the model. A card that fails is left out, with a warning, unless the options
-// insist on it. `own_context` is the model's, for when the options name none.
+// For a model that can be loaded again later.
+struct Reloading {
+  int room = INT_MAX;              // tokens; it keeps room for more only where that costs no speed
+  const Losses* losses = nullptr;  // null the first time
+};
+
+// Chooses devices, logs its plan and loads the model. A card that fails is tried without each of its features, and then
+// left out with a warning, unless the options insist on it. `own_context` is the model's, for when the options name
+// none.
 Loaded load(const Graph& graph, const EngineOptions& options, int own_context = kLeastContext,
-            const Opener& open = open_api);
+            const Opener& open = open_api, const Reloading& reloading = {});
 
 // What gpu::load_runner is given for one stage.
 struct GpuShare {
@@ -40,7 +39,7 @@ struct GpuShare {
   gpu::Options options;
 };
 
-// The GPUs' shares under the plan that `load` would try first, for tuning them. It loads the CPU's experts.
+// The GPUs' shares under the plan that an engine would try first, for tuning them. It loads the CPU's experts.
 std::vector<GpuShare> gpu_shares(const Graph& graph, const EngineOptions& options, int own_context = kLeastContext);
 
 // Takes about a quarter of a second, and needs the CPU's kernel compiler.

@@ -130,7 +130,9 @@ class Search {
   [[nodiscard]] std::optional<Placement> checked(std::vector<Stage> stages) const {
     size_t on_host = 0;
     for (const Stage& stage : stages) {
-      on_host += stage.host_expert_bytes + (!stage.gpu || hardware_.gpus[*stage.gpu].unified ? held_bytes(stage) : 0);
+      const Gpu* gpu = stage.gpu ? &hardware_.gpus[*stage.gpu] : nullptr;
+      const size_t apart = gpu == nullptr ? 0 : gpu->unified ? gpu->dedicated : SIZE_MAX;
+      on_host += stage.host_expert_bytes + held_bytes(stage) - std::min(held_bytes(stage), apart);
     }
     if (on_host > hardware_.host_bytes) return std::nullopt;
     return Placement{std::move(stages), context_};
@@ -183,6 +185,14 @@ std::optional<Placement> plan(const Demand& demand, const Hardware& hardware) {
     if (context <= kShortestContext) return std::nullopt;
     context = std::max(context / 2, context > demand.least_context ? demand.least_context : 0);
   }
+}
+
+Placement plan_for_now(Demand demand, const Hardware& hardware, const Placement& full, int tokens) {
+  const auto on_cpu = [](const Stage& stage) { return stage.gpu ? stage.host_expert_bytes : stage.weight_bytes; };
+  if (tokens >= full.context) return full;
+  demand.context = demand.least_context = tokens;
+  const std::optional<Placement> lean = plan(demand, hardware);
+  return lean && total(*lean, on_cpu) < total(full, on_cpu) ? *lean : full;
 }
 
 std::string describe(const Placement& placement, const Demand& demand, const Hardware& hardware) {

@@ -12,6 +12,8 @@ namespace hone::place {
 
 // Unless more was asked for by name, a context gives way to dense layers down to this many tokens.
 constexpr int kLeastContext = 32768;
+// An engine starts with room for this many, and makes more when its sequences need it.
+constexpr int kFirstContext = 65536;
 
 // What lies between two places where a model can be cut: about half a layer.
 struct Segment {
@@ -36,8 +38,9 @@ struct Gpu {
   std::string name;
   Limits limits;
   size_t bytes = 0;       // that may be used
-  bool unified = false;   // they are part of Hardware::host_bytes
+  bool unified = false;   // they are part of Hardware::host_bytes, but for `dedicated`
   bool required = false;  // it must get a share
+  size_t dedicated = 0;
 };
 
 struct Hardware {
@@ -71,6 +74,9 @@ struct Placement {
 
 // Nothing if the model does not fit.
 std::optional<Placement> plan(const Demand& demand, const Hardware& hardware);
+
+// One with room for only `tokens`, if that leaves the CPU less of the model than `full` does; or else `full`.
+Placement plan_for_now(Demand demand, const Hardware& hardware, const Placement& full, int tokens);
 
 // One line.
 std::string describe(const Placement& placement, const Demand& demand, const Hardware& hardware);
