@@ -15,7 +15,9 @@ namespace {
 
 std::vector<std::shared_ptr<gpu::Device>> open_emulated(gpu::Api api, const gpu::Features& allowed) {
   if (api == gpu::Api::metal) {
-    return gpu::metal::open_devices({.runtime = HONE_EMULATOR, .framework = HONE_EMULATOR, .allowed = allowed});
+    auto devices = gpu::metal::open_devices({.runtime = HONE_EMULATOR, .framework = HONE_EMULATOR, .allowed = allowed});
+    const_cast<gpu::Properties&>(devices.at(0)->properties()).software = true;  // so its limits take no hours
+    return devices;
   }
   return gpu::cuda::open_devices({.drivers = {HONE_EMULATOR}, .compilers = {HONE_EMULATOR}, .allowed = allowed});
 }
@@ -57,11 +59,12 @@ INSTANTIATE_TEST_SUITE_P(Full, Reloads, testing::Values("cuda:0", "metal:0"));
 
 TEST(FullReloads, ExpertsGiveWayOnlyOnceTheContextNeedsTheirRoom) {
   constexpr int kContext = 4 * kFirstContext;
-  const size_t all = [] {
-    const Layout layout = *load_on("cuda:0", kContext).layout;
+  const auto bytes_on = [](const std::string& device) {
+    const Layout layout = *load_on(device, kContext).layout;
     const Stage& stage = layout.placement.stages.at(0);
     return layout.demand.scratch_bytes + stage.weight_bytes + stage.state_bytes;
-  }();
+  };
+  const size_t all = bytes_on("cuda:0=" + std::to_string(bytes_on("cuda:0")));  // a cap makes steps smaller
   auto [runner, layout] = load_on("cuda:0=" + std::to_string(all - 1), kContext);
   EXPECT_EQ(layout->placement.stages.at(0).host_expert_bytes, 0);
   layout.reset();

@@ -67,6 +67,11 @@ def test_the_devices_and_the_emulator_itself(build):
     run_tests(build, "*Emulated*:*MetalDouble*-*Operators*")
 
 
+@pytest.mark.full
+def test_a_model_is_loaded_again(build):
+    run_tests(build, "*Reloads*")
+
+
 @pytest.mark.parametrize("cases", ["Emulated_*", "Cpu_Hybrid", "MetalDouble_Hybrid"])
 def test_operators(build, cases):
     run_tests(build, f"Quick/Operators.*/{cases}")

@@ -5,18 +5,13 @@
 #include <utility>
 
 #include "base/folders.h"
+#include "device/features.h"
 #include "device/lost.h"
 #include "kernels/sources.h"
 #include "tune/entries.h"
 
 namespace hone::place {
 namespace {
-
-// The cheapest to lose come first.
-constexpr std::pair<bool gpu::Features::*, std::string_view> kFeatures[] = {
-    {&gpu::Features::overlap, "overlapped launches"},     {&gpu::Features::recordings, "recordings"},
-    {&gpu::Features::byte_dot, "integer dot products"},   {&gpu::Features::matrices, "its matrix unit"},
-    {&gpu::Features::split_attention, "split attention"}, {&gpu::Features::halves, "16-bit arithmetic"}};
 
 // An entry is a byte for the trial, and then the cause.
 Entries outcomes() { return Entries(cache_folder() / "tuning"); }
@@ -28,7 +23,7 @@ Fallback::Fallback(const gpu::Properties& device, Digest model)
                   sources_digest("gpu"))),
       trials_(1) {
   gpu::Features none;
-  for (const auto& [feature, name] : kFeatures) {
+  for (const auto& [feature, name] : gpu::kFeatures) {
     if (!(device.features.*feature)) continue;
     trials_.push_back({.without = name});
     trials_.back().features.*feature = none.*feature = false;
