@@ -64,8 +64,8 @@ TEST(FullReloads, ExpertsGiveWayOnlyOnceTheContextNeedsTheirRoom) {
     const Stage& stage = layout.placement.stages.at(0);
     return layout.demand.scratch_bytes + stage.weight_bytes + stage.state_bytes;
   };
-  const size_t all = bytes_on("cuda:0=" + std::to_string(bytes_on("cuda:0")));  // a cap makes steps smaller
-  auto [runner, layout] = load_on("cuda:0=" + std::to_string(all - 1), kContext);
+  const size_t all = bytes_on("cuda:0=" + std::to_string(bytes_on("cuda:0")));          // a cap makes steps smaller
+  auto [runner, layout] = load_on("cuda:0=" + std::to_string(all - 20'000), kContext);  // half of the experts
   EXPECT_EQ(layout->placement.stages.at(0).host_expert_bytes, 0);
   layout.reset();
   const RunnerLimits before = runner->limits();

@@ -37,7 +37,7 @@ def reply_across(server, fault, kind):
 
 
 def test_a_request_without_memory_fails_and_the_server_lives(serve, fault):
-    with serve("--device", "cuda:0", "--kv", "q8") as server:
+    with serve("--device", "cuda:0") as server:
         fault.write_text("memory")
         response = server.http.post(CHAT, json=body(CHAT, "Hello", 2))
         assert response.status_code >= 500
@@ -64,20 +64,21 @@ def test_a_reply_goes_on_when_its_card_is_lost(serve, fault, kind, cause, stays)
         assert server.http.get("/status").json()["totals"]["failed"] == 0
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("kind", "feature"),
     [
         ("overlap", "overlapped launches"),
-        pytest.param("recordings", "recordings", marks=pytest.mark.full),
-        pytest.param("matrices", "its matrix unit", marks=pytest.mark.full),
-        pytest.param("split", "split attention", marks=pytest.mark.full),
+        ("recordings", "recordings"),
+        ("matrices", "its matrix unit"),
+        ("split", "split attention"),
     ],
 )
 def test_a_feature_that_fails_is_done_without_and_that_is_remembered(serve, fault, tmp_path, kind, feature):
     (tmp_path / "home/cache").mkdir(parents=True)  # with no checked kernels in it
     fault.write_text(kind)
     for _ in range(2):
-        with serve("--device", "cuda:0") as server:
+        with serve("--device", "cuda:0", "--kv", "q8") as server:
             assert message_of(server.ask(CHAT, "Hello", 4))["role"] == "assistant"
             (line,) = log_lines(server, "used")
             assert f"cuda:0 (Emulated card) is used without {feature}, since" in line
