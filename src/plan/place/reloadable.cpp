@@ -5,9 +5,18 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "device/lost.h"
 
 namespace hone::place {
 namespace {
+
+// A driver that refuses a kernel which it has run before is no better than one that has lost its device.
+template <class Step>
+auto or_lost(const Step& step) try {
+  return step();
+} catch (const gpu::KernelFault& fault) {
+  throw gpu::Lost(fault.what());
+}
 
 class Reloadable final : public Runner {
  public:
@@ -27,10 +36,12 @@ class Reloadable final : public Runner {
 
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
     if (!runner_) fail("the model is not loaded");
-    return runner_->run(chunks);
+    return or_lost([&] { return runner_->run(chunks); });
   }
 
-  void accept(std::span<const int> counts) override { runner_->accept(counts); }
+  void accept(std::span<const int> counts) override {
+    or_lost([&] { runner_->accept(counts); });
+  }
   std::span<float> maxima(int output) override { return runner_->maxima(output); }
   [[nodiscard]] ExpertTraffic expert_traffic() const override {
     return runner_ ? runner_->expert_traffic() : ExpertTraffic{};
