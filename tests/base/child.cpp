@@ -7,6 +7,7 @@
 #include "base/console.h"
 #include "base/files.h"
 #include "base/variables.h"
+#include "base/video_memory.h"
 
 int main(int argc, char** argv) {
   hone::prepare_console();
@@ -22,6 +23,7 @@ int main(int argc, char** argv) {
   }
   if (mode == "save") hone::replace_file(argv[3], hone::variable(argv[2]).value_or("unset"));
   if (mode == "lock") return hone::FileLock::attempt(argv[2]) ? 0 : 1;
+  if (mode == "video") std::cout << hone::dedicated_video_memory(std::stoi(argv[2]), std::stoi(argv[3]));
   if (mode == "sleep") std::this_thread::sleep_for(std::chrono::minutes(1));
   return 0;
 }

@@ -15,6 +15,10 @@ def test_nvrtc_is_found_and_run(windows):
     assert windows.passes("device_test") >= 6
 
 
+def test_a_gpu_that_is_not_there_has_no_memory(windows):
+    assert windows.run("base_child", "video", "1", "2").stdout == b"0"
+
+
 def test_runner(windows):
     assert windows.passes("runner_test", "Operators.*/portable:Runner.IsCloseToTheReference:Runner.*NoBit") >= 7
 
