@@ -6,7 +6,7 @@ endif()
 set(emulator HONE_EMULATOR="${PROJECT_BINARY_DIR}/emulator/libhone_emulator.so")
 
 # Every back end's tests, in one program that skips those it cannot open. test_gpu.py runs it.
-add_executable(gpu_test cards.cpp devices_test.cpp operators_test.cpp)
+add_executable(gpu_test cards.cpp devices_test.cpp operators_test.cpp plans_test.cpp)
 target_include_directories(gpu_test PRIVATE ${PROJECT_SOURCE_DIR}/tests ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gpu_test PRIVATE hone_doctor GTest::gtest_main GTest::gmock)
 target_compile_definitions(gpu_test PRIVATE ${emulator})

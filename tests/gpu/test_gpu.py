@@ -67,6 +67,10 @@ def test_the_devices_and_the_emulator_itself(build):
     run_tests(build, "*Emulated*:*MetalDouble*-*Operators*")
 
 
+def test_plans_for_well_known_machines(build):
+    run_tests(build, "Plans.*")
+
+
 @pytest.mark.full
 def test_a_model_is_loaded_again(build):
     run_tests(build, "*Reloads*")

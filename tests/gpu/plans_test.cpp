@@ -1,0 +1,109 @@
+// Where the benchmark model goes on well-known machines. Memory is as their drivers report it with an idle desktop.
+// Bandwidths are the makers' figures; multiply-adds are round guesses, and no test turns on them.
+#include <gmock/gmock.h>
+
+#include "base/numbers.h"
+#include "doctor/steps/benchmark_model.h"
+#include "models/model.h"
+#include "plan/broken_device.h"
+#include "plan/place/cut.h"
+#include "plan/place/layout.h"
+
+namespace hone::place {
+namespace {
+
+using gpu::Api;
+
+constexpr int kOwnContext = 262144;
+
+struct Machine {
+  Api api;
+  double free_gib;       // of the GPU
+  double available_gib;  // of the system
+  double gb_per_s;
+  bool unified = false;
+  double dedicated_gib = 0;
+};
+
+size_t bytes_of(double gib) { return static_cast<size_t>(gib * kGiB); }
+
+// The placement that an engine starts with, and the one that it would end with.
+struct Placements {
+  explicit Placements(const Machine& machine) {
+    static const Graph graph = build_model(doctor::benchmark_model({.layers = 40})).graph;
+    const Card card{"gpu",
+                    std::make_shared<BrokenDevice>(gpu::Properties{.api = machine.api,
+                                                                   .unified = machine.unified,
+                                                                   .dedicated = bytes_of(machine.dedicated_gib),
+                                                                   .units = 40,
+                                                                   .lanes = 32,
+                                                                   .most_threads = 1024,
+                                                                   .shared_bytes = (machine.api == Api::cuda     ? 99
+                                                                                    : machine.api == Api::vulkan ? 64
+                                                                                                                 : 32)
+                                                                                   << 10,
+                                                                   .tile = machine.api == Api::metal ? 8 : 16})};
+    Layout layout{{card}, find_cuts(graph)};
+    hardware = {.host_bytes = usable_on_host(bytes_of(machine.available_gib)), .cpu = Limits{90e9, 2e12, 5e11}};
+    hardware.gpus = {
+        figures_of(card, {machine.gb_per_s * 1e9, 2e13, 2e13}, bytes_of(machine.free_gib), hardware.host_bytes)};
+    layout.hardware = hardware;
+    demand = demand_of(graph, layout, {}, kOwnContext);
+    full = plan(demand, hardware).value();
+    first = plan_for_now(demand, hardware, full, kFirstContext);
+  }
+
+  Hardware hardware;
+  Demand demand;
+  Placement full;
+  Placement first;
+};
+
+// Of a placement on one GPU.
+size_t host_expert_bytes(const Placement& placement) {
+  EXPECT_EQ(placement.stages.size(), 1);
+  EXPECT_EQ(placement.stages[0].gpu, 0);
+  return placement.stages[0].host_expert_bytes;
+}
+
+TEST(Plans, A12GbCardHasAllButExpertsAndAsManyOfThoseAsFit) {
+  const Placements on({Api::cuda, 11, 26, 360});
+  EXPECT_EQ(on.first.context, kFirstContext);
+  EXPECT_EQ(on.full.context, kOwnContext);
+  EXPECT_GT(host_expert_bytes(on.full), host_expert_bytes(on.first) + bytes_of(1.5));
+  const Stage& stage = on.first.stages[0];
+  const size_t held = stage.weight_bytes + stage.state_bytes + on.demand.scratch_bytes;
+  EXPECT_LE(held, on.hardware.gpus[0].bytes);
+  EXPECT_GT(held + std::ranges::max(on.demand.segments, {}, &Segment::expert_bytes).expert_bytes,
+            on.hardware.gpus[0].bytes);
+}
+
+TEST(Plans, A24GbCardHasEveryExpertUntilTheContextNeedsTheRoom) {
+  const Placements on({Api::cuda, 23, 26, 1008});
+  EXPECT_EQ(host_expert_bytes(on.first), 0);
+  EXPECT_EQ(on.first.context, kFirstContext);
+  EXPECT_GT(host_expert_bytes(on.full), 0);
+  EXPECT_EQ(on.full.context, kOwnContext);
+}
+
+void expect_all_on_gpu(const Placements& on) {
+  EXPECT_EQ(host_expert_bytes(on.first), 0);
+  EXPECT_EQ(on.first.context, kOwnContext);
+}
+
+TEST(Plans, AStrixHaloUsesWhatItsFirmwareSetsAsideThoughTheSystemIsFull) {
+  const Placements idle({Api::vulkan, 111, 28, 256, true, 96});
+  expect_all_on_gpu(idle);
+  EXPECT_GT(idle.hardware.gpus[0].bytes, 110 * kGiB);
+  expect_all_on_gpu(Placements({Api::vulkan, 100, 4, 256, true, 96}));
+}
+
+TEST(Plans, ADgxSparkHasItAll) { expect_all_on_gpu(Placements({Api::cuda, 116, 116, 273, true})); }
+
+TEST(Plans, A48GbMacHasItAllAndCountsItsMemoryOnce) {
+  expect_all_on_gpu(Placements({Api::metal, 36, 40, 273, true}));
+  EXPECT_THROW(Placements({Api::metal, 18, 18, 273, true}), std::bad_optional_access);
+}
+
+}  // namespace
+}  // namespace hone::place
