@@ -37,7 +37,7 @@ def unpack(folder):
 
 
 def variables(folder, chip):
-    """Under which a program finds that chip, such as navi31, and no other. It prints each shader's statistics."""
+    """Under which a program finds that chip, such as navi31, alone, and prints shaders' code and statistics."""
     if not folder.exists():
         unpack(folder)
     libraries = folder / "usr/lib/x86_64-linux-gnu"
@@ -47,5 +47,5 @@ def variables(folder, chip):
         "VK_DRIVER_FILES": str(next(folder.glob("usr/share/vulkan/icd.d/radeon_icd*.json"))),
         "VK_LOADER_LAYERS_DISABLE": "~all~",
         "AMDGPU_GPU_ID": chip,
-        "RADV_DEBUG": "shaderstats,nocache",
+        "RADV_DEBUG": "shaderstats,cs,asm,nocache",
     }

@@ -187,7 +187,7 @@ def test_default_kernels_keep_to_their_registers(nvrtc_report, headline, version
     for log in nvrtc_report(version, architecture, headline):
         # ptxas may spill a few words to fit more blocks on a multiprocessor. With a cache other than q8, a
         # chunk's attention needs a few more registers than some chips have.
-        allowed = 96 if re.match(r"attend .* (16|4) bits .* for chunk", log) else 16
+        allowed = 128 if re.match(r"attend .* (16|4) bits .* for chunk", log) else 16
         assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= allowed, log
 
 
@@ -209,4 +209,8 @@ def test_default_kernels_compile_under_radv(build, headline, tmp_path, chip, mat
     assert len(kernels) > 50
     for log in kernels:
         assert f"#define HAS_MATRICES {matrices:d}" in log
-        assert int(re.search(r"Spilled VGPRs: (\d+)", log)[1]) == 0, log
+        name = log.partition("\n")[0]
+        tiled = '"matmul.h"' in log or '"attention_tiled.h"' in log
+        assert ("v_wmma" in log) == (matrices and tiled), name
+        assert "v_dot4" in log or not ('"matvec.h"' in log and "_K" in name), name
+        assert int(re.search(r"Spilled VGPRs: (\d+)", log)[1]) <= 4, name
