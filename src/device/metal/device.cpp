@@ -90,6 +90,7 @@ Properties read_properties(const Runtime& objc, Id device, const Features& allow
       .identity = fmt::format("{}, Metal of macOS {}", name, objc.text(process, "operatingSystemVersionString")),
       .memory = objc.send<uint64_t>(device, "recommendedMaxWorkingSetSize"),
       .unified = true,
+      .software = name.starts_with("Emulated"),
       .units = estimate_cores(name),
       .lanes = kLanes,
       .most_threads = 1024,

@@ -263,27 +263,26 @@ int AttentionSpec::group(int rows) const {
   return rows;
 }
 
-bool AttentionSpec::on_tensor_cores(const Properties& device) const {
-  return device.api == Api::cuda && fits_tiles(device);
-}
-
 bool stores_heads_of(const RowProgram& program, const op::Attend& op) {
   return !program.weight || program.run == op.head_size;
 }
 
+int query_bits_of(const Target& target, const AttentionSpec& spec) {
+  if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256) return 32;
+  if (target.device->api == Api::cuda) return std::max(spec.bits, 8);
+  return TiledAttendKernel(target, spec, 16).candidates(target.workload).empty() ? 32 : 16;
+}
+
 std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec) {
   if (spec.op.head_size % 4 != 0) unsupported(fmt::format("heads of {}", spec.op.head_size));
-  const bool tensor_cores = spec.on_tensor_cores(*target.device);
-  const bool tiled = spec.fits_tiles(*target.device) && !tensor_cores &&
-                     !TiledAttendKernel(target, spec, 16).candidates(target.workload).empty();
-  const int query_bits = tensor_cores ? std::max(spec.bits, 8) : tiled ? 16 : 32;
+  const int query_bits = query_bits_of(target, spec);
   std::unique_ptr<Kernel> attend;
-  if (tensor_cores) {
-    attend = std::make_unique<CudaAttendKernel>(target, spec, query_bits);
-  } else if (tiled) {
-    attend = std::make_unique<TiledAttendKernel>(target, spec, query_bits);
-  } else {
+  if (query_bits == 32) {
     attend = std::make_unique<PlainAttendKernel>(target, spec, query_bits);
+  } else if (target.device->api == Api::cuda) {
+    attend = std::make_unique<CudaAttendKernel>(target, spec, query_bits);
+  } else {
+    attend = std::make_unique<TiledAttendKernel>(target, spec, query_bits);
   }
   return {std::make_unique<StoreHeadsKernel>(target, spec, query_bits), std::move(attend),
           std::make_unique<MergeKernel>(target, spec, query_bits)};

@@ -28,15 +28,13 @@ struct AttentionSpec {
   [[nodiscard]] int partial_row_bytes() const { return op.heads * (4 * size() + 16); }
   // The most heads, up to `rows`, into which those of a key head divide.
   [[nodiscard]] int group(int rows) const;
-  [[nodiscard]] bool fits_tiles(const Properties& device) const {
-    return device.tile > 0 && bits <= 16 && size() <= 256;
-  }
-  // There, queries are bytes if the cache is quantised.
-  [[nodiscard]] bool on_tensor_cores(const Properties& device) const;
 };
 
 // Whether the first launch can run this program itself.
 bool stores_heads_of(const RowProgram& program, const op::Attend& op);
+
+// To which queries are rounded: 8 or 16 on the matrix unit, or else 32.
+int query_bits_of(const Target& target, const AttentionSpec& spec);
 
 std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec);
 

@@ -22,9 +22,12 @@ bool is_any(const Node& node) {
 
 bool has_state(const Node& node) { return is_any<op::Attend, op::Convolve, op::DeltaRule>(node); }
 
-// A fault in one lane of 32 is off by 0.18. Products round their inputs, which costs up to a fifth of that. The oracle
-// rounds attention's inputs as the device does, and the recurrences round nothing.
-double tolerance(const Node& node) { return !has_state(node) ? 0.08 : is_any<op::Attend>(node) ? 0.05 : 0.005; }
+// A fault in one lane of 32 is off by 0.18. The oracle rounds inputs as the device does, but not the softmax weights
+// of a quantised cache or the experts' hidden rows, which a sum or a norm may hold. The recurrences round nothing.
+double tolerance(const Node& node, int cache_bits) {
+  if (is_any<op::Convolve, op::DeltaRule>(node)) return 0.005;
+  return is_any<op::Project, op::Gate>(node) || (is_any<op::Attend>(node) && cache_bits > 8) ? 0.05 : 0.08;
+}
 
 // Of the rows of a stage's results, those that are a part's.
 int rows_of(const Probe::Part& part, const Stage& stage) {
@@ -174,8 +177,8 @@ class Checker {
       std::vector tokens{part.end - 1};
       if (rows >= kFewTokens && !repeats) tokens.push_back(part.end - 1 - rows / 2);
       for (const int token : tokens) {
-        const double error = oracles_[part.sequence].error(value, token);
-        if (error <= tolerance(node)) continue;
+        const double error = oracles_[part.sequence].error(value, token, family.kernel().target());
+        if (error <= tolerance(node, program_.options().cache_bits)) continue;
         throw KernelFault(
             fmt::format("the kernel \"{}\", for {}, or one next to it, is off by {:.2g} at node {}; please report this",
                         family.kernel().name(), name_of(family.kernel().target().workload), error, value),

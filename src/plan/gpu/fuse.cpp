@@ -169,9 +169,7 @@ class Fuser {
     return {.width = spec.result_width(), .product = spec, .product_input = &x};
   }
 
-  [[nodiscard]] bool on_tiles(const Matrix& weight) const {
-    return options_.cache_bits < 32 && MatmulKernel::serves(target_, weight);
-  }
+  [[nodiscard]] bool on_tiles(const Matrix& weight) const { return gpu::on_tiles(target_, options_, weight); }
 
   void emit_product(Result& result, Form wanted) {
     ProductSpec spec = *std::exchange(result.product, std::nullopt);
@@ -417,6 +415,10 @@ int table_capacity(Count table, const Options& options) {
   return table == Count::pages
              ? kMostPages
              : options.step_tokens + (table == Count::shares || table == Count::window_shares ? kSpareShares : 0);
+}
+
+bool on_tiles(const Target& target, const Options& options, const Matrix& weight) {
+  return options.cache_bits < 32 && MatmulKernel::serves(target, weight);
 }
 
 Plan fuse(const Graph& graph, const Target& target, const Options& options, Constants& constants) {

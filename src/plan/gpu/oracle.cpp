@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/half.h"
 #include "base/numbers.h"
 #include "base/overloaded.h"
 #include "graph/reference.h"
@@ -24,24 +25,31 @@ void walsh_hadamard(std::span<float> x) {
   }
 }
 
-// Leaves what a quantised cache keeps of heads, as in kernels/gpu/source/cache.h.
+// To whole multiples of one scale.
+void round_block(std::span<float> x, int bits) {
+  float largest = 1e-15F;
+  for (const float element : x) largest = std::max(largest, std::abs(element));
+  const float scale = largest / (bits == 8 ? 127.0F : 7.0F);
+  for (float& element : x) element = std::nearbyint(element * (1 / scale)) * scale;
+}
+
+// Leaves what attention keeps of heads in so many bits, as in kernels/gpu/source/cache.h.
 void round_heads(std::span<float> heads, const AttentionSpec& cache, int bits) {
-  for (; !heads.empty(); heads = heads.subspan(cache.op.head_size)) {
+  for (; bits < 32 && !heads.empty(); heads = heads.subspan(cache.op.head_size)) {
     std::vector<float> x(cache.size());
     std::copy_n(heads.begin(), cache.op.head_size, x.begin());
-    walsh_hadamard(x);
-    float largest = 1e-15F;
-    for (const float element : x) largest = std::max(largest, std::abs(element));
-    const float scale = largest / (bits == 8 ? 127.0F : 7.0F);
-    for (float& element : x) element = std::nearbyint(element * (1 / scale)) * scale / static_cast<float>(x.size());
-    walsh_hadamard(x);
-    std::copy_n(x.begin(), cache.op.head_size, heads.begin());
+    if (cache.bits <= 8) walsh_hadamard(x);
+    if (bits <= 8) round_block(x, bits);
+    if (bits == 16) std::ranges::transform(x, x.begin(), [](float element) { return from_f16(to_f16(element)); });
+    if (cache.bits <= 8) walsh_hadamard(x);
+    for (int i = 0; i < cache.op.head_size; ++i) heads[i] = x[i] / (cache.bits <= 8 ? static_cast<float>(x.size()) : 1);
   }
 }
 
 }  // namespace
 
-double Oracle::error(Value value, int token) {
+double Oracle::error(Value value, int token, const Target& target) {
+  target_ = target;
   const Node& node = graph_[value];
   const std::vector<float>& actual = row(value, token);
   std::vector<float> expected = actual;
@@ -74,12 +82,21 @@ const std::vector<float>& Oracle::row(Value value, int token) {
   return found != rows_.end() ? found->second : rows_[{value, token}] = compute(value, token);
 }
 
+std::vector<float> Oracle::input_for(const Matrix& weight, std::span<const float> x) const {
+  constexpr size_t kBlock = 32;
+  std::vector<float> input(x.begin(), x.end());
+  if (!type_info(weight.type).quantised() || on_tiles(target_, program_.options(), weight)) return input;
+  for (size_t at = 0; at < input.size(); at += kBlock) round_block(std::span(input).subspan(at, kBlock), 8);
+  return input;
+}
+
 void Oracle::project(const op::Project& op, std::span<const float> x, int first, std::span<float> out) {
+  const std::vector<float> input = input_for(op.weight, x);
   program_.pool().run(static_cast<int>(ceil_div<size_t>(out.size(), kSliceRows)), [&](int slice) {
     const size_t done = size_t{kSliceRows} * slice;
     const size_t rows = std::min<size_t>(kSliceRows, out.size() - done);
     const auto bias = op.bias.empty() ? std::span<const float>() : std::span(op.bias).subspan(first + done, rows);
-    reference::project(op.weight.read_floats(0, first + static_cast<int>(done), static_cast<int>(rows)), bias, x,
+    reference::project(op.weight.read_floats(0, first + static_cast<int>(done), static_cast<int>(rows)), bias, input,
                        out.subspan(done, rows), op.cap);
   });
 }
@@ -98,7 +115,7 @@ std::vector<float> Oracle::compute(Value value, int token) {
                  [&](const op::Add& op) { reference::add(op, in(0), in(1), out); },
                  [&](const op::Rotate& op) { reference::rotate(op, in(0), in(1), out); },
                  [&](const op::Attend&) { attend(value, token, out); },
-                 [&](const op::Experts& op) { reference::experts(op, in(0), in(1), out); },
+                 [&](const op::Experts& op) { reference::experts(op, input_for(op.up, in(0)), in(1), out); },
                  [&](const op::KeepOutputs&) { std::ranges::copy(in(0), out.begin()); },
                  [&](const op::Convolve&) { out = recur(value, token); },
                  [&](const op::DeltaRule&) { out = recur(value, token); },
@@ -123,7 +140,7 @@ void Oracle::attend(Value value, int token, std::span<float> out) {
     return all;
   };
   std::vector<float> query = row(node.inputs[0], token);
-  if (cache.bits <= 8 && cache.on_tensor_cores(program_.device().properties())) round_heads(query, cache, 8);
+  round_heads(query, cache, query_bits_of(target_, cache));
   reference::attend(cache.op, query, context(node.inputs[1]), context(node.inputs[2]), out);
 }
 
@@ -131,7 +148,7 @@ void Oracle::attend(Value value, int token, std::span<float> out) {
 std::vector<float> Oracle::history(Value value, int first, int last, const AttentionSpec& cache) {
   std::vector<float> all;
   for (int token = first; token < last; ++token) std::ranges::copy(row(value, token), std::back_inserter(all));
-  if (cache.bits <= 8) round_heads(all, cache, cache.bits);
+  round_heads(all, cache, cache.bits);
   return all;
 }
 

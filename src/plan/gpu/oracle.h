@@ -22,7 +22,8 @@ class Oracle {
   }
 
   // How far a learnt row is from the expected one, relative to what its last operators added. NaN if it holds one.
-  double error(Value value, int token);
+  // Inputs are rounded as kernels for that target round them, since a real model may magnify that many times.
+  double error(Value value, int token, const Target& target);
 
  private:
   struct Recurrence {
@@ -35,12 +36,14 @@ class Oracle {
   void attend(Value value, int token, std::span<float> out);
   std::vector<float> history(Value value, int first, int last, const AttentionSpec& cache);
   std::vector<float> recur(Value value, int token);
+  [[nodiscard]] std::vector<float> input_for(const Matrix& weight, std::span<const float> x) const;
   void project(const op::Project& op, std::span<const float> x, int first, std::span<float> out);
 
   Program& program_;
   const Graph& graph_;
   const Probe::Sequence& sequence_;
   Oracle* lender_;
+  Target target_;  // of the row that is being compared
   std::map<std::pair<Value, int>, std::vector<float>> rows_;
   std::map<Value, Recurrence> recurrences_;
 };

@@ -86,6 +86,9 @@ constexpr int kStepDrafts = kFewTokens;
 
 constexpr std::array kPlanned{Workload::one, Workload::few, Workload::chunk};
 
+// Whether a product runs on the matrix unit, from halves. Otherwise a quantised one rounds its input to bytes.
+bool on_tiles(const Target& target, const Options& options, const Matrix& weight);
+
 // Fuses operators into kernels, by rules that know no model. No buffer is placed.
 Plan fuse(const Graph& graph, const Target& target, const Options& options, Constants& constants);
 

@@ -21,7 +21,7 @@ constexpr int kManyShares = 64;
 
 Probe::Probe(Program& program, Runner& runner) : program_(program), sequences_(kRepeating + 1) {
   // Mostly one page and then mostly the other, so that leaving out any part of the context shows.
-  const int pages = program.device().properties().software ? 9 : 131;
+  const int pages = program.device().properties().software ? 5 : 131;
   for (int page = 0; page < pages; ++page)
     sequences_[kDeep].borrowed.push_back((2 * page >= pages) != (page % 4 == 3) ? 1 : 0);
   sequences_[kRepeating].repeats = true;

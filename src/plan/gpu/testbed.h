@@ -13,6 +13,7 @@ class ProgramTestbed final : public Testbed {
   // The depth is less than `depth` where memory is short, and on a software device.
   ProgramTestbed(std::shared_ptr<Device> device, Graph graph, Options options, int depth = 32768);
 
+  [[nodiscard]] Program& program() { return *program_; }
   [[nodiscard]] int depth() const { return depth_; }
   // At most that which it began with.
   void set_depth(int depth) { depth_ = depth; }

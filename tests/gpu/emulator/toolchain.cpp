@@ -21,9 +21,9 @@ namespace {
 // Unoptimised code is quick to compile, and keeps each call where the source has it, which call_path() relies on.
 constexpr std::string_view kFlags =
     "--no-default-config -O0 -march=x86-64-v3 -gline-tables-only -gdwarf-4 -ffp-contract=off "
-    "-fno-math-errno -fno-exceptions -fno-omit-frame-pointer -fvisibility=hidden -fPIC -nostdinc -nostdlib -shared "
+    "-fno-math-errno -fno-exceptions -fno-omit-frame-pointer -fvisibility=hidden -fPIC -nostdinc "
     "-fsanitize=array-bounds,shift-exponent,integer-divide-by-zero -fsanitize-trap=all -ftrap-function=emulator_trap "
-    "-Werror=uninitialized -Werror=return-type -fuse-ld=lld -Wl,--threads=1 -DHONE_EMULATED_KERNEL";
+    "-Werror=uninitialized -Werror=return-type -DHONE_EMULATED_KERNEL";
 
 std::string contents_of(const std::filesystem::path& path) {
   return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
@@ -55,13 +55,16 @@ std::string_view whole_image(const void* image) {
 
 Compiled compile(std::string_view source, std::string_view flags) {
   const TemporaryFile input(source);
+  const TemporaryFile object;
   const TemporaryFile output;
   const TemporaryFile log;
-  const std::string command =
-      fmt::format("{0}/clang {1} --ld-path={0}/ld.lld -I{2} {3} {4} -x c++ - -o - <{5} >{6} 2>{7}", word(HONE_TOOLS),
-                  kFlags, word(HONE_EMULATOR_SOURCE), flags,
-                  word(std::filesystem::canonical(library_of(reinterpret_cast<void*>(&compile)).dli_fname).string()),
-                  input.path(), output.path(), log.path());
+  // Asked to link too, Clang would start a second copy of itself.
+  const std::string command = fmt::format(
+      "{0}/clang {1} -I{2} {3} -c -x c++ - -o - <{5} >{8} 2>{7} && {0}/ld.lld -shared --threads=1 --eh-frame-hdr {8} "
+      "{4} -o - >{6} 2>>{7}",
+      word(HONE_TOOLS), kFlags, word(HONE_EMULATOR_SOURCE), flags,
+      word(std::filesystem::canonical(library_of(reinterpret_cast<void*>(&compile)).dli_fname).string()), input.path(),
+      output.path(), log.path(), object.path());
   const bool succeeded = std::system(command.c_str()) == 0;
   return {succeeded ? output.read() : "", log.read()};
 }
