@@ -14,6 +14,7 @@
 #include "base/thread.h"
 #include "device/lost.h"
 #include "engine/batch.h"
+#include "engine/budget.h"
 #include "engine/health_check.h"
 #include "plan/footprint.h"
 
@@ -22,30 +23,6 @@ namespace {
 
 constexpr auto kTendEvery = std::chrono::seconds(1);
 constexpr auto kReloadEvery = std::chrono::minutes(1);  // while that fails, and no request comes
-
-// The runner's, with the memory of the prediction layer.
-RunnerLimits joint_limits(const Runner& runner, const PredictionLayer* layer) {
-  RunnerLimits limits = runner.limits();
-  if (layer == nullptr) return limits;
-  limits.weight_bytes += layer->weight_bytes();
-  limits.scratch_bytes += layer->scratch_bytes(limits.step_outputs);
-  return limits;
-}
-
-// Bytes for state, with the weights loaded.
-size_t state_budget(const RunnerLimits& limits, const EngineOptions& options) {
-  if (limits.state_room && options.memory == 0) return *limits.state_room;
-  const SystemMemory memory = system_memory();
-  const size_t free =
-      options.memory > 0 ? options.memory - std::min(options.memory, limits.weight_bytes) : spare_memory(memory);
-  return std::min(free - std::min(free, limits.scratch_bytes), limits.state_room.value_or(memory.total));
-}
-
-// The same, once the runner has made all the room that it can.
-size_t most_state_budget(RunnerLimits limits, const EngineOptions& options) {
-  limits.state_room = std::max(*limits.state_room, limits.most_state_room);
-  return state_budget(limits, options);
-}
 
 void check(const Job& job, int vocabulary, int context) {
   const auto unknown = [&](Token token) { return token < 0 || token >= vocabulary; };
@@ -76,7 +53,7 @@ class StepLoop::Impl {
         system_(std::move(system)),
         options_(options),
         cache_(make_cache()),
-        context_(std::min(options.context, cache_->capacity(most_budget_))),
+        context_(std::min(options.context, cache_->capacity(budget_.most))),
         batch_(runner, *cache_, options.speculate, layer, std::move(verify)),
         health_check_(runner) {
     const RunnerLimits limits = joint_limits(runner, layer);
@@ -202,19 +179,17 @@ class StepLoop::Impl {
     }
   }
 
-  // Sets the budgets too.
+  // Sets the budget too.
   std::unique_ptr<state::Cache> make_cache() {
-    const RunnerLimits limits = joint_limits(runner_, layer_);
-    budget_ = state_budget(limits, options_);
-    most_budget_ = limits.most_state_room > 0 ? most_state_budget(limits, options_) : budget_;
-    return std::make_unique<state::Cache>(runner_, state::Cache::Options{budget_, model_, options_.disk_cache},
+    budget_ = state_budget(joint_limits(runner_, layer_), options_);
+    return std::make_unique<state::Cache>(runner_, state::Cache::Options{budget_.now, model_, options_.disk_cache},
                                           [this] { wake(); });
   }
 
   // For a sequence that found none. False if it can only wait for others to end.
   bool make_room(int tokens) {
-    const int capacity = cache_->capacity(budget_);
-    if (most_budget_ > budget_) {
+    const int capacity = cache_->capacity(budget_.now);
+    if (budget_.most > budget_.now) {
       logger().info("room for {} tokens is too little, so the model is loaded again with more", capacity);
       reload(2 * std::min(std::max(tokens, capacity), INT_MAX / 2));  // so that it happens seldom
       return true;
@@ -240,7 +215,7 @@ class StepLoop::Impl {
       next_reload_ = state::Clock::now() + kReloadEvery;
       batch_.fail_all(std::current_exception());
       cache_ = std::make_unique<state::Cache>(runner_, state::Cache::Options{0, model_, 0}, [] {});
-      budget_ = most_budget_ = 0;
+      budget_ = {};
     }
     moved_ = moved_ || unloaded_ || runner_.state_layout().arithmetic != arithmetic;
     batch_.resume(*cache_);
@@ -248,7 +223,7 @@ class StepLoop::Impl {
 
   void describe() {
     const RunnerLimits limits = joint_limits(runner_, layer_);
-    status_.memory = {.budget = limits.weight_bytes + limits.scratch_bytes + budget_,
+    status_.memory = {.budget = limits.weight_bytes + limits.scratch_bytes + budget_.now,
                       .weights = limits.weight_bytes,
                       .scratch = limits.scratch_bytes};
     batch_.describe(status_);
@@ -334,8 +309,7 @@ class StepLoop::Impl {
   int vocabulary_;
   std::function<SystemMemory()> system_;
   EngineOptions options_;
-  size_t budget_ = 0;       // bytes of state
-  size_t most_budget_ = 0;  // that a reload could give
+  StateBudget budget_;
   std::unique_ptr<state::Cache> cache_;
   int context_;
   Batch batch_;
