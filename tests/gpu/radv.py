@@ -37,7 +37,7 @@ def unpack(folder):
 
 
 def variables(folder, chip):
-    """Under which a program finds that chip, such as navi31, alone, and prints shaders' code and statistics."""
+    """Under these, a program finds only that chip, such as navi31, and prints each shader's code and statistics."""
     if not folder.exists():
         unpack(folder)
     libraries = folder / "usr/lib/x86_64-linux-gnu"

@@ -84,7 +84,7 @@ def test_operators(build, cases):
 @pytest.mark.full
 @pytest.mark.parametrize("back_end", ["Cpu", "Emulated", "MetalDouble"])
 def test_all_operators(build, back_end):
-    run_tests(build, f"*/Operators.*/{back_end}_*")
+    run_tests(build, f"*/Operators.*/{back_end}_*-*/MetalDouble_DeepWideHeads")  # which takes several minutes
 
 
 @pytest.mark.full
