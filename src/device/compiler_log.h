@@ -8,7 +8,8 @@
 
 namespace hone {
 
-// A compiler has refused a kernel, crashed on it or not finished it. The message is one line; the rest is for a report.
+// A compiler has refused a kernel, crashed on it, not finished it or, on the CPU, made wrong code of it. The message is
+// one line; the rest is for a report.
 class CompileError : public Error {
  public:
   CompileError(const std::string& message, std::string_view source, std::string log)

@@ -121,6 +121,7 @@ void Agenda::add_retries(std::vector<Pending>& all, const TestedDevice& device, 
   int failures = 0;
   for (const Outcome& outcome : outcomes) {
     const Subject& subject = outcome.subject;
+    if (!outcome.ended()) continue;  // it may have taken the machine down
     if (outcome.result != Result::failed || subject != Subject{device.label, step, subject.part}) continue;
     if (++failures > (step == Step::operators ? kRetriedFailures : 1)) return;
     for (const std::string& without : retry_order(device, outcomes)) {
@@ -135,8 +136,8 @@ void Agenda::add_retries(std::vector<Pending>& all, const TestedDevice& device, 
   }
 }
 
-// In order of worth. Retries come after the first tries, and last come the devices that may well use all the time that
-// they are given: one that has not passed its first step, and a software device's models.
+// In order of worth, with retries after the first tries. Last comes what may well use all its time or take the machine
+// down: a part that never ended, a device that has not passed its first step, and a software device's models.
 std::vector<Agenda::Pending> Agenda::pending() const {
   std::vector<Pending> all;
   for (const bool retries : {false, true}) {
@@ -153,7 +154,9 @@ std::vector<Agenda::Pending> Agenda::pending() const {
   }
   std::ranges::stable_partition(all, [&](const Pending& one) {
     const std::optional<Outcome> limits = journal_.find({one.job.device, Step::limits});
-    return (!limits || limits->result == Result::ok) && !is_software_model(*one.device, one.job.step);
+    const std::optional<Outcome> first = journal_.find(one.job.subject(one.job.parts[0]));
+    return (!first || first->ended()) && (!limits || limits->result == Result::ok) &&
+           !is_software_model(*one.device, one.job.step);
   });
   return all;
 }

@@ -85,8 +85,9 @@ bool all_listed(const Roster& roster, const Journal& journal) {
 
 // Cases that pass are too many to show.
 bool is_news(const Outcome& outcome) {
-  if (outcome.result == Result::unfinished) return outcome.seconds > 0;
-  return outcome.subject.step != Step::operators || outcome.result != Result::ok || !outcome.subject.without.empty();
+  const Subject& subject = outcome.subject;
+  return outcome.ended() &&
+         (subject.step != Step::operators || outcome.result != Result::ok || !subject.without.empty());
 }
 
 }  // namespace

@@ -32,12 +32,16 @@ Journal::Journal(std::filesystem::path folder, Conditions conditions) : folder_(
   for (Outcome& outcome : parse_outcomes(read_file(folder_ / kJournalFile))) remember(std::move(outcome));
 }
 
-void Journal::record(const Outcome& outcome) {
+void Journal::record(Outcome outcome) {
+  if (const std::optional<Outcome> earlier = find(outcome.subject); earlier && !earlier->ended() && !outcome.ended()) {
+    outcome.result = Result::failed;
+    outcome.detail += ", twice";
+  }
   const std::scoped_lock lock(mutex_);
   AppendFile file(folder_ / kJournalFile);
   file.append(to_text(outcome));
   file.sync();
-  remember(outcome);
+  remember(std::move(outcome));
 }
 
 void Journal::remember(Outcome outcome) {

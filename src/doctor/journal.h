@@ -22,8 +22,8 @@ class Journal {
   // to be the same.
   Journal(std::filesystem::path folder, Conditions conditions);
 
-  // Takes the place of any earlier outcome of its subject.
-  void record(const Outcome& outcome);
+  // Takes the place of any earlier outcome of its subject. A part that begins twice and never ends has failed.
+  void record(Outcome outcome);
   [[nodiscard]] std::optional<Outcome> find(const Subject& subject) const;
   [[nodiscard]] std::vector<Outcome> outcomes() const;
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }

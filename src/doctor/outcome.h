@@ -58,11 +58,13 @@ struct Outcome {
   std::string detail;  // one line
   Json figures = Json::object();
   Subject subject;
-  double seconds = 0;
+  double seconds = 0;  // 0 until the part has ended
   // Of a failure.
   std::string output;        // the end of what its process wrote
   std::string source_file;   // the kernel's, by its name in the run's folder
   std::string compiler_log;  // likewise the kernel's, whole
+
+  [[nodiscard]] bool ended() const { return seconds > 0; }
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, result, detail, figures, subject, seconds, output, source_file,
                                    compiler_log)

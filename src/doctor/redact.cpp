@@ -25,14 +25,15 @@ std::vector<Replacement> longest_first(std::vector<Replacement> list) {
   return list;
 }
 
-// Their names may hold any character, so they are known by their text. The user's own become an ordinary path.
+// Their names may hold any character, so they are known by their text. Those that may
+// hold the user's own become an ordinary path.
 std::vector<Replacement> known_folders() {
   std::error_code none;
   const std::filesystem::path temporary = (std::filesystem::temp_directory_path(none) / "").parent_path();
   std::vector<Replacement> folders;
   for (const auto& [folder, name] : {std::pair{cache_folder(), "<cache>"},
                                      {tools_folder(), "<tools>"},
-                                     {executable_path().parent_path().parent_path(), "<hone>"},
+                                     {executable_path().parent_path().parent_path(), "/a/folder"},
                                      {temporary, "/a/folder"},
                                      {std::filesystem::current_path(none), "/a/folder"},
                                      {home_folder(), "/a/folder"}}) {

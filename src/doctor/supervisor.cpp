@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <future>
+#include <utility>
 
 #include "base/files.h"
 #include "base/process.h"
@@ -84,11 +85,13 @@ class Watch {
 
   bool must_stop() {
     if (!next_look_.passed()) return false;
-    next_look_ = Deadline(0.1);
+    const bool slept = std::exchange(next_look_, Deadline(0.1)).spent() > 10;
     collect();
     const SystemMemory memory = system_memory();
     if (supervisor_.interrupted()) {
       stop_ = {Result::unfinished, "the run was interrupted"};
+    } else if (slept) {
+      stop_ = {Result::unfinished, "the run was suspended"};
     } else if (memory.available < system_reserve(memory) / 2) {
       stop_ = {Result::skipped, "the machine ran short of memory; close other programs"};
     } else if (part_.passed()) {

@@ -5,8 +5,10 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/overloaded.h"
+#include "device/compiler_log.h"
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/recurrent.h"
+#include "kernels/sources.h"
 #include "plan/cache_bits.h"
 
 namespace hone {
@@ -60,12 +62,16 @@ size_t weight_bytes(const Graph& graph) {
 
 Program::Program(Graph graph, const EngineOptions& options, ThreadPool& pool, std::span<const Tier> tiers)
     : graph_(std::move(graph)), plan_(make_plan(graph_)), cache_bits_(cache_bits_of(options.cache, graph_)) {
+  std::string source;
   for (const Tier& tier : tiers) {
-    const std::optional<std::string> failed = compile(tier, options.tuning, pool);
+    const std::optional<KernelCache::Wanted> failed = compile(tier, options.tuning, pool);
     if (!failed) return;
-    logger().warn("the kernel \"{}\" gives wrong results with {}, which will not be used", *failed, tier.name);
+    logger().warn("the kernel \"{}\" gives wrong results with {}, which will not be used", failed->kernel->name(),
+                  tier.name);
+    source = expand_includes(failed->kernel->instantiate(failed->settings));
   }
-  fail("no kernels give right results on this machine; please report this with the output of `hone hardware`");
+  throw CompileError("no kernels give right results on this machine; please report this with `hone doctor --full`",
+                     source, "");
 }
 
 void Program::choose_kernels(const Tier& tier) {
@@ -86,7 +92,7 @@ void Program::choose_kernels(const Tier& tier) {
   }
 }
 
-std::optional<std::string> Program::compile(const Tier& tier, Tuning tuning, ThreadPool& pool) {
+std::optional<KernelCache::Wanted> Program::compile(const Tier& tier, Tuning tuning, ThreadPool& pool) {
   choose_kernels(tier);
   cache_ = std::make_unique<KernelCache>(Compiler(tier));
   const TuningResults results(cache_->compiler(), pool.threads());
@@ -107,7 +113,7 @@ std::optional<std::string> Program::compile(const Tier& tier, Tuning tuning, Thr
   for (auto& [name, compiled] : kernels_) {
     for (Variant& variant : compiled.variants) {
       variant = *next++;
-      if (variant.entry == nullptr) return name;
+      if (variant.entry == nullptr) return {{compiled.kernel.get(), variant.settings}};
     }
   }
   return std::nullopt;

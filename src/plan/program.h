@@ -40,8 +40,8 @@ class Program {
 
  private:
   void choose_kernels(const Tier& tier);
-  // Returns the name of a kernel that failed its check, if one did.
-  std::optional<std::string> compile(const Tier& tier, Tuning tuning, ThreadPool& pool);
+  // Returns a kernel that failed its check, if one did.
+  std::optional<KernelCache::Wanted> compile(const Tier& tier, Tuning tuning, ThreadPool& pool);
 
   Graph graph_;
   Plan plan_;

@@ -3,11 +3,9 @@
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/login.h"
-#include "base/numbers.h"
 #include "base/system.h"
 #include "doctor/redact.h"
 #include "doctor/report.h"
-#include "doctor/steps/backend.h"
 #include "scratch_folder.h"
 
 namespace hone::doctor {
@@ -50,7 +48,7 @@ TEST(Journal, GoesOnUnlessAConditionDiffers) {
     journal.record({.result = Result::unfinished, .subject = subject});
     AppendFile(folder / "run/journal.jsonl").append(R"({"result": "a line that a power cut)");
   }
-  Journal(folder / "run", {{"program", "a"}}).record({.detail = "\xff", .subject = subject});
+  Journal(folder / "run", {{"program", "a"}}).record({.detail = "\xff", .subject = subject, .seconds = 1});
   EXPECT_EQ(Journal(folder / "run", {{"program", "a"}}).find(subject)->result, Result::ok);
   EXPECT_TRUE(remembers({{"program", "a"}, {"cuda", "1"}, {"vulkan", "2"}}));
   EXPECT_FALSE(remembers({{"program", "a"}, {"cuda", "another driver"}}));
@@ -161,6 +159,22 @@ TEST(Agenda, GoesInOrderOfWorthAndRepeatsNothing) {
   for (const Outcome& outcome : before) {
     EXPECT_EQ(std::ranges::count(begun, outcome.subject) > 0, outcome.result == Result::unfinished);
   }
+}
+
+TEST(Agenda, APartThatTakesTheMachineDownComesLastAndOnlyOnceMore) {
+  Simulation simulation;
+  const std::vector<TestedDevice> devices{{.label = "cuda:0", .features = {"overlap"}}};
+  const Outcome begun{.result = Result::unfinished, .subject = {"cuda:0", Step::agreement}};
+  simulation.journal.record(begun);
+  Agenda agenda(devices, simulation.journal);
+  for (const Step step : {Step::limits, Step::operators, Step::speed, Step::kernels, Step::tuning, Step::agreement}) {
+    EXPECT_EQ(agenda.next(600).value().job.step, step);
+  }
+
+  simulation.journal.record(begun);
+  EXPECT_EQ(simulation.journal.find(begun.subject)->result, Result::failed);
+  const auto later = simulation.run(devices, 600, [](const Subject&) { return std::pair(Result::ok, 0.1); });
+  EXPECT_EQ(std::ranges::count(later, Step::agreement, &Subject::step), 0);
 }
 
 TEST(Agenda, FindsTheFeatureAtFault) {

@@ -1,5 +1,6 @@
 // doctor_probe worker: a worker whose parts are named for what it does in them: crash, hang, fail or anything else.
 // doctor_probe tensors LAYERS: the benchmark model's keys, and its tensors with the mean and deviation of a sample.
+// doctor_probe fit DEVICE: how much of it that device has room for.
 // doctor_probe routing [GGUF]: how often its last layer, or that file's, chooses each expert.
 
 #include <fmt/ranges.h>
@@ -13,8 +14,7 @@
 #include <thread>
 
 #include "base/worker.h"
-#include "doctor/job.h"
-#include "doctor/steps/benchmark_model.h"
+#include "doctor/steps/backend.h"
 #include "graph/lone_sequence.h"
 #include "models/model.h"
 #include "plan/load.h"
@@ -76,11 +76,18 @@ void print_routing(const ModelFiles& files) {
   fmt::println("{}", counts);
 }
 
+void print_fit(const std::string& device) try {
+  std::cout << Backend({.device = device}).fit(ModelSize::kLayers).describe();
+} catch (const Skipped&) {
+  std::cout << "skipped";
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const std::string_view mode = argv[1];
   if (mode == "worker") play_worker();
   if (mode == "tensors") print_tensors(std::stoi(argv[2]));
+  if (mode == "fit") print_fit(argv[2]);
   if (mode == "routing") print_routing(argc > 2 ? open_model_files(argv[2]) : benchmark_model({}));
 }

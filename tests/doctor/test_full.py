@@ -26,6 +26,7 @@ class Machine:
         self.output, self.state = self.home / "report.tar.gz", self.home / ".cache/hone/doctor"
         (self.home / "tmp").mkdir(parents=True)
         self.variables = {"HOME": self.home, "USER": "qzebedee", "TMPDIR": self.home / "tmp", "PATH": "/nowhere"}
+        self.wrapper = []
         self.variables |= {"CUDA_VISIBLE_DEVICES": "-1", "VK_DRIVER_FILES": "/nonexistent"}
 
     def add_card(self, fault=""):
@@ -33,6 +34,20 @@ class Machine:
             pytest.skip("the emulator is for x86-64 Linux")
         (self.home / "fault").write_text(fault)
         self.variables |= {"LD_LIBRARY_PATH": self.build / "emulator", "HONE_EMULATOR_FAULT": self.home / "fault"}
+
+    def set_free_memory(self, gibibytes):
+        """It sees a made-up /proc/meminfo, in a mount namespace of its own."""
+        unshare = [shutil.which("unshare"), "--map-root-user", "--mount"]
+        if not unshare[0] or subprocess.run([*unshare, "true"]).returncode != 0:
+            pytest.skip("needs mount namespaces")
+        with open(os.open(self.home / "meminfo", os.O_WRONLY | os.O_CREAT), "w") as file:  # it is never empty
+            file.write(f"MemAvailable: {int(gibibytes * 2**20):12} kB\n")
+        script = f'{shutil.which("mount")} --bind meminfo /proc/meminfo && exec "$@"'
+        self.wrapper = [*unshare, "/bin/sh", "-c", script, "sh"]
+
+    def fit(self, device):
+        command = [*self.wrapper, self.build / "bin/doctor_probe", "fit", device]
+        return subprocess.check_output(command, env=self.variables, cwd=self.home, text=True)
 
     def install(self, *left_out):
         """Runs a copy of the program from here on."""
@@ -46,7 +61,7 @@ class Machine:
     def running(self, seconds, *arguments):
         command = [self.hone, "doctor", "--full", "--time-limit", str(seconds), "--output", self.output, *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        with subprocess.Popen(command, env=self.variables, cwd=self.home, **pipes) as process:
+        with subprocess.Popen([*self.wrapper, *command], env=self.variables, cwd=self.home, **pipes) as process:
             try:
                 yield process
             finally:
@@ -185,6 +200,42 @@ def test_two_runs_do_not_share_a_machine(machine):
             assert "another `hone doctor --full` is running" in second.stdout.read()
         first.send_signal(signal.SIGINT)
         assert first.wait() == 130
+
+
+@pytest.mark.parametrize(
+    ("free", "size"), [(5, "4 of 40 layers"), (2, "4 of 40 layers with (64|128) of 256 experts"), (0.6, "skipped")]
+)
+def test_the_model_leaves_memory_to_spare(machine, free, size):
+    machine.set_free_memory(free)
+    assert re.fullmatch(size, machine.fit("cpu"))
+
+
+@pytest.mark.parametrize(("gibibytes", "layers"), [(24, 40), (8, 12)])
+def test_a_card_gets_as_many_layers_as_it_holds(machine, gibibytes, layers):
+    machine.add_card()
+    machine.variables |= {"HONE_EMULATOR_DISGUISED": "1", "HONE_EMULATOR_MEMORY": str(gibibytes << 10)}
+    assert machine.fit("cuda:0") == f"{layers} of 40 layers"
+
+
+def test_a_step_is_stopped_when_memory_runs_short(machine):
+    machine.set_free_memory(4)
+    machine.add_card("hang")
+    with machine.running(600, "--device", "cuda") as process:
+        read_until(process, "ok +cuda")
+        machine.set_free_memory(0.01)
+        read_until(process, "skipped +cuda:0 +limits +the machine ran short of memory")
+
+
+@pytest.mark.full
+def test_a_cpu_kernel_that_is_wrong_is_in_the_archive(machine):
+    machine.install("clang")
+    clang, real = machine.hone.parent.parent / "libexec/hone/clang", machine.build / "libexec/hone/clang"
+    clang.write_text(f"#!/bin/sh\n{shutil.which('sed')} 's/__builtin_sqrtf/__builtin_fabsf/' | {real} \"$@\"\n")
+    clang.chmod(0o755)
+    report = machine.run(600, "--device", "cpu", until="failed +cpu +operators")
+    folder = f"failures/cpu.operators.{report.rows(result='failed')[0]['part']}"
+    assert b"gives wrong results" in report.files[f"{folder}/output.log"]
+    assert b"__builtin_sqrtf" in report.files[f"{folder}/kernel.txt"]
 
 
 @pytest.mark.full

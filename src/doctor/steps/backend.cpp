@@ -24,8 +24,7 @@ std::shared_ptr<gpu::Device> open_gpu(const Job& job) {
   for (const auto& [feature, name] : gpu::kFeatures)
     allowed.*feature = job.without != name && job.without != kEveryFeature;
   const DeviceChoice::Gpu wanted = parse_devices(job.device).gpus.at(0);
-  const auto devices = std::array{gpu::open_cuda_devices, gpu::open_vulkan_devices,
-                                  gpu::open_metal_devices}[static_cast<int>(wanted.api)](allowed);
+  const auto devices = place::open_api(wanted.api, allowed);
   if (*wanted.index >= std::ssize(devices)) fail("its driver no longer lists it");
   return devices[*wanted.index];
 }
@@ -67,7 +66,7 @@ Limits Backend::limits(int threads) const {
 size_t Backend::room() const {
   if (!gpu_) return host_room();
   const size_t free = gpu_->free_bytes();
-  const size_t room = std::min(most_bytes_, free - std::min(free / 2, std::max(free / 10, 512 * kMiB)));
+  const size_t room = std::min(most_bytes_, free - std::min(free / 2, std::max(free / 32, 512 * kMiB)));
   return gpu_->properties().unified ? std::min(room, gpu_->properties().dedicated + host_room()) : room;
 }
 
