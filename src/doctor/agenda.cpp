@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "base/numbers.h"
 #include "base/topology.h"
@@ -37,9 +38,11 @@ bool is_software_model(const TestedDevice& device, Step step) { return device.so
 
 Policy policy_for(const TestedDevice& device, Step step) {
   Policy policy = *std::ranges::find(kPolicies, step, &Policy::step);
-  if (device.software) policy.patience *= kSoftwareSlowness;
-  if (!is_software_model(device, step)) return policy;
-  for (double* figure : {&policy.weight, &policy.least, &policy.most}) *figure *= kSoftwareSlowness;
+  if (!device.software) return policy;
+  policy.patience *= kSoftwareSlowness;
+  policy.most *= kSoftwareSlowness;
+  policy.least *= is_software_model(device, step) ? kSoftwareSlowness : 2;
+  if (is_software_model(device, step)) policy.weight *= kSoftwareSlowness;  // it stands for those that wait
   return policy;
 }
 
@@ -53,6 +56,18 @@ int operator_workers(const TestedDevice& device) {
   constexpr size_t kWorkerBytes = 2 * kGiB;
   const size_t room = std::min({host_room(), device.free_bytes, device.most_bytes});
   return device.software ? 1 : std::clamp(std::min<int>(topology().cores / 2, room / kWorkerBytes), 1, 8);
+}
+
+// The most telling case is a whole model, whose kernels a software device would take all its time to compile.
+std::vector<std::string> case_names(bool smallest_first) {
+  std::multimap<size_t, std::string> by_size;
+  for (const OperatorCase& test : operator_cases()) {
+    Sketch sketch;
+    if (smallest_first && test.quick) test.draw(sketch);
+    by_size.emplace(sketch.graph.nodes().empty() ? SIZE_MAX : sketch.graph.nodes().size(), test.name);
+  }
+  const auto names = by_size | std::views::values;
+  return {names.begin(), names.end()};
 }
 
 // The features to go without, in turn. The first try has them all, since a failure may not come again.
@@ -73,10 +88,10 @@ std::vector<std::string> retry_order(const TestedDevice& device, const std::vect
 std::vector<std::string> parts_of(Step step, const TestedDevice& device) {
   std::vector<std::string> parts;
   if (step == Step::operators) {
-    for (const OperatorCase& test : operator_cases()) parts.push_back(test.name);
-    // The first is a whole model, whose kernels a software device would take all its time to compile.
-    const auto quick = std::ranges::count(operator_cases(), true, &OperatorCase::quick);
-    if (device.software) std::reverse(parts.begin(), parts.begin() + quick);
+    static const std::vector<std::string> usual = case_names(false);
+    if (!device.software) return usual;
+    static const std::vector<std::string> smallest_first = case_names(true);
+    parts = smallest_first;
   } else if (step == Step::speed || step == Step::kernels) {
     parts = {"shallow", "deep"};
   } else if (step != Step::threads) {

@@ -48,7 +48,8 @@ void add_cards(Roster& roster, const DeviceChoice& choice, const std::vector<Jso
     const std::optional<DeviceChoice::Gpu> wanted = find_wanted(choice, card, has_hardware);
     if (!wanted) continue;
     // Metal and MoltenVK share no UUID. A second card of one kind tells little more, too.
-    const bool twin = !seen.insert(card["uuid"]).second | !seen.insert(card["name"]).second;
+    const bool twin = seen.contains(card["uuid"].get<std::string>()) || seen.contains(card["name"].get<std::string>());
+    for (const char* key : {"uuid", "name"}) seen.insert(card[key].get<std::string>());
     roster.devices.push_back({.label = card["device"],
                               .software = card["software"],
                               .twin = twin,

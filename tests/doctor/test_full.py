@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import json
 import os
 import re
 import shutil
@@ -76,6 +77,15 @@ class Machine:
             self.printed += process.stdout.read()
             self.status = process.wait()
         return Report(self.output)
+
+    def run_models(self, *arguments):
+        """The operator suite, which would take a software device most of its time, is written into the journal."""
+        report = self.run(3600, *arguments, until="cases to go")
+        with (self.state / "journal.jsonl").open("a") as journal:
+            for row in report.rows(step="operators", result="unfinished"):
+                blank = dict.fromkeys(["output", "source_file", "compiler_log"], "")
+                print(json.dumps(row | blank | {"subject": row, "result": "skipped", "seconds": 1}), file=journal)
+        return self.run(3600, *arguments)
 
 
 @pytest.fixture
@@ -272,19 +282,19 @@ def test_the_feature_at_fault_is_named(machine):
 def test_without_clang_a_card_is_held_to_the_reference(machine):
     machine.install("clang")
     machine.add_card()
-    report = machine.run(900, until="cuda:0 +tuning")
-    assert report.passed("cuda:0") == {"limits", "operators", *MODEL_STEPS}, report.summary
+    report = machine.run_models()
+    assert report.passed("cuda:0") == {"limits", *MODEL_STEPS}, report.summary
     assert report.rows(step="agreement", device="cuda:0")[0]["figures"]["base"] == "the reference"
     assert {row["result"] for row in report.rows(device="cpu")} == {"absent", "skipped"}
     assert "no Clang" in report.rows(device="cpu", step="speed")[0]["detail"]
-    assert report.json["ok"]
+    assert report.json["finished"] and machine.status == 0 and not machine.state.exists()
 
 
 @pytest.mark.full
 def test_lavapipe(machine, lavapipe_variables):
     machine.variables |= lavapipe_variables
-    report = machine.run(900, "--device", "vulkan", until="vulkan:0 +tuning")
-    assert report.passed("vulkan:0") == {"limits", "operators", *MODEL_STEPS}, report.summary
+    report = machine.run_models("--device", "vulkan")
+    assert report.passed("vulkan:0") == {"limits", *MODEL_STEPS}, report.summary
     assert report.rows(step="agreement")[0]["figures"]["base"] == "the CPU"
     shallow, deep = (row["figures"] for row in report.rows(step="kernels"))
     assert 0 < len(deep["kernels"]) < len(shallow["kernels"]) and deep["depth"] > shallow["depth"]

@@ -25,10 +25,10 @@ struct Speed {
   }
 };
 
-// The medians of as many rounds as fit in the time: at least one, and at most five.
+// The medians of as many rounds as fit in the time: at least one, and at most five. A software device gets one.
 Speed time_rounds(const Backend& backend, Runner& runner, int depth, double seconds) {
   constexpr int kMostRounds = 5;
-  const Deadline deadline(seconds);
+  const Deadline deadline(backend.software() ? 0 : seconds);
   const int reply = backend.software() ? 4 : backend.gpu() ? 64 : 32;
   Stopwatch stopwatch(runner, depth, backend.prompt_tokens());
   stopwatch.decode(2);  // a GPU records a step when it comes again
@@ -188,9 +188,10 @@ Outcome measure_tuning(const Context& context) {
   double searched = 0;
   {
     Tuner tuner([&] { return backend.testbed(graph, kDepth); });
-    // What follows the search takes about as long as what came before it.
-    const std::chrono::duration<double> budget(
-        std::max(context.deadline.left() - context.deadline.spent(), context.job.seconds / 4));
+    // What follows the search takes about as long as what came before it. A software device need only show that it
+    // runs.
+    const double spare = std::max(context.deadline.left() - context.deadline.spent(), context.job.seconds / 4);
+    const std::chrono::duration<double> budget(backend.software() ? 1 : spare);
     const auto note = [](const std::string& kernel) { logger().info("tuning {}", kernel); };
     searched = seconds_of([&] { complete = tuner.run(Tuner::Mode::search, budget, note); });
     for (const KernelReport& kernel : tuner.report()) {
