@@ -151,8 +151,16 @@ void Agenda::add_retries(std::vector<Pending>& all, const TestedDevice& device, 
   }
 }
 
-// In order of worth, with retries after the first tries. Last comes what may well use all its time or take the machine
-// down: a part that never ended, a device that has not passed its first step, and a software device's models.
+// What may well use all its time, or take the machine down: a part that never ended, any step of a device that has not
+// passed its first, and a software device's models.
+bool Agenda::is_risky(const Pending& one) const {
+  const std::optional<Outcome> first = journal_.find(one.job.subject(one.job.parts[0]));
+  const std::optional<Outcome> limits = journal_.find({one.job.device, Step::limits});
+  return (first && !first->ended()) || (limits && limits->result != Result::ok) ||
+         is_software_model(*one.device, one.job.step);
+}
+
+// In order of worth: first tries, retries, and then what is risky.
 std::vector<Agenda::Pending> Agenda::pending() const {
   std::vector<Pending> all;
   for (const bool retries : {false, true}) {
@@ -167,12 +175,7 @@ std::vector<Agenda::Pending> Agenda::pending() const {
       }
     }
   }
-  std::ranges::stable_partition(all, [&](const Pending& one) {
-    const std::optional<Outcome> limits = journal_.find({one.job.device, Step::limits});
-    const std::optional<Outcome> first = journal_.find(one.job.subject(one.job.parts[0]));
-    return (!first || first->ended()) && (!limits || limits->result == Result::ok) &&
-           !is_software_model(*one.device, one.job.step);
-  });
+  std::ranges::stable_partition(all, [&](const Pending& one) { return !is_risky(one); });
   return all;
 }
 
@@ -180,8 +183,10 @@ bool Agenda::finished() const { return pending().empty(); }
 
 std::optional<Assignment> Agenda::next(double seconds_left) {
   std::vector<Pending> all = pending();
-  std::erase_if(all,
-                [&](const Pending& one) { return seconds_left < policy_for(*one.device, one.job.step).least / 2; });
+  std::erase_if(all, [&](const Pending& one) {
+    const double least = policy_for(*one.device, one.job.step).least;
+    return seconds_left < (one.job.step > Step::operators ? least : least / 2);
+  });
   if (all.empty()) return std::nullopt;
   const auto turns = [&](const Pending& one) { return turns_[one.name()]; };
   const Pending& chosen = *std::ranges::min_element(all, {}, turns);
@@ -189,11 +194,13 @@ std::optional<Assignment> Agenda::next(double seconds_left) {
   for (const Pending& one : all) weights += turns(one) == turns(chosen) ? one.weight() : 0;
   ++turns_[chosen.name()];
 
-  // It aims at its share, and may take twice that.
+  // It aims at its share, and may take twice that. A slow machine needs more for a model, and to stop it wastes it all.
   const Policy policy = policy_for(*chosen.device, chosen.job.step);
   const double share = std::clamp(seconds_left * chosen.weight() / weights, policy.least, policy.most);
+  const bool trusted = policy.step > Step::operators && !is_risky(chosen);
+  const double grace = trusted ? std::min(4 * policy.least, seconds_left / 2) : 0;
   Assignment next{.job = chosen.job,
-                  .limit = std::min(seconds_left, 2 * std::max(share, chosen.stopped_after)),
+                  .limit = std::min(seconds_left, std::max({2 * share, 2 * chosen.stopped_after, grace})),
                   .patience = policy.patience,
                   .workers = policy.step == Step::operators ? operator_workers(*chosen.device) : 1};
   next.job.seconds = std::min(share, policy.step == Step::operators ? seconds_left : 0.75 * seconds_left);

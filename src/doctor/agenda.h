@@ -46,6 +46,7 @@ class Agenda {
   struct Pending;
 
   [[nodiscard]] std::vector<Pending> pending() const;
+  [[nodiscard]] bool is_risky(const Pending& one) const;
   void add_step(std::vector<Pending>& all, const TestedDevice& device, Step step) const;
   void add_retries(std::vector<Pending>& all, const TestedDevice& device, Step step) const;
 

@@ -22,25 +22,23 @@ constexpr double kMostOtherTops = 2 * 0.11;
 
 constexpr size_t kWindow = 512;
 
-// Tokens in each step, over and over. They take each of a GPU's three plans, and the first five always run.
+// Tokens in each step, over and over. The first 24 take each of a GPU's three plans.
 constexpr std::array<size_t, 11> kStepSizes{18, 3, 1, 1, 1, 64, 1, 1, 1, 8, 1};
-constexpr size_t kLeastSteps = 5;
+constexpr double kLeastTokens = 24;
 
 using Logits = std::vector<std::vector<float>>;  // [position][token]
 
-// For as many of the tokens as there is time for.
-Logits read_tokens(Runner& runner, std::span<const Token> tokens, double seconds) {
+// For as many of the tokens as there is time for, and at least `least`.
+Logits read_tokens(Runner& runner, std::span<const Token> tokens, double seconds, double least = kLeastTokens) {
   const Deadline deadline(seconds);
   LoneSequence sequence(runner, kWindow);
   Logits logits;
   for (size_t step = 0; logits.size() < tokens.size(); ++step) {
-    size_t count = kStepSizes[step % kStepSizes.size()];
-    if (step >= kLeastSteps) {
-      const double affordable = deadline.left() / deadline.spent() * static_cast<double>(logits.size());
-      if (affordable < 1) break;
-      count = static_cast<size_t>(std::min<double>(affordable, static_cast<double>(count)));
-    }
-    count = std::min(count, tokens.size() - logits.size());
+    const auto done = static_cast<double>(logits.size());
+    const double affordable = std::max(least - done, done > 0 ? done * deadline.left() / deadline.spent() : 0);
+    if (affordable < 1) break;
+    const size_t count = std::min(
+        {kStepSizes[step % kStepSizes.size()], tokens.size() - logits.size(), static_cast<size_t>(affordable)});
     for (const std::span<float> row : sequence.feed(tokens.subspan(logits.size(), count), static_cast<int>(count))) {
       logits.emplace_back(row.begin(), row.end());
     }
@@ -65,7 +63,7 @@ Baseline read_baseline(const Context& context, const ModelSize& size, const Grap
   }
   if (!size.miniature && host_room() < kGiB) throw Skipped("the reference operators need 1 GiB of memory to spare");
   ReferenceRunner reference(graph);
-  return {"the reference", read_tokens(reference, tokens, seconds)};
+  return {"the reference", read_tokens(reference, tokens, seconds, context.backend.gpu() ? kLeastTokens : 6)};
 }
 
 }  // namespace
