@@ -14,16 +14,17 @@ enum : int { kFresh, kDeep, kRepeating };  // the sequences
 constexpr int kLentPages = 2;
 constexpr int kTileTokens = 128;  // the most that a block of any kernel takes at once
 constexpr int kDeepTokens = 6;
-constexpr int kFewShares = 5;
-constexpr int kManyShares = 64;
+constexpr int kFewShares = 7;
+constexpr int kManyShares = 256;  // one for each page
 
 }  // namespace
 
 Probe::Probe(Program& program, Runner& runner) : program_(program), sequences_(kRepeating + 1) {
-  // Mostly one page and then mostly the other, so that leaving out any part of the context shows.
-  const int pages = program.device().properties().software ? 5 : 131;
+  // The second page grows more common towards the end of the context, and of each of a few shares. So attention that
+  // stops early in either gives another mixture.
+  const int pages = program.device().properties().software ? 6 : 131;
   for (int page = 0; page < pages; ++page)
-    sequences_[kDeep].borrowed.push_back((2 * page >= pages) != (page % 4 == 3) ? 1 : 0);
+    sequences_[kDeep].borrowed.push_back(page + page * kFewShares % pages >= pages ? 1 : 0);
   sequences_[kRepeating].repeats = true;
   plan_batches();
   make_inputs();
@@ -136,6 +137,7 @@ void Probe::begin(const Batch& batch) {
   Sharings sharings = program_.sharings(workload_of(tokens));
   for (Sharing& sharing : sharings) {
     sharing.shares = batch.shares;
+    if (batch.shares == kManyShares && program_.device().properties().features.split_attention) sharing.least_pages = 1;
     // The long context then has a pass of its own.
     sharing.pass_pages = std::min(sharing.pass_pages, static_cast<int>(sequences_[kDeep].borrowed.size()));
   }
