@@ -173,6 +173,13 @@ TEST_P(Planted, BugFailsTheCheckOfARealCard) {
   EXPECT_SAYS(fault_of([] { load_runner(emulated(), MadeUpModel(8).graph, kOptions); }).what(), "is off by");
 }
 
+using RealCard = FirstUse;
+
+TEST_F(RealCard, PassesItsLongerCheck) {
+  const EmulatorSetting disguised("DISGUISED", "1");
+  EXPECT_NO_THROW(load_runner(emulated(), MadeUpModel(8).graph, kOptions));
+}
+
 // None shows in a short prompt that is not split.
 INSTANTIATE_TEST_SUITE_P(
     LongRuns, Planted,
