@@ -15,9 +15,7 @@ namespace {
 
 std::vector<std::shared_ptr<gpu::Device>> open_emulated(gpu::Api api, const gpu::Features& allowed) {
   if (api == gpu::Api::metal) {
-    auto devices = gpu::metal::open_devices({.runtime = HONE_EMULATOR, .framework = HONE_EMULATOR, .allowed = allowed});
-    const_cast<gpu::Properties&>(devices.at(0)->properties()).software = true;  // so its limits take no hours
-    return devices;
+    return gpu::metal::open_devices({.runtime = HONE_EMULATOR, .framework = HONE_EMULATOR, .allowed = allowed});
   }
   return gpu::cuda::open_devices({.drivers = {HONE_EMULATOR}, .compilers = {HONE_EMULATOR}, .allowed = allowed});
 }
