@@ -1,11 +1,15 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/login.h"
 #include "base/system.h"
 #include "doctor/redact.h"
 #include "doctor/report.h"
+#include "doctor/steps/agreement.h"
+#include "hone/error.h"
 #include "scratch_folder.h"
 
 namespace hone::doctor {
@@ -35,6 +39,17 @@ TEST(Redact, SparesCodeAndFigures) {
   const std::string text =
       "12 GB/s and 3 GMAC/s\nkernel.cu(3): x = a / b / c; // one /* two */ (n + 1)/2/k[i]/4 y /= 2/z";
   EXPECT_EQ(redact(text), text);
+}
+
+TEST(Agreement, EndsAtEitherLimit) {
+  const auto distance = [](const std::vector<float>& base, const std::vector<float>& subject) {
+    return distance_from(Logits(512, base), Logits(512, subject));
+  };
+  EXPECT_NEAR(distance({0, 0}, {1, 0}).divergence, std::log(std::cosh(0.5)), 1e-6);
+  EXPECT_TRUE(distance({0, 0}, {0.5F, 0}).agrees);        // 0.0309 nats
+  EXPECT_FALSE(distance({0, 0}, {0.52F, 0}).agrees);      // 0.0334
+  EXPECT_FALSE(distance({0.01F, 0}, {0, 0.01F}).agrees);  // near, but with another top token
+  EXPECT_THROW(distance({0, 0}, {NAN, 0}), Error);
 }
 
 TEST(Journal, GoesOnUnlessAConditionDiffers) {

@@ -1,5 +1,7 @@
 // A GPU's predictions against the CPU's, and the CPU's against the reference operators'.
 
+#include "doctor/steps/agreement.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -25,8 +27,6 @@ constexpr size_t kWindow = 512;
 // Tokens in each step, over and over. The first 24 take each of a GPU's three plans.
 constexpr std::array<size_t, 11> kStepSizes{18, 3, 1, 1, 1, 64, 1, 1, 1, 8, 1};
 constexpr double kLeastTokens = 24;
-
-using Logits = std::vector<std::vector<float>>;  // [position][token]
 
 // For as many of the tokens as there is time for, and at least `least`.
 Logits read_tokens(Runner& runner, std::span<const Token> tokens, double seconds, double least = kLeastTokens) {
@@ -68,6 +68,21 @@ Baseline read_baseline(const Context& context, const ModelSize& size, const Grap
 
 }  // namespace
 
+Distance distance_from(const Logits& base, const Logits& subject) {
+  Distance distance;
+  const auto count = static_cast<double>(subject.size());
+  for (size_t position = 0; position < subject.size(); ++position) {
+    const Prediction expected(base[position]);
+    const Prediction actual(subject[position]);
+    if (!actual.finite()) fail("the logits at position {} are not finite", position);
+    distance.divergence += divergence(expected, actual) / count;
+    distance.other_tops += expected.top_token() != actual.top_token() ? 1 / count : 0;
+  }
+  const double slack = std::sqrt(kWindow / count);  // a mean of fewer tokens scatters more
+  distance.agrees = distance.divergence <= slack * kMostDivergence && distance.other_tops <= slack * kMostOtherTops;
+  return distance;
+}
+
 Outcome measure_agreement(const Context& context) {
   const ModelSize size = context.backend.fit();
   const Graph graph = benchmark_graph(size);
@@ -80,18 +95,7 @@ Outcome measure_agreement(const Context& context) {
   const std::unique_ptr<Runner> runner = context.backend.load(graph);
   const Logits logits = read_tokens(*runner, tokens, std::max(context.deadline.left(), 2.0));
 
-  double mean = 0;
-  double other_tops = 0;
-  const auto count = static_cast<double>(logits.size());
-  for (size_t position = 0; position < logits.size(); ++position) {
-    const Prediction expected(base.logits[position]);
-    const Prediction actual(logits[position]);
-    if (!actual.finite()) fail("the logits at position {} are not finite", position);
-    mean += divergence(expected, actual) / count;
-    other_tops += expected.top_token() != actual.top_token() ? 1 / count : 0;
-  }
-  const double slack = std::sqrt(kWindow / count);  // a mean of fewer tokens scatters more
-  const bool agrees = mean <= slack * kMostDivergence && other_tops <= slack * kMostOtherTops;
+  const auto [mean, other_tops, agrees] = distance_from(base.logits, logits);
   Outcome outcome{agrees ? Result::ok : Result::failed,
                   fmt::format("KL divergence {:.4f} from {}, and another top token at {:.1f}% of {} positions; {}",
                               mean, base.name, 100 * other_tops, logits.size(), size.describe()),
