@@ -21,7 +21,8 @@ struct Dimensions {
 };
 
 Dimensions dimensions_of(const ModelSize& size) {
-  if (size.miniature) return {2, 2, 256, 256, 4, 1, 64, 2, 8, 32, 2, 2, 256};
+  // Two of its layers are recurrent, since a testbed takes turns among them so that overlapped launches share no state.
+  if (size.miniature) return {3, 3, 256, 256, 4, 1, 64, 2, 8, 32, 2, 2, 256};
   const int vocabulary = 248320 * size.layers / ModelSize::kLayers / 64 * 64;
   return {size.layers, ModelSize::kPeriod, vocabulary, 2048, 16, 2, 256, 16, 32, 128, size.experts, 8, 512};
 }
@@ -179,7 +180,7 @@ class TensorMaker {
 }  // namespace
 
 std::string ModelSize::describe() const {
-  if (miniature) return "a miniature of 2 layers";
+  if (miniature) return "a miniature of 3 layers";
   return fmt::format("{} of {} layers", layers, kLayers) +
          (experts < kExperts ? fmt::format(" with {} of {} experts", experts, kExperts) : "");
 }

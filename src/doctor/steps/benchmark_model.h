@@ -15,7 +15,7 @@ struct ModelSize {
 
   int layers = kPeriod;
   int experts = kExperts;  // fewer save memory, and a decoded token reads as much
-  bool miniature = false;  // two narrow layers in place of all that, for a software device
+  bool miniature = false;  // three narrow layers in place of all that, for a software device
 
   // Such as "8 of 40 layers".
   [[nodiscard]] std::string describe() const;
