@@ -25,6 +25,7 @@ dependencies:
   - libedit
   - libsqlite=3
   - xxhash=0.8
+  - zlib
   - prometheus-cpp
   - gtest
   - rapidcheck
