@@ -20,8 +20,8 @@ find_package(nlohmann_json REQUIRED)
 
 # Lowest first. A layer sees only the headers of those it names in USES, which must come before it.
 file(GLOB layers CONFIGURE_DEPENDS src/*/CMakeLists.txt)
-foreach(layer base format graph models device kernels tune plan doctor state schedule text engine library connect
-              server cli)
+foreach(layer base format graph models device tune plan backend place doctor state schedule text engine library
+              connect server cli)
   if(${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt IN_LIST layers)
     add_subdirectory(src/${layer})
   endif()

@@ -1,13 +1,14 @@
 #include <nlohmann/json.hpp>
 
+#include "backend/cpu/limits.h"
 #include "base/memory.h"
 #include "cli/model_arguments.h"
 #include "cli/verb.h"
 #include "models/model.h"
-#include "plan/place/load.h"
-#include "plan/speed.h"
-#include "tune/limits.h"
+#include "place/load.h"
+#include "plan/cost.h"
 #include "tune/race.h"
+#include "tune/stopwatch.h"
 
 namespace hone {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/topology.h"
 #include "cli/verb.h"
 #include "device/cpu/tier.h"
-#include "plan/place/load.h"
+#include "place/load.h"
 
 namespace hone {
 namespace {

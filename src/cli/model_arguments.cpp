@@ -6,7 +6,7 @@
 #include "cli/terminal.h"
 #include "library/fit.h"
 #include "library/shelf.h"
-#include "plan/place/choice.h"
+#include "place/choice.h"
 #include "server/host.h"
 
 namespace hone {

@@ -1,5 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "backend/cpu/load.h"
+#include "backend/cpu/program.h"
+#include "backend/cpu/testbed.h"
+#include "backend/gpu/testbed.h"
 #include "base/console.h"
 #include "base/files.h"
 #include "base/topology.h"
@@ -7,13 +11,11 @@
 #include "cli/terminal.h"
 #include "cli/verb.h"
 #include "models/model.h"
-#include "plan/gpu/testbed.h"
-#include "plan/load.h"
-#include "plan/place/load.h"
-#include "plan/program.h"
-#include "plan/speed.h"
-#include "tune/cpu_testbed.h"
+#include "place/load.h"
+#include "place/runner.h"
+#include "plan/cost.h"
 #include "tune/idle.h"
+#include "tune/stopwatch.h"
 #include "tune/tuner.h"
 
 namespace hone {
@@ -89,9 +91,9 @@ class Tune final : public Verb {
     shares.clear();
     if (!on_gpu) {
       ThreadPool pool(thread_count(model_.options.threads));
-      const Program program(model.graph, model_.options, pool);
+      const cpu::Program program(model.graph, model_.options, pool);
       tune([&] {
-        return std::make_unique<CpuTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
+        return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
       });
     }
     if (quiet_) return finished_ ? 0 : IdleTuning::kUnfinished;

@@ -1,2 +1,2 @@
 find_package(ZLIB REQUIRED)
-hone_layer(doctor USES plan models LIBRARIES ZLIB::ZLIB)
+hone_layer(doctor USES place models LIBRARIES ZLIB::ZLIB)

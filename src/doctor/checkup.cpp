@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backend/cpu/load.h"
+#include "backend/gpu/load.h"
+#include "backend/made_up_model.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/folders.h"
@@ -13,10 +16,8 @@
 #include "doctor/redact.h"
 #include "graph/lone_sequence.h"
 #include "graph/reference_runner.h"
-#include "plan/gpu/load.h"
-#include "plan/load.h"
-#include "plan/made_up_model.h"
-#include "plan/place/cards.h"
+#include "place/cards.h"
+#include "place/runner.h"
 
 namespace hone::doctor {
 namespace {
@@ -62,7 +63,7 @@ std::vector<float> logits_of(Runner& runner) {
 class Trials {
  public:
   [[nodiscard]] std::string on_cpu() const {
-    const auto runner = load_runner(model_.graph, {.tuning = Tuning::off}, std::span(usable_tiers()).first(1));
+    const auto runner = cpu::load_runner(model_.graph, {.tuning = Tuning::off}, std::span(usable_tiers()).first(1));
     return judge(*runner);
   }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "plan/place/choice.h"
+#include "place/choice.h"
 
 namespace hone::doctor {
 

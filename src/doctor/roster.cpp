@@ -6,7 +6,7 @@
 #include <set>
 
 #include "doctor/redact.h"
-#include "plan/place/cards.h"
+#include "place/cards.h"
 
 namespace hone::doctor {
 namespace {

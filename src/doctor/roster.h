@@ -4,7 +4,7 @@
 
 #include "doctor/agenda.h"
 #include "doctor/supervisor.h"
-#include "plan/place/choice.h"
+#include "place/choice.h"
 
 namespace hone::doctor {
 

@@ -1,1 +1,1 @@
-hone_layer(engine USES models plan state schedule text)
+hone_layer(engine USES models place state schedule text)

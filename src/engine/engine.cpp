@@ -3,6 +3,8 @@
 #include <future>
 #include <utility>
 
+#include "backend/cpu/load.h"
+#include "backend/sources.h"
 #include "base/fail.h"
 #include "base/heap.h"
 #include "base/log.h"
@@ -15,11 +17,9 @@
 #include "engine/weight_files.h"
 #include "format/model_files.h"
 #include "graph/digest.h"
-#include "kernels/sources.h"
 #include "models/model.h"
-#include "plan/load.h"
-#include "plan/place/reloadable.h"
-#include "plan/program.h"
+#include "place/reloadable.h"
+#include "plan/cost.h"
 
 namespace hone {
 
@@ -51,7 +51,7 @@ std::unique_ptr<PredictionLayer> load_layer(Predictor predictor, const RunnerLim
   if (model.step_drafts == 0 || weight_bytes(predictor.graph) + model.scratch_bytes > left / 3) return nullptr;
   options.context = PredictionLayer::kWindow;
   auto layer = std::make_unique<PredictionLayer>(std::move(predictor.input),
-                                                 load_runner(predictor.graph, options, usable_tiers()));
+                                                 cpu::load_runner(predictor.graph, options, usable_tiers()));
   if (layer->weight_bytes() + layer->scratch_bytes(model.step_outputs) > left / 2) return nullptr;
   return layer;
 }

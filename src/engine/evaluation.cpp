@@ -10,7 +10,7 @@
 #include "graph/lone_sequence.h"
 #include "graph/prediction.h"
 #include "models/model.h"
-#include "plan/load.h"
+#include "place/runner.h"
 #include "text/text_settings.h"
 
 namespace hone {

@@ -6,6 +6,7 @@
 #include <future>
 #include <mutex>
 
+#include "backend/cpu/footprint.h"
 #include "base/fail.h"
 #include "base/heap.h"
 #include "base/log.h"
@@ -16,7 +17,6 @@
 #include "engine/batch.h"
 #include "engine/budget.h"
 #include "engine/health_check.h"
-#include "plan/footprint.h"
 
 namespace hone {
 namespace {
@@ -59,7 +59,8 @@ class StepLoop::Impl {
     const RunnerLimits limits = joint_limits(runner, layer);
     const size_t fixed = limits.weight_bytes + limits.scratch_bytes;
     if (context_ == 0) {
-      if (!has_room(limits, runner.state_layout(), options)) fail_over_budget(limits, runner.state_layout(), options);
+      if (!cpu::has_room(limits, runner.state_layout(), options))
+        cpu::fail_over_budget(limits, runner.state_layout(), options);
       fail("the model takes {}, which leaves no memory for a conversation; close other programs", format_bytes(fixed));
     }
     if (context_ < options.context) logger().warn("the memory budget limits the context to {} tokens", context_);

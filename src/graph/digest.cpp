@@ -10,7 +10,7 @@ class GraphHasher {
  public:
   explicit GraphHasher(Digest start) : result(start) {}
 
-  void operator()(const op::Embed& op) {
+  void operator()(const op::Embedding& op) {
     const auto& [table, scale, rows_per_token, row] = op;
     add(table, scale, rows_per_token, row);
   }
@@ -22,7 +22,7 @@ class GraphHasher {
     const auto& [weight, epsilon] = op;
     add(weight, epsilon);
   }
-  void operator()(const op::Project& op) {
+  void operator()(const op::Matmul& op) {
     const auto& [weight, bias, cap] = op;
     add(weight, bias, cap);
   }
@@ -34,27 +34,27 @@ class GraphHasher {
     const auto& [scale] = op;
     add(scale);
   }
-  void operator()(const op::Angles& op) {
+  void operator()(const op::RopeTable& op) {
     const auto& [frequencies] = op;
     add(frequencies);
   }
-  void operator()(const op::Rotate& op) {
+  void operator()(const op::Rope& op) {
     const auto& [head_size, pairs] = op;
     add(head_size, pairs);
   }
-  void operator()(const op::Attend& op) {
-    const auto& [heads, kv_heads, head_size, scale, window, sinks, delicate] = op;
-    add(heads, kv_heads, head_size, scale, window, sinks, delicate);
+  void operator()(const op::Attention& op) {
+    const auto& [heads, kv_heads, head_size, scale, window, sinks, prefers_f16_cache] = op;
+    add(heads, kv_heads, head_size, scale, window, sinks, prefers_f16_cache);
   }
-  void operator()(const op::Convolve& op) {
+  void operator()(const op::Conv1d& op) {
     const auto& [taps, weight] = op;
     add(taps, weight);
   }
   void operator()(const op::DeltaRule& op) {
-    const auto& [key_heads, value_heads, key_size, value_size, sharing, decay_rate, decay_bias] = op;
-    add(key_heads, value_heads, key_size, value_size, sharing, decay_rate, decay_bias);
+    const auto& [key_heads, value_heads, key_size, value_size, head_order, decay_rate, decay_bias] = op;
+    add(key_heads, value_heads, key_size, value_size, head_order, decay_rate, decay_bias);
   }
-  void operator()(const op::Experts& op) {
+  void operator()(const op::Moe& op) {
     const auto& [gate, up, down, used, renormalize, activation, gate_bias, up_bias, down_bias, scales] = op;
     add(gate, up, down, used, renormalize, activation, gate_bias, up_bias, down_bias, scales);
   }

@@ -24,7 +24,7 @@ class ShapeCheck {
  public:
   explicit ShapeCheck(std::vector<int64_t> widths) : widths_(std::move(widths)) {}
 
-  int64_t operator()(const op::Embed& embed) {
+  int64_t operator()(const op::Embedding& embed) {
     begin("the embedding", 0);
     matrix(embed.table, 1, kMaxTableRows);
     divides("a token's rows", embed.rows_per_token, embed.table.rows);
@@ -46,7 +46,7 @@ class ShapeCheck {
     return widths_[0];
   }
 
-  int64_t operator()(const op::Project& project) {
+  int64_t operator()(const op::Matmul& project) {
     begin(project.weight.name, 1);
     matrix(project.weight, 1);
     equal("the number of columns", project.weight.columns, widths_[0]);
@@ -68,14 +68,14 @@ class ShapeCheck {
     return widths_[0];
   }
 
-  int64_t operator()(const op::Angles& angles) {
+  int64_t operator()(const op::RopeTable& angles) {
     begin("the rotary angles", 0);
     within("the number of frequencies", std::ssize(angles.frequencies), kMaxHeadSize / 2);
     finite("the list of frequencies", angles.frequencies);
     return 2 * std::ssize(angles.frequencies);
   }
 
-  int64_t operator()(const op::Rotate& rotate) {
+  int64_t operator()(const op::Rope& rotate) {
     begin("a rotation", 2);
     divides("the head size", rotate.head_size, widths_[0]);
     within("the rotated width", widths_[1], rotate.head_size);
@@ -83,7 +83,7 @@ class ShapeCheck {
     return widths_[0];
   }
 
-  int64_t operator()(const op::Attend& attend) {
+  int64_t operator()(const op::Attention& attend) {
     begin("attention", 3);
     within("the head size", attend.head_size, kMaxHeadSize);
     divides("the number of key heads", attend.kv_heads, attend.heads);
@@ -96,7 +96,7 @@ class ShapeCheck {
     return widths_[0];
   }
 
-  int64_t operator()(const op::Convolve& convolve) {
+  int64_t operator()(const op::Conv1d& convolve) {
     begin("a convolution", 1);
     within("the number of taps", convolve.taps, kMaxTaps);
     equal("the weight's length", std::ssize(convolve.weight), widths_[0] * convolve.taps);
@@ -121,7 +121,7 @@ class ShapeCheck {
     return values;
   }
 
-  int64_t operator()(const op::Experts& experts) {
+  int64_t operator()(const op::Moe& experts) {
     begin(experts.gate.name, 2);
     within("the number of experts", widths_[1], kMaxExperts);
     within("the number of experts used", experts.used, widths_[1]);
@@ -189,15 +189,15 @@ class ShapeCheck {
 };
 
 bool needs_every_token(const Operator& op) {
-  return std::holds_alternative<op::Attend>(op) || std::holds_alternative<op::Convolve>(op) ||
-         std::holds_alternative<op::DeltaRule>(op) || std::holds_alternative<op::Embed>(op) ||
-         std::holds_alternative<op::Input>(op) || std::holds_alternative<op::Angles>(op) ||
+  return std::holds_alternative<op::Attention>(op) || std::holds_alternative<op::Conv1d>(op) ||
+         std::holds_alternative<op::DeltaRule>(op) || std::holds_alternative<op::Embedding>(op) ||
+         std::holds_alternative<op::Input>(op) || std::holds_alternative<op::RopeTable>(op) ||
          std::holds_alternative<op::KeepOutputs>(op);
 }
 
 }  // namespace
 
-void op::Embed::read(int token, std::span<float> out) const {
+void op::Embedding::read(int token, std::span<float> out) const {
   thread_local std::vector<std::byte> stored;
   stored.resize(table.row_bytes());
   table.read_rows(0, token * rows_per_token + row, 1, stored.data());
@@ -218,7 +218,7 @@ Value Graph::add(Operator op, std::vector<Value> inputs) {
   const auto width = static_cast<int>(std::visit(ShapeCheck(std::move(widths)), op));
 
   if (std::holds_alternative<op::KeepOutputs>(op)) outputs_from_ = value;
-  if (const auto* embed = std::get_if<op::Embed>(&op)) {
+  if (const auto* embed = std::get_if<op::Embedding>(&op)) {
     embedded_tokens_ = std::min(embed->tokens(), embedded_tokens_.value_or(kMaxTableRows));
   }
   nodes_.push_back({std::move(op), std::move(inputs), width});
@@ -227,13 +227,23 @@ Value Graph::add(Operator op, std::vector<Value> inputs) {
 
 Value Graph::state_owner(Value attend) const {
   const auto state_of = [](const Node& node) {
-    const auto& op = std::get<op::Attend>(node.op);
+    const auto& op = std::get<op::Attention>(node.op);
     return std::tuple(node.inputs[1], node.inputs[2], op.head_size, op.window);
   };
   const auto owner = std::ranges::find_if(nodes_, [&](const Node& node) {
-    return std::holds_alternative<op::Attend>(node.op) && state_of(node) == state_of(nodes_[attend]);
+    return std::holds_alternative<op::Attention>(node.op) && state_of(node) == state_of(nodes_[attend]);
   });
   return static_cast<Value>(owner - nodes_.begin());
+}
+
+std::vector<const Matrix*> Graph::matrices() const {
+  std::vector<const Matrix*> matrices;
+  for (const Node& node : nodes_) {
+    if (const auto* op = std::get_if<op::Matmul>(&node.op)) matrices.push_back(&op->weight);
+    if (const auto* op = std::get_if<op::Moe>(&node.op))
+      matrices.insert(matrices.end(), {&op->gate, &op->up, &op->down});
+  }
+  return matrices;
 }
 
 void Graph::check_tokens(std::span<const int32_t> tokens) const {

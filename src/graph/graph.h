@@ -28,7 +28,7 @@ enum class Activation : uint8_t {
 namespace op {
 
 // () -> scale * the token's row of the table. Where a token has several rows, it is the one numbered `row`.
-struct Embed {
+struct Embedding {
   Matrix table;
   float scale = 1;
   int rows_per_token = 1;
@@ -50,7 +50,7 @@ struct RmsNorm {
 };
 
 // (x) -> y = weight x + bias or, with a cap, cap * tanh(y / cap). The bias may be empty.
-struct Project {
+struct Matmul {
   Matrix weight;
   std::vector<float> bias;
   float cap = 0;
@@ -67,12 +67,12 @@ struct Add {
 };
 
 // () -> [cos | sin] of position * frequencies.
-struct Angles {
+struct RopeTable {
   std::vector<float> frequencies;
 };
 
 // (x, angles) -> x with the first angles.width elements of each head turned, in pairs.
-struct Rotate {
+struct Rope {
   enum class Pairs { halves, adjacent };  // (i, i + n/2) or (2i, 2i + 1)
   int head_size = 0;
   Pairs pairs = Pairs::halves;
@@ -80,20 +80,20 @@ struct Rotate {
 
 // (q, k, v) -> causal softmax attention. Query head h reads key head h / (heads / kv_heads). Its state is
 // pages, or with a window, window pages. Nodes that attend alike to the same k and v share theirs.
-struct Attend {
+struct Attention {
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;
   float scale = 0;
-  int window = 0;            // positions that a token sees, with its own; 0 for all
-  std::vector<float> sinks;  // [head] or empty: a logit that takes its share of the softmax, and has no value
-  bool delicate = false;     // an 8-bit cache may harm it
+  int window = 0;                  // positions that a token sees, with its own; 0 for all
+  std::vector<float> sinks;        // [head] or empty: a logit that takes its share of the softmax, and has no value
+  bool prefers_f16_cache = false;  // an 8-bit cache may harm it
 
   [[nodiscard]] StateKind state() const { return window > 0 ? StateKind::window : StateKind::page; }
 };
 
 // (x) -> silu of a causal convolution of each channel; the last tap is this token's. Recurrent state.
-struct Convolve {
+struct Conv1d {
   int taps = 0;
   std::vector<float> weight;  // [channel][tap]
 };
@@ -102,19 +102,19 @@ struct Convolve {
 //   q, k: each head scaled by 1 / sqrt(|.|^2 + 1e-6), and q also by 1 / sqrt(key_size)
 //   S *= exp(decay_rate * softplus(a + decay_bias));  S += k (sigmoid(b) (v - S^T k))^T;  out = S^T q
 struct DeltaRule {
-  enum class Sharing { grouped, tiled };  // value head h reads key head h / ratio, or h % key_heads
+  enum class HeadOrder { grouped, tiled };  // value head h reads key head h / ratio, or h % key_heads
   int key_heads = 0;
   int value_heads = 0;
   int key_size = 0;
   int value_size = 0;
-  Sharing sharing = Sharing::grouped;
+  HeadOrder head_order = HeadOrder::grouped;
   std::vector<float> decay_rate;  // [value head], at most 0
   std::vector<float> decay_bias;  // [value head]
 };
 
 // (x, router logits) -> the sum over the `used` best experts of p * down(up x, gated by gate x), where p is the
 // softmax over those chosen or, without `renormalize`, over all. Ties go to the lower index.
-struct Experts {
+struct Moe {
   Matrix gate;
   Matrix up;
   Matrix down;
@@ -133,8 +133,8 @@ struct KeepOutputs {};
 
 }  // namespace op
 
-using Operator = std::variant<op::Embed, op::Input, op::RmsNorm, op::Project, op::Gate, op::Add, op::Angles, op::Rotate,
-                              op::Attend, op::Convolve, op::DeltaRule, op::Experts, op::KeepOutputs>;
+using Operator = std::variant<op::Embedding, op::Input, op::RmsNorm, op::Matmul, op::Gate, op::Add, op::RopeTable,
+                              op::Rope, op::Attention, op::Conv1d, op::DeltaRule, op::Moe, op::KeepOutputs>;
 
 struct Node {
   Operator op;
@@ -154,8 +154,10 @@ class Graph {
   [[nodiscard]] std::optional<Value> hidden() const { return hidden_; }
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const Node& operator[](Value value) const { return nodes_[value]; }
-  // The first Attend node whose state this one has.
+  // The first Attention node whose state this one has.
   [[nodiscard]] Value state_owner(Value attend) const;
+  // Those that are loaded: all but the embedding table, whose rows are read when they are needed.
+  [[nodiscard]] std::vector<const Matrix*> matrices() const;
   // Throws unless the embedding, if there is one, has a row for each token.
   void check_tokens(std::span<const int32_t> tokens) const;
 

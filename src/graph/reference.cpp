@@ -101,7 +101,7 @@ void add(const op::Add& op, In a, In b, Out out) {
   for (size_t i = 0; i < out.size(); ++i) out[i] = (a[i] + b[i]) * op.scale;
 }
 
-void angles(const op::Angles& op, int position, Out out) {
+void angles(const op::RopeTable& op, int position, Out out) {
   const size_t pairs = op.frequencies.size();
   for (size_t i = 0; i < pairs; ++i) {
     const double angle = static_cast<double>(position) * op.frequencies[i];
@@ -110,10 +110,10 @@ void angles(const op::Angles& op, int position, Out out) {
   }
 }
 
-void rotate(const op::Rotate& op, In x, In angles, Out out) {
+void rotate(const op::Rope& op, In x, In angles, Out out) {
   std::ranges::copy(x, out.begin());
   const size_t pairs = angles.size() / 2;
-  const bool adjacent = op.pairs == op::Rotate::Pairs::adjacent;
+  const bool adjacent = op.pairs == op::Rope::Pairs::adjacent;
   for (size_t head = 0; head < x.size(); head += op.head_size) {
     for (size_t i = 0; i < pairs; ++i) {
       const size_t first = head + (adjacent ? 2 * i : i);
@@ -126,7 +126,7 @@ void rotate(const op::Rotate& op, In x, In angles, Out out) {
   }
 }
 
-void attend(const op::Attend& op, In query, In keys, In values, Out out) {
+void attend(const op::Attention& op, In query, In keys, In values, Out out) {
   const auto end = static_cast<int>(keys.size() / op.kv_heads / op.head_size);
   const int start = window_start(end - 1, op.window);
   for (int head = 0; head < op.heads; ++head) {
@@ -143,7 +143,7 @@ void attend(const op::Attend& op, In query, In keys, In values, Out out) {
   }
 }
 
-void convolve(const op::Convolve& op, In x, Out state, Out out) {
+void convolve(const op::Conv1d& op, In x, Out state, Out out) {
   std::vector<float> window(state.begin(), state.end());  // [tap][channel]
   window.insert(window.end(), x.begin(), x.end());
   for (size_t channel = 0; channel < x.size(); ++channel) {
@@ -158,7 +158,7 @@ void convolve(const op::Convolve& op, In x, Out state, Out out) {
 
 void delta_rule(const op::DeltaRule& op, In qkv, In a, In b, Out state, Out out) {
   const In values = qkv.last(out.size());
-  const bool tiled = op.sharing == op::DeltaRule::Sharing::tiled;
+  const bool tiled = op.head_order == op::DeltaRule::HeadOrder::tiled;
   for (int head = 0; head < op.value_heads; ++head) {
     const int key_head = tiled ? head % op.key_heads : head / (op.value_heads / op.key_heads);
     const double decay = std::exp(op.decay_rate[head] * softplus(double{a[head]} + op.decay_bias[head]));
@@ -182,7 +182,7 @@ std::vector<Choice> choose_experts(In logits, int used, bool renormalize) {
   return chosen;
 }
 
-void experts(const op::Experts& op, In x, In logits, Out out) {
+void experts(const op::Moe& op, In x, In logits, Out out) {
   std::vector<double> sums(out.size());
   std::vector<float> hidden(op.up.rows);
   for (const auto [expert, weight] : choose_experts(logits, op.used, op.renormalize)) {

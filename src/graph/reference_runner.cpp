@@ -18,21 +18,21 @@ class ReferenceRunner::Evaluator {
   Evaluator(std::vector<Slot>& slots, const Node& node, Slot& slot, const Chunk& chunk, int index)
       : slots_(slots), node_(node), slot_(slot), chunk_(chunk), index_(index) {}
 
-  void operator()(const op::Embed& op) { op.read(chunk_.tokens[index_], slot_.row); }
+  void operator()(const op::Embedding& op) { op.read(chunk_.tokens[index_], slot_.row); }
   void operator()(const op::Input& op) {
     std::copy_n(chunk_.rows + ptrdiff_t{index_} * op.width, op.width, slot_.row.begin());
   }
   void operator()(const op::RmsNorm& op) { reference::rms_norm(op, in(0), slot_.row); }
-  void operator()(const op::Project& op) { reference::project(slot_.weights, op.bias, in(0), slot_.row, op.cap); }
+  void operator()(const op::Matmul& op) { reference::project(slot_.weights, op.bias, in(0), slot_.row, op.cap); }
   void operator()(const op::Gate& op) { reference::gate(op.activation, in(0), in(1), slot_.row); }
   void operator()(const op::Add& op) { reference::add(op, in(0), in(1), slot_.row); }
-  void operator()(const op::Angles& op) { reference::angles(op, position(), slot_.row); }
-  void operator()(const op::Rotate& op) { reference::rotate(op, in(0), in(1), slot_.row); }
-  void operator()(const op::Attend& op) {
+  void operator()(const op::RopeTable& op) { reference::angles(op, position(), slot_.row); }
+  void operator()(const op::Rope& op) { reference::rotate(op, in(0), in(1), slot_.row); }
+  void operator()(const op::Attention& op) {
     reference::attend(op, in(0), cache(op, 0, in(1)), cache(op, 1, in(2)), slot_.row);
   }
-  void operator()(const op::Convolve& op) { reference::convolve(op, in(0), state(chunk_.recurrent), slot_.row); }
-  void operator()(const op::Experts& op) { reference::experts(op, in(0), in(1), slot_.row); }
+  void operator()(const op::Conv1d& op) { reference::convolve(op, in(0), state(chunk_.recurrent), slot_.row); }
+  void operator()(const op::Moe& op) { reference::experts(op, in(0), in(1), slot_.row); }
   void operator()(const op::KeepOutputs& /*op*/) { std::ranges::copy(in(0), slot_.row.begin()); }
   void operator()(const op::DeltaRule& op) {
     reference::delta_rule(op, in(0), in(1), in(2), state(chunk_.recurrent), slot_.row);
@@ -46,7 +46,7 @@ class ReferenceRunner::Evaluator {
   }
 
   // Stores this token's keys (half 0) or values (half 1), and gathers those that it sees.
-  [[nodiscard]] std::vector<float> cache(const op::Attend& op, size_t half, In fresh) const {
+  [[nodiscard]] std::vector<float> cache(const op::Attention& op, size_t half, In fresh) const {
     const auto at = [&](int p) {
       return state(chunk_.paged(op.state())[p / kPageTokens])
           .subspan((half * kPageTokens + p % kPageTokens) * fresh.size(), fresh.size());
@@ -77,13 +77,13 @@ ReferenceRunner::ReferenceRunner(Graph graph, int step_tokens, int step_outputs)
       slot.state_floats = floats;
       bytes += round_up(floats * sizeof(float), size_t{64});
     };
-    if (const auto* project = std::get_if<op::Project>(&node.op)) {
+    if (const auto* project = std::get_if<op::Matmul>(&node.op)) {
       slot.weights = project->weight.read_floats(0, 0, project->weight.rows);
       limits_.weight_bytes += slot.weights.size() * sizeof(float);
-    } else if (const auto* attend = std::get_if<op::Attend>(&node.op)) {
+    } else if (const auto* attend = std::get_if<op::Attention>(&node.op)) {
       slot.state_floats = size_t{2} * kPageTokens * attend->kv_heads * attend->head_size;
       slot.state_offset = layout_.add_attention(slot.state_floats * sizeof(float), attend->window) / sizeof(float);
-    } else if (const auto* convolve = std::get_if<op::Convolve>(&node.op)) {
+    } else if (const auto* convolve = std::get_if<op::Conv1d>(&node.op)) {
       reserve(layout_.recurrent_bytes, slot.row.size() * (convolve->taps - 1));
     } else if (const auto* rule = std::get_if<op::DeltaRule>(&node.op)) {
       reserve(layout_.recurrent_bytes, slot.row.size() * rule->key_size);

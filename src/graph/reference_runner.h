@@ -20,7 +20,7 @@ class ReferenceRunner final : public Runner {
  private:
   struct Slot {
     std::vector<float> row;      // the node's result for the current token
-    std::vector<float> weights;  // of a Project
+    std::vector<float> weights;  // of a Matmul
     size_t state_offset = 0;     // floats into a page, or into the recurrent state
     size_t state_floats = 0;
   };

@@ -70,7 +70,7 @@ class Runner {
 
   // Follows a run that had drafted tokens, while its chunks' state is still there. Advances each chunk's recurrent
   // state over the first counts[chunk] of its drafted tokens, to the very bits that running them would have left.
-  // So a run keeps the drafted rows of what each Convolve and DeltaRule reads, and this replays them with no outputs.
+  // So a run keeps the drafted rows of what each Conv1d and DeltaRule reads, and this replays them with no outputs.
   // Pages need nothing. It may return before the work is done, if whatever next touches that state waits for it.
   virtual void accept(std::span<const int> /*counts*/) {}
 

@@ -1,6 +1,6 @@
 find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL REQUIRED)
-hone_layer(library USES models plan text LIBRARIES CURL::libcurl OpenSSL::Crypto)
+hone_layer(library USES models place text LIBRARIES CURL::libcurl OpenSSL::Crypto)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS catalogue.json)
 file(READ catalogue.json catalogue)

@@ -13,8 +13,7 @@
 #include "hone/error.h"
 #include "models/model.h"
 #include "plan/cache_bits.h"
-#include "plan/program.h"
-#include "plan/speed.h"
+#include "plan/cost.h"
 
 namespace hone {
 namespace {
@@ -43,12 +42,12 @@ void count_layers(const Graph& graph, ModelFacts& facts) {
   for (Value value = 0; value < std::ssize(graph.nodes()); ++value) {
     const Node& node = graph[value];
     std::visit(Overloaded{
-                   [&](const op::Attend& op) {
+                   [&](const op::Attention& op) {
                      const size_t values =
                          graph.state_owner(value) == value ? size_t{2} * op.kv_heads * op.head_size : 0;
                      if (op.window == 0) facts.position_values += values;
                      if (op.window > 0) facts.window_values += values * pages_touched(op.window) * kPageTokens;
-                     facts.delicate = op.delicate;
+                     facts.prefers_f16_cache = op.prefers_f16_cache;
                      ++attending;
                      biased += has_large_bias(graph, value) ? 1 : 0;
                      ++facts.layers;
@@ -57,8 +56,8 @@ void count_layers(const Graph& graph, ModelFacts& facts) {
                      facts.recurrent_bytes += sizeof(float) * op.value_heads * op.key_size * op.value_size;
                      ++facts.layers;
                    },
-                   [&](const op::Convolve& op) { facts.recurrent_bytes += sizeof(float) * node.width * (op.taps - 1); },
-                   [&](const op::Experts& op) {
+                   [&](const op::Conv1d& op) { facts.recurrent_bytes += sizeof(float) * node.width * (op.taps - 1); },
+                   [&](const op::Moe& op) {
                      const size_t bytes = op.gate.bytes() + op.up.bytes() + op.down.bytes();
                      facts.expert_bytes += bytes;
                      facts.expert_read_bytes += static_cast<double>(bytes) * op.used / op.gate.count;
@@ -101,7 +100,7 @@ ModelFacts read_facts(const fs::path& path) {
 
 double ModelFacts::bytes_a_value(CacheType cache) const {
   if (cache == CacheType::f32) return 4;
-  if (cache == CacheType::f16 || (cache == CacheType::automatic && delicate)) return 2;
+  if (cache == CacheType::f16 || (cache == CacheType::automatic && prefers_f16_cache)) return 2;
   return std::lerp(cache == CacheType::q4 ? 0.56 : 1.06, 2.0, biased_share);
 }
 
@@ -165,7 +164,7 @@ ModelFacts facts_of(const CatalogueModel& model, const CatalogueModel::Edition& 
           .position_values = model.position_values,
           .recurrent_bytes = model.recurrent_bytes,
           .window_values = model.window_values,
-          .delicate = model.window_values > 0};
+          .prefers_f16_cache = model.window_values > 0};
 }
 
 }  // namespace hone

@@ -9,7 +9,7 @@
 #include "format/names.h"
 #include "library/facts.h"
 #include "library/shelf.h"
-#include "plan/place/load.h"
+#include "place/load.h"
 
 namespace hone {
 namespace {

@@ -13,7 +13,7 @@ Builder::Builder(const Config& config, WeightReader& weights, Activation activat
       activation(activation),
       rope(rope) {}
 
-op::Embed Builder::read_embedding(float scale) {
+op::Embedding Builder::read_embedding(float scale) {
   return {weights.linear(weight::kEmbedding, vocabulary, hidden).weight, scale};
 }
 

@@ -15,7 +15,7 @@ struct Builder {
   Builder(const Config& config, WeightReader& weights, Activation activation, const RopeScaling& rope);
 
   // Each token's row of the embedding table.
-  [[nodiscard]] op::Embed read_embedding(float scale = 1);
+  [[nodiscard]] op::Embedding read_embedding(float scale = 1);
   Value project(Weight weight, Value x, int rows);
   // Over each run of `size` elements.
   [[nodiscard]] op::RmsNorm read_norm(Weight weight, int size);

@@ -58,7 +58,7 @@ int WeightReader::head_size(Weight norm) const {
   return static_cast<int>(shape[0]);
 }
 
-op::Project WeightReader::linear(Weight weight, int rows, int columns) {
+op::Matmul WeightReader::linear(Weight weight, int rows, int columns) {
   const std::string full = name(weight);
   const std::string bias = full.substr(0, full.rfind('.')) + ".bias";
   return {take(full, 1, rows, columns), tensors_.contains(bias) ? take_floats(bias, rows, 1) : std::vector<float>()};
@@ -148,8 +148,8 @@ Matrix with_columns(Matrix whole, int columns) {
   return whole;
 }
 
-op::Project slice(const op::Project& whole, int first, int length, int period) {
-  op::Project part{.weight = slice(whole.weight, first, length, period)};
+op::Matmul slice(const op::Matmul& whole, int first, int length, int period) {
+  op::Matmul part{.weight = slice(whole.weight, first, length, period)};
   for (int row = first; row < std::ssize(whole.bias); row += period) {
     std::copy_n(whole.bias.begin() + row, length, std::back_inserter(part.bias));
   }

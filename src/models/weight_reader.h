@@ -36,7 +36,7 @@ class WeightReader {
   void ignore(Weight weight) { taken_.insert(name(weight)); }
 
   // With its bias, if the file has one.
-  op::Project linear(Weight weight, int rows, int columns);
+  op::Matmul linear(Weight weight, int rows, int columns);
   // From one tensor, or from one for each expert.
   Matrix experts(Weight weight, int count, int rows, int columns);
   // Of a tensor of Type::u8.
@@ -62,7 +62,7 @@ class WeightReader {
 
 // Rows [first, first + length) out of every `period` rows of a matrix in one piece. Nothing is read or copied.
 Matrix slice(const Matrix& whole, int first, int length, int period);
-op::Project slice(const op::Project& whole, int first, int length, int period);
+op::Matmul slice(const op::Matmul& whole, int first, int length, int period);
 // The same bytes, with each row cut into several.
 Matrix with_columns(Matrix whole, int columns);
 

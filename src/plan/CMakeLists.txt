@@ -1,1 +1,1 @@
-hone_layer(plan USES tune)
+hone_layer(plan USES graph)

@@ -12,16 +12,28 @@ constexpr float kLargeBias = 3;
 // Of the projection that the heads come from, through any norm and rotation. It may be empty.
 std::span<const float> bias_behind(const Graph& graph, Value heads) {
   const Node& node = graph[heads];
-  if (const auto* project = std::get_if<op::Project>(&node.op)) return project->bias;
-  const bool passes = std::holds_alternative<op::Rotate>(node.op) || std::holds_alternative<op::RmsNorm>(node.op);
+  if (const auto* project = std::get_if<op::Matmul>(&node.op)) return project->bias;
+  const bool passes = std::holds_alternative<op::Rope>(node.op) || std::holds_alternative<op::RmsNorm>(node.op);
   return passes ? bias_behind(graph, node.inputs[0]) : std::span<const float>();
 }
 
 }  // namespace
 
+int cache_bits_of(CacheType type, const Graph& graph) {
+  if (type == CacheType::automatic) {
+    if (std::ranges::all_of(graph.matrices(), [](const Matrix* m) { return m->type == Type::f32; })) return 32;
+    const auto prefers_f16_cache = [](const Node& node) {
+      const auto* attend = std::get_if<op::Attention>(&node.op);
+      return attend != nullptr && attend->prefers_f16_cache;
+    };
+    return std::ranges::any_of(graph.nodes(), prefers_f16_cache) ? 16 : 8;
+  }
+  return type == CacheType::f32 ? 32 : type == CacheType::f16 ? 16 : type == CacheType::q8 ? 8 : 4;
+}
+
 bool has_large_bias(const Graph& graph, Value attend) {
   const Node& owner = graph[graph.state_owner(attend)];  // nodes that share a cache must agree on its type
-  const int size = std::get<op::Attend>(owner.op).head_size;
+  const int size = std::get<op::Attention>(owner.op).head_size;
   for (const Value input : owner.inputs) {
     for (std::span<const float> bias = bias_behind(graph, input); !bias.empty(); bias = bias.subspan(size)) {
       const float squares = std::inner_product(bias.begin(), bias.begin() + size, bias.begin(), 0.0F);

@@ -1,1 +1,1 @@
-hone_layer(tune USES kernels)
+hone_layer(tune USES graph)

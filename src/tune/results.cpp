@@ -1,11 +1,7 @@
 #include "tune/results.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstring>
-
-#include "kernels/sources.h"
 
 namespace hone {
 
@@ -16,9 +12,6 @@ Configuration default_configuration(const Tunable& kernel) {
   for (const Workload workload : kernel.workloads()) configuration[workload] = kernel.defaults(workload);
   return configuration;
 }
-
-TuningResults::TuningResults(const Compiler& compiler, int threads, const std::filesystem::path& folder)
-    : entries_(folder), identity_(digest(fmt::format("{} {}", sources_digest().hex(), threads), compiler.identity())) {}
 
 TuningResult TuningResults::read(const Tunable& kernel) const {
   TuningResult result;

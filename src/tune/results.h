@@ -3,9 +3,8 @@
 #include <optional>
 
 #include "base/folders.h"
-#include "device/cpu/compiler.h"
-#include "kernels/kernel.h"
 #include "tune/entries.h"
+#include "tune/tunable.h"
 
 namespace hone {
 
@@ -26,9 +25,9 @@ struct TuningResult {
 // Results are per kernel, so models that share a shape share its tuning.
 class TuningResults {
  public:
-  TuningResults(const Compiler& compiler, int threads, const std::filesystem::path& folder = cache_folder() / "tuning");
-  // For any device. `identity` changes with whatever could change a kernel's speed.
-  explicit TuningResults(Digest identity) : entries_(cache_folder() / "tuning"), identity_(identity) {}
+  // `identity` changes with whatever could change a kernel's speed.
+  explicit TuningResults(Digest identity, const std::filesystem::path& folder = cache_folder() / "tuning")
+      : entries_(folder), identity_(identity) {}
 
   // The defaults, if nothing valid is stored.
   [[nodiscard]] TuningResult read(const Tunable& kernel) const;

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "tune/limits.h"
+#include "graph/cost.h"
 #include "tune/results.h"
 
 namespace hone {

@@ -13,11 +13,11 @@
 #include <random>
 #include <thread>
 
+#include "backend/cpu/load.h"
 #include "base/worker.h"
 #include "doctor/steps/backend.h"
 #include "graph/lone_sequence.h"
 #include "models/model.h"
-#include "plan/load.h"
 
 using namespace hone;
 using namespace hone::doctor;
@@ -54,12 +54,11 @@ void print_tensors(int layers) {
 void print_routing(const ModelFiles& files) {
   const Graph whole = build_model(files).graph;
   Value router = 0;
-  for (const Node& node : whole.nodes())
-    router = std::holds_alternative<op::Experts>(node.op) ? node.inputs[1] : router;
+  for (const Node& node : whole.nodes()) router = std::holds_alternative<op::Moe>(node.op) ? node.inputs[1] : router;
   Graph graph;
   for (Value value = 0; value <= router; ++value) graph.add(whole[value].op, whole[value].inputs);
 
-  const auto runner = load_runner(graph, {}, usable_tiers());
+  const auto runner = cpu::load_runner(graph, {}, usable_tiers());
   LoneSequence sequence(*runner);
   std::mt19937 random;
   std::vector<int> counts(whole[router].width);

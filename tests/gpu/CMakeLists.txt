@@ -20,12 +20,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 
   add_executable(kernel_report kernel_report.cpp)
   target_include_directories(kernel_report PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(kernel_report PRIVATE hone_models hone_plan)
+  target_link_libraries(kernel_report PRIVATE hone_models hone_place)
   target_compile_definitions(kernel_report PRIVATE ${emulator})
 
   add_executable(submission_report counting_device.cpp submission_report.cpp)
   target_include_directories(submission_report PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(submission_report PRIVATE hone_models hone_plan)
+  target_link_libraries(submission_report PRIVATE hone_models hone_place)
   target_compile_options(submission_report PRIVATE -O1)
 
   file(READ wrappers.h text)

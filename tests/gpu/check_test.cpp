@@ -1,16 +1,16 @@
 // The first-use check against the emulator's faults, and launches that are split for a watchdog.
 
-#include "plan/gpu/check.h"
+#include "backend/gpu/check.h"
 
 #include <gtest/gtest.h>
 
+#include "backend/gpu/runner.h"
+#include "backend/made_up_model.h"
 #include "device/lost.h"
 #include "device/metal/device.h"
 #include "device/out_of_memory.h"
 #include "gpu/cards.h"
 #include "graph/lone_sequence.h"
-#include "plan/gpu/runner.h"
-#include "plan/made_up_model.h"
 
 namespace hone::gpu {
 namespace {
@@ -72,7 +72,7 @@ std::shared_ptr<Altered> emulated(const Features& allowed = {}, Api api = Api::c
 Graph attention() {
   Graph graph;
   const Value x = graph.add(op::Input{64});
-  graph.add(op::KeepOutputs{}, {graph.add(op::Attend{1, 1, 64, 0.02F}, {x, x, x})});
+  graph.add(op::KeepOutputs{}, {graph.add(op::Attention{1, 1, 64, 0.02F}, {x, x, x})});
   return graph;
 }
 
@@ -102,11 +102,11 @@ class FirstUse : public testing::Test {
 TEST_F(FirstUse, SaysWhatIsWrong) {
   const auto card = emulated();
   Program program(card, attention(), kOptions);
-  std::vector<const Family*> families;
-  for (const auto& [name, family] : program.families()) families.push_back(&family);
+  std::vector<const CompiledKernel*> kernels;
+  for (const auto& [name, compiled] : program.kernels()) kernels.push_back(&compiled);
   const auto under = [&](const char* name) {
     const EmulatorFault fault(name);
-    return fault_of([&] { check(program, families); });
+    return fault_of([&] { check(program, kernels); });
   };
   EXPECT_SAYS(under("overlap").what(), "in one run");
   EXPECT_SAYS(under("recordings").what(), "in a replay");
@@ -115,7 +115,7 @@ TEST_F(FirstUse, SaysWhatIsWrong) {
   card->recording = [] { throw Error("no graphs today"); };
   EXPECT_SAYS(under("").what(), "no graphs today");
   const EmulatorFault fault("lost-once");
-  EXPECT_THROW(check(program, families), Lost);
+  EXPECT_THROW(check(program, kernels), Lost);
 }
 
 TEST_F(FirstUse, GivesTheCompilersLog) {

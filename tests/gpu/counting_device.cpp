@@ -5,9 +5,9 @@
 #include <cstring>
 #include <sstream>
 
+#include "backend/gpu/kernels/records.h"
 #include "base/fail.h"
 #include "graph/state_layout.h"
-#include "kernels/gpu/tables.h"
 
 namespace hone::gpu {
 
@@ -143,7 +143,7 @@ void CountingDevice::replay(const Recording& recording) {
 }
 
 double CountingDevice::count(const Job& job) {
-  for (const char* result : {"result", "result.rows", "product.result"}) fetched_.erase(job[result]);
+  for (const char* result : {"result", "result.rows", "matmul.result"}) fetched_.erase(job[result]);
   if (job.type() == "Copy" && static_cast<Address>(job["from"]) < kFirstAddress) {
     const auto* from = reinterpret_cast<const std::byte*>(job["from"]);
     fetched_[job["to"]].assign(from, from + job["records"] * job["record_bytes"]);
@@ -155,26 +155,26 @@ double CountingDevice::count(const Job& job) {
     for (int y = job.first[1]; y < job.last[1]; ++y) tokens += sequences[y].tokens;
     return 7 * tokens * static_cast<double>(job["value_heads"] * job["key_size"] * job["value_size"]);
   }
-  if (job.type() != "Matmul" && job.type() != "Matvec") return 0;
+  if (job.type() != "Gemm" && job.type() != "Gemv") return 0;
 
-  const int64_t sides = 1 + job["product.gated"];
-  const int64_t rows = job["product.weights.rows"];
-  const int64_t tokens = job["product.tokens"];
-  const int64_t used = job["product.used"];
+  const int64_t sides = 1 + job["matmul.gated"];
+  const int64_t rows = job["matmul.weights.rows"];
+  const int64_t tokens = job["matmul.tokens"];
+  const int64_t used = job["matmul.used"];
   double sums = 0;  // over all the columns
-  if (job.type() == "Matmul") {
+  if (job.type() == "Gemm") {
     // Any range of experts may have all the tokens.
     sums =
         job.taken(0, job["BLOCK_ROWS"], rows * sides) *
-        (job["product.routing"] == 0 ? job.taken(1, job["BLOCK_TOKENS"], tokens) : static_cast<double>(tokens * used));
+        (job["matmul.routing"] == 0 ? job.taken(1, job["BLOCK_TOKENS"], tokens) : static_cast<double>(tokens * used));
   } else {
-    const int64_t side_by_side = job["product.routing"] == 1 ? used : 1;
+    const int64_t side_by_side = job["matmul.routing"] == 1 ? used : 1;
     const int64_t each = sides * used / side_by_side;
     sums = job.taken(0, job["block_rows"], rows * side_by_side) * job.taken(1, job["tile"], tokens) *
            static_cast<double>(each);
   }
-  const double flops = 2 * sums * static_cast<double>(job["product.weights.columns"]);
-  tally_.products += flops;
+  const double flops = 2 * sums * static_cast<double>(job["matmul.weights.columns"]);
+  tally_.matmuls += flops;
   return flops;
 }
 

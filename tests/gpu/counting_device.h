@@ -13,7 +13,7 @@ struct Tally {
   int submissions = 0;
   int replays = 0;     // among them
   double largest = 0;  // in one of them
-  double products = 0;
+  double matmuls = 0;
   double attention = 0;
   double attention_blocks = 0;  // that have work
   int attention_launches = 0;

@@ -14,15 +14,15 @@
 #include <random>
 #include <set>
 
+#include "backend/gpu/program.h"
+#include "backend/sources.h"
 #include "base/thread_pool.h"
 #include "base/topology.h"
 #include "device/cuda/device.h"
 #include "device/cuda/nvrtc.h"
 #include "gpu/emulator/settings.h"
 #include "hone/error.h"
-#include "kernels/sources.h"
 #include "models/model.h"
-#include "plan/gpu/program.h"
 
 namespace hone::gpu {
 namespace {
@@ -34,7 +34,7 @@ struct NamedCode {
 
 // Each cache type, and then a card too small for the first layer's experts.
 std::vector<Options> ways_to_load(const Graph& graph) {
-  const auto routes = [](const Node& node) { return std::holds_alternative<op::Experts>(node.op); };
+  const auto routes = [](const Node& node) { return std::holds_alternative<op::Moe>(node.op); };
   const auto experts = static_cast<Value>(std::ranges::find_if(graph.nodes(), routes) - graph.nodes().begin());
   return {{.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_experts = {{experts, {}}}}};
 }

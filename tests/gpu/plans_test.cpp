@@ -5,9 +5,9 @@
 #include "base/numbers.h"
 #include "doctor/steps/benchmark_model.h"
 #include "models/model.h"
-#include "plan/broken_device.h"
-#include "plan/place/cut.h"
-#include "plan/place/layout.h"
+#include "place/broken_device.h"
+#include "place/cut.h"
+#include "place/layout.h"
 
 namespace hone::place {
 namespace {

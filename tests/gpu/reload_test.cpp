@@ -3,12 +3,12 @@
 
 #include <numeric>
 
+#include "backend/made_up_model.h"
 #include "device/lost.h"
 #include "device/metal/device.h"
 #include "gpu/cards.h"
 #include "graph/lone_sequence.h"
-#include "plan/made_up_model.h"
-#include "plan/place/reloadable.h"
+#include "place/reloadable.h"
 
 namespace hone::place {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <fmt/core.h>
 
+#include "backend/gpu/testbed.h"
 #include "base/topology.h"
 #include "gpu/counting_device.h"
 #include "models/model.h"
-#include "plan/gpu/testbed.h"
 
 namespace {
 
@@ -36,10 +36,10 @@ Properties properties_of(const std::string& name) {
 
 void print(const std::string& part, CountingDevice& device) {
   const Tally t = device.take_tally();
-  fmt::print(R"({{"part": "{}", "submissions": {}, "replays": {}, "largest": {}, "products": {}, "attention": {}, )"
+  fmt::print(R"({{"part": "{}", "submissions": {}, "replays": {}, "largest": {}, "matmuls": {}, "attention": {}, )"
              R"("attention_blocks": {}, "attention_launches": {}}})"
              "\n",
-             part, t.submissions, t.replays, t.largest, t.products, t.attention, t.attention_blocks,
+             part, t.submissions, t.replays, t.largest, t.matmuls, t.attention, t.attention_blocks,
              t.attention_launches);
 }
 

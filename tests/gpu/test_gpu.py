@@ -210,7 +210,7 @@ def test_default_kernels_compile_under_radv(build, headline, tmp_path, chip, mat
     for log in kernels:
         assert f"#define HAS_MATRICES {matrices:d}" in log
         name = log.partition("\n")[0]
-        tiled = '"matmul.h"' in log or '"attention_tiled.h"' in log
+        tiled = '"gemm.h"' in log or '"attention_tiled.h"' in log
         assert ("v_wmma" in log) == (matrices and tiled), name
-        assert "v_dot4" in log or not ('"matvec.h"' in log and "_K" in name), name
+        assert "v_dot4" in log or not ('"gemv.h"' in log and "_K" in name), name
         assert int(re.search(r"Spilled VGPRs: (\d+)", log)[1]) <= 4, name

@@ -92,14 +92,14 @@ def test_no_submission_is_long(build, tmp_path, model, device):
         one, few, prompt = (parts[f"{tokens} at {depth}"] for tokens in [1, 16, 2048])
         for tokens, step in [(1, one), (16, few), (2048, prompt)]:
             assert step["attention"] == attention_flops(model, tokens, depth)
-        each_token = (prompt["products"] - one["products"]) / 2047
-        assert each_token == (few["products"] - one["products"]) / 15
+        each_token = (prompt["matmuls"] - one["matmuls"]) / 2047
+        assert each_token == (few["matmuls"] - one["matmuls"]) / 15
         assert sum(others) < each_token <= sum(others) + last
 
         if device == "integrated":
             continue
         # Nor is it finer than it need be, and each launch of attention has a block for every multiprocessor.
-        assert prompt["submissions"] <= 3 * math.ceil((prompt["products"] + prompt["attention"]) / LARGEST)
+        assert prompt["submissions"] <= 3 * math.ceil((prompt["matmuls"] + prompt["attention"]) / LARGEST)
         assert one["submissions"] == 1
         if device != "unsplit":
             assert one["replays"] == 1

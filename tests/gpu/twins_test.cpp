@@ -7,14 +7,14 @@
 #include <cstring>
 #include <random>
 
+#include "backend/sources.h"
 #include "gpu/cards.h"
 #include "gpu/emulator/machine.h"
 #include "gpu/emulator/twins.h"
-#include "kernels/sources.h"
 
 #define THREADS 64
 #define ARGUMENTS 2
-#include "kernels/gpu/source/cuda.h"
+#include "backend/gpu/source/cuda.h"
 // The prelude comes first.
 #include "gpu/wrappers.h"
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "backend/sources.h"
 #include "gpu/cards.h"
-#include "kernels/sources.h"
 
 namespace hone::gpu {
 

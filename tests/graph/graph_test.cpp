@@ -30,32 +30,32 @@ class Shapes : public testing::Test {
   }
 
   Graph graph;
-  Value x = graph.add(op::Embed{matrix(10, 64)});
-  Value narrow = graph.add(op::Project{matrix(4, 64)}, {x});
+  Value x = graph.add(op::Embedding{matrix(10, 64)});
+  Value narrow = graph.add(op::Matmul{matrix(4, 64)}, {x});
 };
 
 TEST_F(Shapes, GiveWidths) {
   EXPECT_EQ(graph[narrow].width, 4);
-  EXPECT_EQ(graph[graph.add(op::Angles{{1, 2, 3}})].width, 6);
-  EXPECT_EQ(graph[graph.add(op::Attend{16, 1, 4, 1}, {x, narrow, narrow})].width, 64);
+  EXPECT_EQ(graph[graph.add(op::RopeTable{{1, 2, 3}})].width, 6);
+  EXPECT_EQ(graph[graph.add(op::Attention{16, 1, 4, 1}, {x, narrow, narrow})].width, 64);
 }
 
 TEST_F(Shapes, RefuseMismatches) {
   expect_refusal(op::Add{}, {x, narrow}, "4 instead of 64");
   expect_refusal(op::Add{}, {x}, "number of inputs");
   expect_refusal(op::Add{}, {x, 7}, "cannot read node 7");
-  expect_refusal(op::Project{matrix(8, 32)}, {x}, "columns is 32");
-  expect_refusal(op::Project{matrix(8, 64, 1, Type::q4_k)}, {x}, "does not divide 64");
-  expect_refusal(op::Attend{16, 3, 4, 1}, {x, narrow, narrow}, "3, does not divide 16");
-  expect_refusal(op::Experts{matrix(8, 64, 4), matrix(8, 64, 3), matrix(64, 8, 4), 2}, {x, narrow}, "3 instead of 4");
+  expect_refusal(op::Matmul{matrix(8, 32)}, {x}, "columns is 32");
+  expect_refusal(op::Matmul{matrix(8, 64, 1, Type::q4_k)}, {x}, "does not divide 64");
+  expect_refusal(op::Attention{16, 3, 4, 1}, {x, narrow, narrow}, "3, does not divide 16");
+  expect_refusal(op::Moe{matrix(8, 64, 4), matrix(8, 64, 3), matrix(64, 8, 4), 2}, {x, narrow}, "3 instead of 4");
 }
 
 TEST_F(Shapes, RefuseZerosAndExtremes) {
   for (const int size : {0, -4, INT_MIN, INT_MAX}) {
-    expect_refusal(op::Project{matrix(size, 64)}, {x}, "rows");
-    expect_refusal(op::Rotate{size}, {x, narrow}, "head size");
-    expect_refusal(op::Attend{size, size, 4, 1}, {x, narrow, narrow}, "attention");
-    expect_refusal(op::Convolve{size}, {x}, "taps");
+    expect_refusal(op::Matmul{matrix(size, 64)}, {x}, "rows");
+    expect_refusal(op::Rope{size}, {x, narrow}, "head size");
+    expect_refusal(op::Attention{size, size, 4, 1}, {x, narrow, narrow}, "attention");
+    expect_refusal(op::Conv1d{size}, {x}, "taps");
     expect_refusal(op::DeltaRule{size, 4, 8, 8}, {x, narrow, narrow}, "key heads");
   }
   expect_refusal(op::RmsNorm{{}, 1e-6F}, {x}, "does not divide");
@@ -63,7 +63,7 @@ TEST_F(Shapes, RefuseZerosAndExtremes) {
 
 TEST_F(Shapes, KeepStateBeforeOutputs) {
   const Value kept = graph.add(op::KeepOutputs{}, {x});
-  expect_refusal(op::Convolve{1, std::vector<float>(64)}, {kept}, "follows KeepOutputs");
+  expect_refusal(op::Conv1d{1, std::vector<float>(64)}, {kept}, "follows KeepOutputs");
   expect_refusal(op::Add{}, {kept, x}, "cannot read");
 }
 

@@ -16,7 +16,7 @@
 #include "graph/reference_runner.h"
 #include "hone/error.h"
 #include "models/model.h"
-#include "plan/load.h"
+#include "place/runner.h"
 
 namespace hone {
 namespace {

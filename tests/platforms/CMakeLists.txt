@@ -1,3 +1,3 @@
 # Built and run by the Python tests.
 add_executable(hone_arm_kernels EXCLUDE_FROM_ALL arm_kernels.cpp)
-target_link_libraries(hone_arm_kernels PRIVATE hone_kernels)
+target_link_libraries(hone_arm_kernels PRIVATE hone_backend)

@@ -4,16 +4,16 @@
 // FORM is "dylib", for macOS, or "s" for the assembly of those that multiply bytes.
 #include <iostream>
 
+#include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/recurrent.h"
+#include "backend/cpu/kernels/rows.h"
+#include "backend/sources.h"
 #include "base/files.h"
 #include "base/topology.h"
 #include "device/cpu/compiler.h"
-#include "kernels/cpu/attention.h"
-#include "kernels/cpu/product.h"
-#include "kernels/cpu/recurrent.h"
-#include "kernels/cpu/rows.h"
-#include "kernels/sources.h"
 
-namespace hone {
+namespace hone::cpu {
 namespace {
 
 struct Source {
@@ -27,16 +27,16 @@ std::vector<Source> sources(const Tier& tier, bool all) {
     found.push_back({std::string(name), kernel.instantiate(kernel.defaults(Workload::chunk))});
   };
   for (const TypeInfo& type : all_types()) {
-    if (all || type.quantised()) add(type.name, ProductKernel(tier, {type.type, 2048, 2048}));
+    if (all || type.quantised()) add(type.name, MatmulKernel(tier, {type.type, 2048, 2048}));
   }
   for (const int bits : {32, 16, 8, 4}) {
     if (all || bits <= 8) add("attention" + std::to_string(bits), AttentionKernel(tier, {16, 2, 256, 0.0625F}, bits));
   }
   if (!all) return found;
-  add("convolve", ConvolveKernel(8192, 4));
+  add("conv1d", Conv1dKernel(8192, 4));
   add("delta", DeltaKernel(tier, {16, 32, 128, 128}));
   add("rows", RowKernel({2048,
-                         {{op::RmsNorm{{}, 1e-6F}, 256}, {op::Rotate{256}, 64}, {op::Add{}, 2048}, {op::Gate{}, 2048}},
+                         {{op::RmsNorm{{}, 1e-6F}, 256}, {op::Rope{256}, 64}, {op::Add{}, 2048}, {op::Gate{}, 2048}},
                          {input_format(Type::q4_k), input_format(Type::q8_0), std::nullopt}}));
   found.push_back({"roofline", instance_text("roofline.h", "", "Roofline", "RooflineArguments")});
   return found;
@@ -56,11 +56,11 @@ void write_kernels(const std::string& tier_name, const std::string& form, const 
 }
 
 }  // namespace
-}  // namespace hone
+}  // namespace hone::cpu
 
 int main(int argc, char** argv) try {
   if (argc != 4) throw hone::Error("usage: hone_arm_kernels TIER FORM FOLDER");
-  hone::write_kernels(argv[1], argv[2], argv[3]);
+  hone::cpu::write_kernels(argv[1], argv[2], argv[3]);
 } catch (const hone::Error& error) {
   std::cerr << error.what() << '\n';
   return 1;

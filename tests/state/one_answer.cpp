@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "models/model.h"
-#include "plan/load.h"
+#include "place/runner.h"
 #include "state/agents.h"
 
 namespace hone::test {

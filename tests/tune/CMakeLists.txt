@@ -1,1 +1,1 @@
-hone_test(tune)
+hone_test(tune hone_backend)

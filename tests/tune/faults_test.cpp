@@ -2,12 +2,13 @@
 
 #include <gmock/gmock.h>
 
-#include "kernels/cpu/recurrent.h"
+#include "backend/cpu/kernel_cache.h"
+#include "backend/cpu/kernels/recurrent.h"
 #include "scratch_folder.h"
 #include "tune/idle.h"
 #include "tune/tuner.h"
 
-namespace hone {
+namespace hone::cpu {
 namespace {
 
 namespace fs = std::filesystem;
@@ -30,7 +31,7 @@ class Faults : public testing::Test {
     return Compiler(usable_tiers()[0], scratch_.path());
   }
 
-  const ConvolveKernel kernel_{16, 2};
+  const Conv1dKernel kernel_{16, 2};
   ThreadPool pool_{1};
   ScratchFolder scratch_;
   const fs::path cache_ = scratch_ / "cache";
@@ -74,11 +75,11 @@ TEST_F(Faults, ACompilerThatIsAlwaysKilledIsReported) {
 TEST_F(Faults, TuningResultsBelongToOneThreadCountAndMustBeCandidates) {
   const Compiler compiler(usable_tiers()[0]);
   const DeltaKernel kernel(compiler.tier(), {1, 1, 16, 64});
-  const TuningResults results(compiler, 2, cache_);
+  const TuningResults results(tuning_identity(compiler, 2), cache_);
   TuningResult result{.best = default_configuration(kernel), .moves = 5};
   results.write(kernel, result);
   EXPECT_EQ(results.read(kernel).moves, 5);
-  EXPECT_EQ(TuningResults(compiler, 4, cache_).read(kernel).moves, 0);
+  EXPECT_EQ(TuningResults(tuning_identity(compiler, 4), cache_).read(kernel).moves, 0);
 
   result.best[Workload::one][Knob::vectors] = 3;
   results.write(kernel, result);
@@ -110,4 +111,4 @@ TEST_F(Faults, IdleTuningYieldsToARequestAndCarriesOnUntilComplete) {
 }
 
 }  // namespace
-}  // namespace hone
+}  // namespace hone::cpu

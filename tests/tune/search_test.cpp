@@ -7,12 +7,12 @@
 #include <cmath>
 #include <random>
 
-#include "kernels/cpu/product.h"
+#include "backend/cpu/kernels/matmul.h"
 
-namespace hone {
+namespace hone::cpu {
 namespace {
 
-const ProductKernel kKernel({"any", 16, 32, true}, {Type::q4_k, 64, 256});
+const MatmulKernel kKernel({"any", 16, 32, true}, {Type::q4_k, 64, 256});
 const PerWorkload<double> kWeights{{1, 0.5, 1}};
 
 // Best at one panel, a tile of 8 and a long prefetch.
@@ -79,4 +79,4 @@ TEST(Race, SeesThroughDriftAndIgnoresNoise) {
 }
 
 }  // namespace
-}  // namespace hone
+}  // namespace hone::cpu

@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "backend/sources.h"
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/half.h"
@@ -15,7 +16,6 @@
 #include "device/vulkan/instance.h"
 #include "device/vulkan/open.h"
 #include "hone/error.h"
-#include "kernels/sources.h"
 
 namespace hone::gpu {
 namespace {

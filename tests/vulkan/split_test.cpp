@@ -2,9 +2,9 @@
 
 #include <numeric>
 
+#include "backend/made_up_model.h"
 #include "graph/lone_sequence.h"
-#include "plan/made_up_model.h"
-#include "plan/place/load.h"
+#include "place/load.h"
 
 namespace hone::place {
 namespace {

@@ -5,16 +5,16 @@
 
 #include <algorithm>
 
+#include "backend/made_up_model.h"
 #include "doctor/operators/needles.h"
-#include "plan/made_up_model.h"
 
 namespace hone::doctor {
 namespace {
 
 using Cases = std::vector<OperatorCase>;
 using enum Activation;
-using Pairs = op::Rotate::Pairs;
-using Sharing = op::DeltaRule::Sharing;
+using Pairs = op::Rope::Pairs;
+using HeadOrder = op::DeltaRule::HeadOrder;
 
 // What rounding may cost: of floats, of inputs to halves, and of inputs to bytes, once and twice over.
 constexpr double kFloats = 1e-4;
@@ -52,7 +52,7 @@ void add_products(Cases& cases) {
   cases.push_back({"FeedForwardExact", false, feed_forward(Type::f32, Type::f32, Type::f32, 40, 88), kFloats, 32});
   cases.push_back({"ScaledProduct", false, shared_expert, kBytes});
   const auto capped = [](Sketch& s) {
-    s.graph.add(op::Project{s.matrix(Type::f16, 37, 72), s.floats(37), 1.5F}, {s.embed(72)});
+    s.graph.add(op::Matmul{s.matrix(Type::f16, 37, 72), s.floats(37), 1.5F}, {s.embed(72)});
   };
   cases.push_back({"CappedProduct", false, capped, kHalves});
   cases.push_back({"WideProduct", false, wide, kBytes});
@@ -64,14 +64,14 @@ void add_rows(Cases& cases) {
     return [=](Sketch& s) {
       const Value x = s.embed(heads * head);
       const Value sum = s.add(x, s.project(x, heads * head));
-      const Value rotated = s.graph.add(op::Rotate{head, pairs}, {s.norm(sum, head), s.angles(turned)});
+      const Value rotated = s.graph.add(op::Rope{head, pairs}, {s.norm(sum, head), s.angles(turned)});
       s.gate(pairs == Pairs::halves ? silu : sigmoid, rotated, x);
     };
   };
   const auto out_of_order = [](Sketch& s) {
     const Value x = s.embed(40);
     const Value gated = s.gate(silu, s.gate(sigmoid, x, s.project(x, 1)), x);
-    s.add(s.norm(s.norm(s.graph.add(op::Rotate{8}, {gated, s.angles(8)}), 20), 40), gated);
+    s.add(s.norm(s.norm(s.graph.add(op::Rope{8}, {gated, s.angles(8)}), 20), 40), gated);
   };
   const auto after_norms = [](Sketch& s) {
     const Value x = s.embed(72);
@@ -94,10 +94,10 @@ auto attention(int heads, int kv_heads, int size, bool turned, float sharpness =
     const Value angles = turned ? s.angles(size / 16 * 8) : 0;
     const auto side = [&](int count) {
       const Value plain = s.project(x, count * size);
-      return turned ? s.graph.add(op::Rotate{size}, {s.norm(plain, size), angles}) : plain;
+      return turned ? s.graph.add(op::Rope{size}, {s.norm(plain, size), angles}) : plain;
     };
     const std::vector inputs{side(heads), side(kv_heads), s.project(x, kv_heads * size, Type::f16, true)};
-    s.graph.add(op::Attend{heads, kv_heads, size, sharpness / std::sqrt(static_cast<float>(size)), window}, inputs);
+    s.graph.add(op::Attention{heads, kv_heads, size, sharpness / std::sqrt(static_cast<float>(size)), window}, inputs);
   };
 }
 
@@ -105,7 +105,7 @@ auto attention(int heads, int kv_heads, int size, bool turned, float sharpness =
 void windows(Sketch& s) {
   const Value x = s.embed(32);
   const auto attend = [&](int kv_heads, int window, Value k, Value v) {
-    return s.graph.add(op::Attend{4, kv_heads, 32, 0.25F, window, s.floats(4, 2, 2)}, {s.project(x, 128), k, v});
+    return s.graph.add(op::Attention{4, kv_heads, 32, 0.25F, window, s.floats(4, 2, 2)}, {s.project(x, 128), k, v});
   };
   const Value k = s.project(x, 64);
   const Value v = s.project(x, 64);
@@ -120,8 +120,8 @@ void biased_keys(Sketch& s) {
   const auto attend = [&](float large) {
     std::vector<float> bias(128);
     bias[31] = bias[63] = bias[94] = large;
-    const Value k = s.graph.add(op::Project{s.matrix(Type::f16, 128, 32), bias}, {x});
-    return s.graph.add(op::Attend{6, 2, 64, 0.125F}, {s.project(x, 384), k, s.project(x, 128)});
+    const Value k = s.graph.add(op::Matmul{s.matrix(Type::f16, 128, 32), bias}, {x});
+    return s.graph.add(op::Attention{6, 2, 64, 0.125F}, {s.project(x, 384), k, s.project(x, 128)});
   };
   const Value before = attend(0);
   const Value biased = attend(300);
@@ -172,14 +172,14 @@ void add_depth(Cases& cases) {
     add(fmt::format("DeepBatch{}Bits", bits), false, bits, Needles(12, 2, 128, 129), long_steps);
   }
 
-  const auto rotated = [](Sketch& s) { s.graph.add(op::Rotate{72}, {s.embed(144), s.angles(64)}); };
+  const auto rotated = [](Sketch& s) { s.graph.add(op::Rope{72}, {s.embed(144), s.angles(64)}); };
   cases.push_back({"DeepRope", false, rotated, kFloats, 8, long_steps, kDepth});
   cases.push_back({"DeepRopeWindow", false, attention(4, 2, 64, true, 1.5F, 200), kHalves, 16, long_steps, kDepth});
 }
 
 void add_recurrent(Cases& cases) {
   const auto convolution = [](int channels, int taps) {
-    return [=](Sketch& s) { s.graph.add(op::Convolve{taps, s.floats(channels * taps)}, {s.embed(channels)}); };
+    return [=](Sketch& s) { s.graph.add(op::Conv1d{taps, s.floats(channels * taps)}, {s.embed(channels)}); };
   };
   const auto delta = [](op::DeltaRule rule) {
     return [=](Sketch& s) mutable {
@@ -194,17 +194,17 @@ void add_recurrent(Cases& cases) {
   cases.push_back({"Convolve4", true, convolution(532, 4), kFloats});
   cases.push_back({"Convolve1", false, convolution(12, 1), kFloats});
   cases.push_back({"Convolve16", false, convolution(44, 16), kFloats});
-  cases.push_back({"DeltaTiled", true, delta({2, 6, 20, 24, Sharing::tiled}), kHalves});
-  cases.push_back({"DeltaGrouped", false, delta({2, 4, 128, 128, Sharing::grouped}), kHalves});
-  cases.push_back({"DeltaNarrow", false, delta({1, 3, 36, 4, Sharing::grouped}), kHalves});
+  cases.push_back({"DeltaTiled", true, delta({2, 6, 20, 24, HeadOrder::tiled}), kHalves});
+  cases.push_back({"DeltaGrouped", false, delta({2, 4, 128, 128, HeadOrder::grouped}), kHalves});
+  cases.push_back({"DeltaNarrow", false, delta({1, 3, 36, 4, HeadOrder::grouped}), kHalves});
 }
 
 void add_experts(Cases& cases) {
   const auto experts = [](Type gate, Type up, Type down, int width, int hidden, int count, int used, bool renormalize) {
     return [=](Sketch& s) {
       const Value x = s.embed(width);
-      const op::Experts all{s.matrix(gate, hidden, width, count), s.matrix(up, hidden, width, count),
-                            s.matrix(down, width, hidden, count), used, renormalize};
+      const op::Moe all{s.matrix(gate, hidden, width, count), s.matrix(up, hidden, width, count),
+                        s.matrix(down, width, hidden, count), used, renormalize};
       const Value routed = s.graph.add(all, {x, s.project(x, count, Type::f32)});
       if (count % 2 == 0) s.add(x, routed);
     };
@@ -212,16 +212,16 @@ void add_experts(Cases& cases) {
   const auto biased = [](Activation activation, Type type) {
     return [=](Sketch& s) {
       const Value x = s.embed(64);
-      const op::Experts all{s.matrix(type, 96, 64, 5),
-                            s.matrix(type, 96, 64, 5),
-                            s.matrix(type, 64, 96, 5),
-                            2,
-                            true,
-                            activation,
-                            s.floats(5 * 96, 0, 4),
-                            s.floats(5 * 96, 0, 4),
-                            s.floats(5 * 64, 0, 4),
-                            s.floats(5, 1, 0.3F)};
+      const op::Moe all{s.matrix(type, 96, 64, 5),
+                        s.matrix(type, 96, 64, 5),
+                        s.matrix(type, 64, 96, 5),
+                        2,
+                        true,
+                        activation,
+                        s.floats(5 * 96, 0, 4),
+                        s.floats(5 * 96, 0, 4),
+                        s.floats(5 * 64, 0, 4),
+                        s.floats(5, 1, 0.3F)};
       s.graph.add(all, {x, s.project(x, 5, Type::f32)});
     };
   };

@@ -37,7 +37,7 @@ class Needles {
   [[nodiscard]] OneHot value(Token token, int kv_head) const;
   [[nodiscard]] int kv_head_of(int head) const { return head / (op_.heads / op_.kv_heads); }
 
-  op::Attend op_;
+  op::Attention op_;
 };
 
 }  // namespace hone::doctor

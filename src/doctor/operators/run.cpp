@@ -7,13 +7,14 @@
 #include <deque>
 #include <optional>
 
+#include "backend/cpu/load.h"
+#include "backend/gpu/check.h"
+#include "backend/gpu/runner.h"
 #include "base/fail.h"
 #include "doctor/operators/sequence.h"
 #include "graph/reference_runner.h"
-#include "kernels/workbench.h"
-#include "plan/gpu/check.h"
-#include "plan/gpu/runner.h"
-#include "plan/load.h"
+#include "graph/samples.h"
+#include "place/runner.h"
 
 namespace hone::doctor {
 namespace {
@@ -96,8 +97,8 @@ std::vector<ComputedRow> expected_rows(const OperatorCase& test, const Graph& gr
 std::unique_ptr<Runner> load_on_cpu(const Graph& graph, int bits) {
   using enum CacheType;
   const CacheType cache = bits == 32 ? f32 : bits == 16 ? f16 : bits == 8 ? q8 : q4;
-  return load_runner(graph, {.threads = kThreads, .cache = cache, .tuning = Tuning::off},
-                     std::span(usable_tiers()).first(1));
+  return cpu::load_runner(graph, {.threads = kThreads, .cache = cache, .tuning = Tuning::off},
+                          std::span(usable_tiers()).first(1));
 }
 
 }  // namespace

@@ -60,21 +60,22 @@ std::vector<float> Sketch::floats(int count, float mean, float spread) {
   return numbers;
 }
 
-Value Sketch::embed(int width) { return graph.add(op::Embed{matrix(Type::f32, vocabulary_, width, 1, 1)}); }
+Value Sketch::embed(int width) { return graph.add(op::Embedding{matrix(Type::f32, vocabulary_, width, 1, 1)}); }
 
 Value Sketch::embed(std::span<const float> table, int width) {
   std::string bytes(reinterpret_cast<const char*>(table.data()), table.size_bytes());
-  return graph.add(op::Embed{stored(Type::f32, static_cast<int>(table.size()) / width, width, 1, std::move(bytes))});
+  return graph.add(
+      op::Embedding{stored(Type::f32, static_cast<int>(table.size()) / width, width, 1, std::move(bytes))});
 }
 
 Value Sketch::project(Value x, int rows, Type type, bool biased) {
-  return graph.add(op::Project{matrix(type, rows, graph[x].width), floats(biased ? rows : 0)}, {x});
+  return graph.add(op::Matmul{matrix(type, rows, graph[x].width), floats(biased ? rows : 0)}, {x});
 }
 
 Value Sketch::angles(int width) {
   std::vector<float> frequencies(width / 2);
   for (int i = 0; i < width / 2; ++i) frequencies[i] = std::pow(1000.0F, -2.0F * static_cast<float>(i) / width);
-  return graph.add(op::Angles{frequencies});
+  return graph.add(op::RopeTable{frequencies});
 }
 
 }  // namespace hone::doctor

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backend/cpu/load.h"
+#include "backend/cpu/testbed.h"
+#include "backend/gpu/testbed.h"
 #include "base/fail.h"
 #include "base/spare_memory.h"
 #include "base/topology.h"
 #include "device/features.h"
 #include "models/model.h"
-#include "plan/gpu/testbed.h"
-#include "plan/load.h"
-#include "plan/place/load.h"
-#include "plan/speed.h"
-#include "tune/cpu_testbed.h"
+#include "place/load.h"
+#include "place/runner.h"
+#include "plan/cost.h"
+#include "tune/stopwatch.h"
 
 namespace hone::doctor {
 namespace {
@@ -57,7 +59,7 @@ int Backend::prompt_tokens() const {
 
 Limits Backend::limits(int threads) const {
   if (gpu_) return gpu::measure_limits(*gpu_);
-  const size_t needed = std::max(512 * kMiB, 4 * topology().l3_bytes);  // by a Workbench
+  const size_t needed = std::max(512 * kMiB, 4 * topology().l3_bytes);  // by a cpu::Workbench
   if (host_room() < needed) throw Skipped(fmt::format("it needs {} of memory to spare", format_bytes(needed)));
   return place::measure_cpu(threads);
 }
@@ -115,14 +117,14 @@ gpu::Options Backend::gpu_options(Tuning tuning) const {
 
 std::unique_ptr<Runner> Backend::load(const Graph& graph, Tuning tuning, int threads) const {
   if (gpu_) return gpu::load_runner(gpu_, graph, gpu_options(tuning));
-  return load_runner(graph, {.threads = threads, .tuning = tuning}, best_tier());
+  return cpu::load_runner(graph, {.threads = threads, .tuning = tuning}, best_tier());
 }
 
 std::unique_ptr<Testbed> Backend::testbed(const Graph& graph, int depth) {
   if (gpu_) return std::make_unique<gpu::ProgramTestbed>(gpu_, graph, gpu_options(Tuning::off), depth);
   ThreadPool pool(thread_count(0));
-  const Program& program = cpu_program_.emplace(graph, EngineOptions{.tuning = Tuning::off}, pool, best_tier());
-  return std::make_unique<CpuTestbed>(program.cache(), pool.threads(), program.uses(), "");
+  const cpu::Program& program = cpu_program_.emplace(graph, EngineOptions{.tuning = Tuning::off}, pool, best_tier());
+  return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), "");
 }
 
 }  // namespace hone::doctor

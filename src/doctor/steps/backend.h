@@ -3,12 +3,12 @@
 #include <memory>
 #include <optional>
 
+#include "backend/cpu/program.h"
+#include "backend/gpu/load.h"
 #include "device/gpu.h"
 #include "doctor/job.h"
 #include "doctor/steps/benchmark_model.h"
 #include "graph/runner.h"
-#include "plan/gpu/load.h"
-#include "plan/program.h"
 
 namespace hone::doctor {
 
@@ -59,7 +59,7 @@ class Backend {
 
   std::shared_ptr<gpu::Device> gpu_;
   size_t most_bytes_ = SIZE_MAX;
-  std::optional<Program> cpu_program_;  // of the testbed
+  std::optional<cpu::Program> cpu_program_;  // of the testbed
 };
 
 Graph benchmark_graph(const ModelSize& size);

@@ -7,7 +7,7 @@
 #include "device/features.h"
 #include "doctor/checkup.h"
 #include "doctor/steps/steps.h"
-#include "plan/place/cards.h"
+#include "place/cards.h"
 
 namespace hone::doctor {
 namespace {

@@ -1,13 +1,14 @@
 // The steps that time the benchmark model and its kernels.
 
-#include "plan/speed.h"
+#include "tune/stopwatch.h"
 
 #include <algorithm>
 
+#include "backend/gpu/testbed.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "doctor/steps/steps.h"
-#include "plan/gpu/testbed.h"
+#include "plan/cost.h"
 #include "tune/race.h"
 #include "tune/tuner.h"
 

@@ -80,7 +80,7 @@ class Mixer {
     const bool fused = weights.has(weight::kQueryKeyValue);
     const int kv_heads =
         fused ? (weights.rows(weight::kQueryKeyValue) / size - heads) / 2 : weights.rows(weight::kKey) / size;
-    const op::Attend attend{heads, std::max(kv_heads, 1), size, scale_, window, {}, /*delicate=*/true};
+    const op::Attention attend{heads, std::max(kv_heads, 1), size, scale_, window, {}, /*delicate=*/true};
     AttentionStyle style = style_;
     style.values_are_keys = style.value_norm && !fused && !weights.has(weight::kValue);
     if (window > 0 && !config.has(key::kWindowRotary)) {
@@ -100,7 +100,7 @@ class Mixer {
 Value experts_branch(Builder& builder, Value stream) {
   op::RmsNorm for_router = builder.read_norm(kRouterNorm, builder.hidden);
   for (float& weight : for_router.weight) weight /= root(builder.hidden);
-  op::Experts experts = read_experts(builder, kExpertsGateUp, kExpertsDown);
+  op::Moe experts = read_experts(builder, kExpertsGateUp, kExpertsDown);
   experts.scales = builder.weights.floats(kExpertScales, experts.up.count);
   const Value logits = builder.project(kRouter, builder.graph.add(std::move(for_router), {stream}), experts.up.count);
   const Value x = builder.norm(kPreExpertsNorm, stream);
@@ -124,12 +124,12 @@ Value layer_input_branch(Builder& builder, Value stream, Value embedded) {
   const int width = builder.config.count(kLayerInputWidth);
 
   const Matrix table = weights.linear(kLayerEmbeddings, weights.rows(kLayerEmbeddings), layers * width).weight;
-  const Value own = graph.add(op::Embed{with_columns(table, width), root(width), layers, weights.layer()});
+  const Value own = graph.add(op::Embedding{with_columns(table, width), root(width), layers, weights.layer()});
 
   // The projection is to be divided by root(hidden), which its norm undoes but for epsilon.
   op::RmsNorm norm = builder.read_norm(kLayerProjectionNorm, width);
   norm.epsilon *= static_cast<float>(builder.hidden);
-  const op::Project all = weights.linear(kLayerProjections, layers * width, builder.hidden);
+  const op::Matmul all = weights.linear(kLayerProjections, layers * width, builder.hidden);
   const Value projected = graph.add(slice(all, weights.layer() * width, width, layers * width), {embedded});
   const Value input = graph.add(op::Add{1 / root(2)}, {own, graph.add(std::move(norm), {projected})});
 

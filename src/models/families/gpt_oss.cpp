@@ -49,7 +49,7 @@ Value biased_experts(Builder& builder, Value stream, Value x) {
     matrices = read_matrices(builder, part, count, rows, columns);
     biases = read_biases(builder, part, count, rows);
   };
-  op::Experts experts{.used = builder.config.count(key::kExpertsUsed), .activation = builder.activation};
+  op::Moe experts{.used = builder.config.count(key::kExpertsUsed), .activation = builder.activation};
   read({"ffn_gate_exps", "mlp.experts.gate_up_proj", {0, 2}}, width, builder.hidden, experts.gate, experts.gate_bias);
   read({"ffn_up_exps", "mlp.experts.gate_up_proj", {1, 2}}, width, builder.hidden, experts.up, experts.up_bias);
   read({"ffn_down_exps", "mlp.experts.down_proj", {}}, builder.hidden, width, experts.down, experts.down_bias);
@@ -59,8 +59,8 @@ Value biased_experts(Builder& builder, Value stream, Value x) {
 }  // namespace
 
 void build_gpt_oss(Builder& builder) {
-  op::Attend attend = read_attend(builder);
-  attend.delicate = true;
+  op::Attention attend = read_attend(builder);
+  attend.prefers_f16_cache = true;
   const Attention attention(builder, {.sinks = true}, attend,
                             read_rotary(builder, builder.config, builder.rope, attend.head_size));
   const auto mixer = [&](Builder& builder, Value stream, Value x) {

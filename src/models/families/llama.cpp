@@ -10,7 +10,7 @@ void build_llama(Builder& builder) {
   // Mixtral's GGUFs also call themselves llama.
   if (config.find<double>(key::kExperts).value_or(0) != 0) config.unsupported(key::kExperts, "a Llama with experts");
   // GGUF's converter permutes the rows of q and k, which puts the elements of each pair side by side.
-  const auto pairs = config.gguf() ? op::Rotate::Pairs::adjacent : op::Rotate::Pairs::halves;
+  const auto pairs = config.gguf() ? op::Rope::Pairs::adjacent : op::Rope::Pairs::halves;
   add_decoder(builder, {.mixer = Attention(builder, {.pairs = pairs}), .feed_forward = dense_feed_forward});
 }
 

@@ -12,7 +12,7 @@ enum Role : uint8_t { kQueries, kKeys, kValues };
 
 }  // namespace
 
-op::Attend read_attend(const Builder& builder) {
+op::Attention read_attend(const Builder& builder) {
   const Config& config = builder.config;
   const int heads = config.count(key::kHeads);
   const int size = config.count(key::kHeadSize, builder.hidden / heads);
@@ -52,8 +52,10 @@ Attention::Attention(Builder& builder, AttentionStyle style)
     config.unsupported(key::kWindow, "sliding-window attention in this family");
 }
 
-Attention::Attention(Builder& builder, AttentionStyle style, op::Attend attend, Rotary rotary)
-    : style_(style), attend_(std::move(attend)), angles_(builder.graph.add(op::Angles{std::move(rotary.frequencies)})) {
+Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, Rotary rotary)
+    : style_(style),
+      attend_(std::move(attend)),
+      angles_(builder.graph.add(op::RopeTable{std::move(rotary.frequencies)})) {
   builder.context = std::max(builder.context, rotary.context);
   builder.most_context = std::max(builder.most_context, rotary.most_context);
   // The rotary gain costs no operator: it joins the softmax's scale or, if only part of a head turns, its norm.
@@ -80,7 +82,7 @@ Value Attention::operator()(Builder& builder, Value stream, Value x) const {
 Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached) const {
   Graph& graph = builder.graph;
   const int size = attend_.head_size;
-  const op::Project queries = read_projection(builder, kQueries);
+  const op::Matmul queries = read_projection(builder, kQueries);
   const Value q =
       turn(builder, weight::kQueryNorm, graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}));
   if (!cached) {
@@ -90,7 +92,7 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
     cached = {turn(builder, weight::kKeyNorm, k), v};
   }
 
-  op::Attend attend = attend_;
+  op::Attention attend = attend_;
   if (style_.sinks) attend.sinks = builder.weights.floats(weight::kSinks, attend.heads);
   Value mixed = graph.add(std::move(attend), {q, cached->keys, cached->values});
   if (style_.gated)
@@ -98,7 +100,7 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
   return builder.project(weight::kAttentionOut, mixed, builder.hidden);
 }
 
-op::Project Attention::read_projection(Builder& builder, int role) const {
+op::Matmul Attention::read_projection(Builder& builder, int role) const {
   const int q_rows = attend_.heads * attend_.head_size * (style_.gated ? 2 : 1);
   const int kv_rows = attend_.kv_heads * attend_.head_size;
   const int rows = role == kQueries ? q_rows : kv_rows;
@@ -116,7 +118,7 @@ Value Attention::turn(Builder& builder, Weight norm, Value heads) const {
     for (int i = 0; i < builder.graph[angles_].width; ++i) op.weight[i] *= norm_gain_;
     heads = builder.graph.add(std::move(op), {heads});
   }
-  return builder.graph.add(op::Rotate{attend_.head_size, style_.pairs}, {heads, angles_});
+  return builder.graph.add(op::Rope{attend_.head_size, style_.pairs}, {heads, angles_});
 }
 
 }  // namespace hone

@@ -14,7 +14,7 @@ struct AttentionStyle {
   bool gated = false;            // each query head is followed by the gate of that head's output
   bool sinks = false;
   double rotary_share = 1;
-  op::Rotate::Pairs pairs = op::Rotate::Pairs::halves;
+  op::Rope::Pairs pairs = op::Rope::Pairs::halves;
 };
 
 // Grouped-query attention with rotary positions: a Sublayer. Making it adds the angles that its layers share.
@@ -27,7 +27,7 @@ class Attention {
 
   // As the hyper-parameters describe it, for a model that has no windows.
   Attention(Builder& builder, AttentionStyle style);
-  Attention(Builder& builder, AttentionStyle style, op::Attend attend, Rotary rotary);
+  Attention(Builder& builder, AttentionStyle style, op::Attention attend, Rotary rotary);
 
   [[nodiscard]] Attention with_window(int window) const;
 
@@ -36,17 +36,17 @@ class Attention {
   Value branch(Builder& builder, Value x, std::optional<Cached>& cached) const;
 
  private:
-  op::Project read_projection(Builder& builder, int role) const;
+  op::Matmul read_projection(Builder& builder, int role) const;
   Value turn(Builder& builder, Weight norm, Value heads) const;
 
   AttentionStyle style_;
-  op::Attend attend_;
+  op::Attention attend_;
   Value angles_;
   float norm_gain_ = 1;  // of the elements that turn
 };
 
 // The heads and the scale.
-op::Attend read_attend(const Builder& builder);
+op::Attention read_attend(const Builder& builder);
 
 // The current layer's window, or 0. Unless the file says otherwise, the last of every `period` layers has none.
 int read_window(const Builder& builder, int period);

@@ -48,7 +48,7 @@ void add_decoder(Builder& builder, const Decoder& decoder) {
     stream = add_layer(builder, decoder, stream, layer == layers - 1);
     builder.weights.leave_layer();
   }
-  op::Project head = builder.weights.linear(output_weight(builder), builder.vocabulary, builder.hidden);
+  op::Matmul head = builder.weights.linear(output_weight(builder), builder.vocabulary, builder.hidden);
   head.cap = static_cast<float>(builder.config.find<double>(key::kLogitCap).value_or(0));
   builder.graph.add(std::move(head), {builder.norm(weight::kOutputNorm, stream)});
 }
@@ -64,7 +64,7 @@ std::optional<Predictor> make_predictor(Builder& builder, const std::function<De
   const Value stream =
       add_layer(builder, decoder, builder.project(weight::kPredictorJoin, given, builder.hidden), true);
   const Value hidden = builder.graph.add(read_predictor_norm(builder, weight::kPredictorNorm), {stream});
-  const op::Project head = builder.weights.linear(output_weight(builder), builder.vocabulary, builder.hidden);
+  const op::Matmul head = builder.weights.linear(output_weight(builder), builder.vocabulary, builder.hidden);
   builder.graph.add(slice(head, 0, std::min(builder.vocabulary, kPredictedTokens), builder.vocabulary), {hidden});
   builder.graph.keep_hidden();
   return Predictor{std::move(input), std::move(builder.graph)};

@@ -14,8 +14,8 @@ op::DeltaRule read_rule(Builder& builder) {
       .key_size = config.count(key::kDeltaKeySize),
       .value_size = config.count(key::kDeltaValueSize),
       // GGUF's converter reorders the value heads, in every tensor that has them.
-      .sharing = config.find<bool>(key::kDeltaTiled).value_or(config.gguf()) ? op::DeltaRule::Sharing::tiled
-                                                                             : op::DeltaRule::Sharing::grouped,
+      .head_order = config.find<bool>(key::kDeltaTiled).value_or(config.gguf()) ? op::DeltaRule::HeadOrder::tiled
+                                                                                : op::DeltaRule::HeadOrder::grouped,
   };
   rule.decay_bias = builder.weights.floats(weight::kDeltaDecayBias, rule.value_heads);
   rule.decay_rate = builder.weights.floats(weight::kDeltaDecayRate, rule.value_heads);
@@ -36,7 +36,7 @@ std::pair<Value, Value> project_both(Builder& builder, Value x, Weight fused, Pr
     return {builder.project(first.weight, x, first.rows), builder.project(second.weight, x, second.rows)};
   }
   const int rows = first.rows + second.rows;
-  const op::Project whole = builder.weights.linear(fused, rows, builder.hidden);
+  const op::Matmul whole = builder.weights.linear(fused, rows, builder.hidden);
   return {builder.graph.add(slice(whole, 0, first.rows, rows), {x}),
           builder.graph.add(slice(whole, first.rows, second.rows, rows), {x})};
 }
@@ -54,7 +54,7 @@ Value gated_delta_net(Builder& builder, Value stream, Value x) {
   const auto [beta, alpha] = project_both(builder, x, weight::kDeltaBetaAlpha, {weight::kDeltaBeta, rule.value_heads},
                                           {weight::kDeltaAlpha, rule.value_heads});
 
-  qkv = builder.graph.add(op::Convolve{taps, builder.weights.floats(weight::kDeltaTaps, channels, taps)}, {qkv});
+  qkv = builder.graph.add(op::Conv1d{taps, builder.weights.floats(weight::kDeltaTaps, channels, taps)}, {qkv});
   Value mixed = builder.graph.add(rule, {qkv, alpha, beta});
   // This norm's weight is stored whole, even where the others' are offsets from 1.
   const op::RmsNorm norm{builder.weights.floats(weight::kDeltaNorm, rule.value_size), builder.epsilon};

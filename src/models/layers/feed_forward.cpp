@@ -17,14 +17,14 @@ Value gated_unit(Builder& builder, Value x, int width) {
   return builder.project(weight::kDown, builder.gate(builder.activation, up, gate), builder.hidden);
 }
 
-op::Experts read_experts(Builder& builder, Weight gate_up, Weight down) {
+op::Moe read_experts(Builder& builder, Weight gate_up, Weight down) {
   const int count = builder.config.count(key::kExperts);
   const int width = builder.config.count(key::kExpertWidth);
   const auto read = [&](Weight weight, int rows, int columns) {
     return builder.weights.experts(weight, count, rows, columns);
   };
 
-  op::Experts experts{.used = builder.config.count(key::kExpertsUsed), .activation = builder.activation};
+  op::Moe experts{.used = builder.config.count(key::kExpertsUsed), .activation = builder.activation};
   if (builder.weights.has(gate_up)) {
     const Matrix fused = read(gate_up, 2 * width, builder.hidden);
     experts.gate = slice(fused, 0, width, 2 * width);
@@ -44,7 +44,7 @@ Value dense_feed_forward(Builder& builder, Value stream, Value x) {
 
 Value routed_experts(Builder& builder, Value stream, Value x) {
   const Value router = route(builder, x);
-  op::Experts experts = read_experts(builder);
+  op::Moe experts = read_experts(builder);
   // Converters drop the key, and llama.cpp then renormalises; Transformers' default is not to.
   experts.renormalize = builder.config.find<bool>(key::kRenormalize).value_or(builder.config.gguf());
   return builder.add(stream, builder.graph.add(std::move(experts), {x, router}));

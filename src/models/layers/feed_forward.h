@@ -9,8 +9,8 @@ namespace hone {
 Value gated_unit(Builder& builder, Value x, int width);
 
 // A layer's experts. A file may fuse their gate and up matrices, and Transformers' names for such vary.
-op::Experts read_experts(Builder& builder, Weight gate_up = weight::kExpertsGateUp,
-                         Weight down = weight::kExpertsFusedDown);
+op::Moe read_experts(Builder& builder, Weight gate_up = weight::kExpertsGateUp,
+                     Weight down = weight::kExpertsFusedDown);
 
 // The rest are Sublayers.
 Value dense_feed_forward(Builder& builder, Value stream, Value x);

@@ -8,7 +8,7 @@
 #include <climits>
 #include <cmath>
 
-#include "kernels/gpu/source/cuda_types.h"
+#include "backend/gpu/source/cuda_types.h"
 #include "machine.h"
 
 namespace {

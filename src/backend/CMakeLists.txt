@@ -1,0 +1,21 @@
+hone_layer(backend USES device tune plan)
+
+# One unit for each folder, so that they compile side by side.
+set_target_properties(hone_backend PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(folder cpu cpu/kernels gpu gpu/kernels)
+  file(GLOB sources ${folder}/*.cpp)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+
+# The kernels' sources are embedded as text, and compiled when a model loads.
+file(GLOB sources CONFIGURE_DEPENDS cpu/source/*.h gpu/source/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+set(table "")
+foreach(source ${sources})
+  string(REGEX REPLACE ".*/([a-z]+)/source/" "\\1/" name ${source})
+  file(READ ${source} text)
+  string(APPEND table "{\"${name}\", R\"source(${text})source\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT embedded_sources.inc CONTENT "@table@" @ONLY)
+target_include_directories(hone_backend PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "backend/cpu/expert_stream.h"
+#include "backend/cpu/kernels/attention_batch.h"
+#include "backend/cpu/routing.h"
+#include "backend/cpu/weights.h"
+#include "graph/runner.h"
+
+namespace hone::cpu {
+
+// The step being run.
+struct Step {
+  struct Paging {
+    std::vector<PagedSpan> spans;  // [chunk]
+    AttentionBatch batch;
+    int item_rows = 0;  // what `batch` was planned for; 0 if it is stale
+  };
+
+  ThreadPool& pool;
+  const Plan& plan;
+  char* scratch = nullptr;
+  char* attention_scratch = nullptr;
+  char* logits = nullptr;
+  char* draft_log = nullptr;
+  ExpertStream* experts = nullptr;  // null if all are in memory
+
+  std::vector<Token> tokens;         // [row]
+  std::vector<int> positions;        // [row]
+  std::vector<const float*> inputs;  // [row], if the graph has an op::Input
+  std::vector<int> output_rows;      // those that need logits
+  std::vector<int> drafted_rows;
+  std::vector<abi::Span> spans;  // [chunk]
+  int depth = 0;                 // the furthest position
+  int rows = 0;                  // all at first, and only the outputs once the others are dropped
+
+  Routing routing;
+  Routing next_routing;  // a guess at the next layer's
+  Paging pages;
+  Paging windows;
+  std::vector<Work> works;  // of the current launch
+
+  [[nodiscard]] abi::Rows buffer(BufferId id) const;
+};
+
+// A part with its kernel, weights and share of the state. It either does its job at once or adds to Step::works.
+using Call = std::function<void(Step&)>;
+
+struct Calls {
+  std::vector<std::vector<Call>> launches;
+  // Advance the recurrent state over Step::spans of the draft log, in one launch. The log holds what the recurrent
+  // parts read of a step's drafted rows.
+  std::vector<Call> replays;
+  size_t draft_log_bytes = 0;
+  StateLayout layout;
+  std::map<Value, size_t> page_offsets;  // by the owner of the state
+  size_t attention_scratch_bytes = 0;
+};
+
+Calls bind_calls(const Program& program, const Weights& weights, int step_tokens);
+
+// All the memory that steps take.
+size_t scratch_bytes(const Program& program, const Calls& calls, int step_tokens);
+
+}  // namespace hone::cpu

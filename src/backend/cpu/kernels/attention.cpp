@@ -1,0 +1,188 @@
+#include "backend/cpu/kernels/attention.h"
+
+#include <algorithm>
+
+#include "backend/cpu/kernels/workbench.h"
+#include "base/fail.h"
+#include "graph/reference.h"
+#include "graph/runner.h"
+
+namespace hone::cpu {
+
+static_assert(abi::kPage == kPageTokens);
+
+AttentionKernel::AttentionKernel(Tier tier, const op::Attention& op, int bits)
+    : tier_(std::move(tier)), shape_{op.heads, op.kv_heads, op.head_size, bits, op.scale, op.window} {
+  constexpr int kLargestHead = 512;
+  if (shape_.group() > abi::kMaxQueries || op.head_size > kLargestHead) {
+    fail("attention with heads of {} in groups of {} is past Hone's limits of {} and {}", op.head_size, shape_.group(),
+         kLargestHead, abi::kMaxQueries);
+  }
+}
+
+std::string AttentionKernel::name() const {
+  return fmt::format("attention {}{} {}/{}x{} by {:g}{}", shape_.quantised() ? 'q' : 'f', shape_.bits, shape_.heads,
+                     shape_.kv_heads, shape_.head_size, shape_.scale,
+                     windowed() ? fmt::format(" within {}", shape_.window) : "");
+}
+
+std::string AttentionKernel::instantiate(const Settings& settings) const {
+  return instance_text(
+      "attention.h",
+      fmt::format("constexpr AttentionShape kShape{{.heads = {}, .kv_heads = {}, .head_size = {}, "
+                  ".bits = {}, .scale = {:a}F, .window = {}}};",
+                  shape_.heads, shape_.kv_heads, shape_.head_size, shape_.bits, shape_.scale, shape_.window),
+      fmt::format("Attention<kShape, {}, {}>", settings[Knob::tile], settings[Knob::vectors]), "AttentionArguments");
+}
+
+std::vector<Workload> AttentionKernel::workloads() const {
+  if (windowed()) return {Workload::one, Workload::few, Workload::chunk};
+  return {Workload::one, Workload::few, Workload::chunk, Workload::one_deep, Workload::few_deep, Workload::chunk_deep};
+}
+
+std::vector<Settings> AttentionKernel::candidates(Workload workload) const {
+  std::vector<Settings> all = combinations({
+      {Knob::tile, {2, 3, 4, 6, 8}},
+      {Knob::vectors, {1, 2, 4}},
+      {Knob::prefetch, {0, shape_.head_bytes()}},
+      {Knob::split, shallow(workload) == Workload::chunk ? std::vector{32, 64, 128} : std::vector{64}},
+  });
+  std::erase_if(all, [&](const Settings& s) {
+    const int results = s[Knob::tile] * s[Knob::vectors];
+    return results < tier_.registers / 4 || results > tier_.registers * 3 / 4;
+  });
+  return all;
+}
+
+Settings AttentionKernel::defaults(Workload workload) const {
+  Settings wanted;
+  wanted[Knob::tile] = shape_.group() % 3 == 0 ? 3 : shape_.group() <= 2 ? 2 : 4;
+  wanted[Knob::vectors] = tier_.registers >= 32 || wanted[Knob::tile] == 2 ? 4 : 2;
+  wanted[Knob::prefetch] = shape_.head_bytes();
+  wanted[Knob::split] = 64;
+  return nearest(candidates(workload), wanted);
+}
+
+size_t AttentionKernel::scratch_bytes(int rows) const {
+  return shape_.heads * (size_t{AttentionBatch::kSlots} * (windowed() ? 0 : shape_.partial_bytes()) +
+                         size_t{1} * rows * shape_.query_bytes());
+}
+
+int AttentionKernel::item_rows(const Variant& variant) const {
+  return std::max(1, variant.settings[Knob::split] / shape_.group());
+}
+
+void AttentionKernel::run(ThreadPool& pool, const Variant& variant, const AttentionBatch& batch,
+                          abi::AttentionArguments call, char* scratch) const {
+  call.rows = batch.rows.data();
+  call.runs = batch.runs.data();
+  call.order = batch.order.data();
+  call.items = batch.items.data();
+  call.item_count = static_cast<int>(batch.items.size());
+  call.split_rows = batch.split_rows.data();
+  call.queries = scratch;
+  call.partials = scratch + batch.rows.size() * shape_.heads * shape_.query_bytes();
+  call.prefetch = variant.settings[Knob::prefetch];
+
+  using Phase = abi::AttentionArguments::Phase;
+  const auto run_phase = [&](Phase phase, size_t pieces, int grain) {
+    call.phase = phase;
+    launch(pool, {variant.entry, &call, static_cast<int>(pieces), grain});
+  };
+  run_phase(Phase::store, (batch.runs.size() - 1) * shape_.kv_heads, 1);
+  run_phase(Phase::attend, batch.items.size() * shape_.kv_heads, 1);
+  run_phase(Phase::merge, batch.split_rows.size() * shape_.heads, shape_.group());
+}
+
+// A long step and a short one, of which a few rows are compared. The cache's rounding sets the tolerance.
+bool AttentionKernel::check(const Variant& variant) const {
+  constexpr int kLong = 2 * abi::kPage + 7;
+  constexpr int kTokens = kLong + 3;
+  const int width = shape_.heads * shape_.head_size;
+  const int kv_width = shape_.kv_heads * shape_.head_size;
+  std::mt19937 random;
+  const Table q = Table::normal(kTokens, width, random);
+  std::vector<float> keys = normal_floats(size_t{kTokens} * kv_width + abi::kWidestStripe, random);
+  std::vector<float> values = normal_floats(keys.size(), random);
+  for (float& key : keys) key /= shape_.scale * std::sqrt(static_cast<float>(shape_.head_size));
+  const std::vector<float> sinks = normal_floats(shape_.heads, random);
+  const Table output = Table::floats(kTokens, width);
+  const Table cache(3, page_bytes());
+  const std::array pages{cache.rows().at<char>(2), cache.rows().at<char>(0), cache.rows().at<char>(1)};
+  const Table scratch(1, scratch_bytes(kTokens));
+
+  ThreadPool pool(1);
+  AttentionBatch batch;
+  for (const PagedSpan span : {PagedSpan{kLong, 0, pages.data()}, PagedSpan{kTokens - kLong, kLong, pages.data()}}) {
+    const auto from = [&](std::vector<float>& rows) {
+      return abi::Rows{reinterpret_cast<char*>(&rows[size_t{1} * span.position * kv_width]), abi::Size{4} * kv_width};
+    };
+    batch.plan({&span, 1}, item_rows(variant), windowed());
+    run(pool, variant, batch,
+        {.q = q.rows(span.position),
+         .k = from(keys),
+         .v = from(values),
+         .output = output.rows(span.position),
+         .sinks = sinks.data()},
+        scratch.rows().data);
+  }
+
+  const double tolerance = shape_.bits == 32 ? 1e-5 : shape_.bits == 16 ? 2e-3 : shape_.bits == 8 ? 0.03 : 0.35;
+  std::vector<float> expected(width);
+  return std::ranges::all_of(std::array{0, abi::kPage - 1, abi::kPage, kLong - 1, kLong, kTokens - 1}, [&](int row) {
+    const size_t seen = size_t{1} * (row + 1) * kv_width;
+    reference::attend({shape_.heads, shape_.kv_heads, shape_.head_size, shape_.scale, shape_.window, sinks}, q[row],
+                      {keys.data(), seen}, {values.data(), seen}, expected);
+    RelativeError error;
+    error.add(output[row], expected);
+    return error.value() < tolerance;
+  });
+}
+
+Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
+  const bool chunk = shallow(workload) == Workload::chunk;
+  const int sequences = shallow(workload) == Workload::few ? 8 : 1;
+  const int count = chunk ? abi::kPage : 1;
+  // A deep trial stands for 32k positions, and a chunk's for 512 tokens.
+  const int depth = windowed()                       ? std::min(round_up(shape_.window, abi::kPage), 4096)
+                    : !is_deep(workload)             ? 1024
+                    : workload == Workload::one_deep ? 16384
+                                                     : 4096;
+  const double scale = (is_deep(workload) ? 32768.0 / depth : 1) * (chunk ? 512 / count : 1);
+
+  const int rows = sequences * count;
+  const int width = shape_.heads * shape_.head_size;
+  struct Problem {
+    Table input;
+    Table output;
+    Table scratch;
+    Table last_pages;  // written to, unlike the cold ones
+    std::vector<char*> pages;
+    AttentionBatch batch;
+  };
+  std::mt19937 random;
+  auto problem = std::make_shared<Problem>(Table::normal(rows, width, random), Table::floats(rows, width),
+                                           Table(1, scratch_bytes(rows)), Table(sequences, page_bytes()));
+
+  const auto time = [=, this, &bench](const Variant& variant) {
+    const int length = depth / abi::kPage + 1;
+    problem->pages.resize(size_t{1} * sequences * length);
+    std::vector<PagedSpan> spans;
+    for (int s = 0; s < sequences; ++s) {
+      char** pages = &problem->pages[size_t{1} * s * length];
+      std::generate_n(pages, length - 1, [&] { return bench.cold(page_bytes()); });
+      pages[length - 1] = problem->last_pages.rows().at<char>(s);
+      spans.push_back({count, depth, pages});
+    }
+    problem->batch.plan(spans, item_rows(variant), windowed());
+    const abi::Rows input = problem->input.rows();
+    run(bench.pool(), variant, problem->batch, {.q = input, .k = input, .v = input, .output = problem->output.rows()},
+        problem->scratch.rows().data);
+  };
+
+  Cost cost{.bytes = 1.0 * sequences * depth / abi::kPage * static_cast<double>(page_bytes())};
+  (shape_.quantised() ? cost.integer_macs : cost.float_macs) = 2.0 * rows * (depth + count / 2.0) * width;
+  return {time, cost, scale};
+}
+
+}  // namespace hone::cpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "backend/cpu/kernels/attention_batch.h"
+#include "backend/cpu/kernels/kernel.h"
+#include "device/cpu/tier.h"
+#include "graph/graph.h"
+
+namespace hone::cpu {
+
+class AttentionKernel final : public Kernel {
+ public:
+  // `bits` of each cached element.
+  AttentionKernel(Tier tier, const op::Attention& op, int bits);
+
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] std::string instantiate(const Settings& settings) const override;
+  [[nodiscard]] bool check(const Variant& variant) const override;
+  [[nodiscard]] std::vector<Workload> workloads() const override;
+  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const override;
+  [[nodiscard]] Settings defaults(Workload workload) const override;
+  [[nodiscard]] Trial trial(Workload workload, Workbench& bench) const override;
+
+  [[nodiscard]] const abi::AttentionShape& shape() const { return shape_; }
+  // One layer's part of a page.
+  [[nodiscard]] size_t page_bytes() const { return size_t{1} * shape_.kv_heads * shape_.head_bytes(); }
+  [[nodiscard]] size_t scratch_bytes(int rows) const;
+  // For AttentionBatch::plan.
+  [[nodiscard]] int item_rows(const Variant& variant) const;
+  [[nodiscard]] bool windowed() const { return shape_.window > 0; }
+
+  // Stores the batch's keys and values, and attends. `call` gives q, k, v, the output, and the layer's offset and
+  // sinks.
+  void run(ThreadPool& pool, const Variant& variant, const AttentionBatch& batch, abi::AttentionArguments call,
+           char* scratch) const;
+
+ private:
+  Tier tier_;
+  abi::AttentionShape shape_;
+};
+
+}  // namespace hone::cpu

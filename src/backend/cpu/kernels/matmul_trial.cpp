@@ -1,0 +1,206 @@
+// The problems on which matmuls are checked and timed.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/packing.h"
+#include "backend/cpu/kernels/workbench.h"
+#include "graph/reference.h"
+
+namespace hone::cpu {
+namespace {
+
+// A block of random bytes whose weights are of a sensible size. Some are nearly all ones or zeros, which gives
+// the extreme codes that would overflow a careless sum.
+std::vector<std::byte> random_block(const TypeInfo& type, std::mt19937& random) {
+  std::vector<std::byte> block(type.block_bytes);
+  std::vector<float> weights(type.block);
+  const unsigned kind = type.quantised() ? random() % 4 : 2;
+  for (;;) {
+    for (std::byte& byte : block) byte = static_cast<std::byte>(kind < 2 && random() % 4 != 0 ? -kind : random());
+    dequantize(type.type, block.data(), weights);
+    const auto within = [&](float limit) {
+      return std::ranges::all_of(weights, [=](float w) { return std::abs(w) < limit; });
+    };
+    if (within(16) && !within(0.25F)) return block;
+  }
+}
+
+// Two experts' matrices, both as floats and packed.
+struct TestWeights {
+  std::vector<float> floats;
+  Table packed;
+
+  TestWeights(const abi::MatmulShape& shape, Type type, int rows, std::mt19937& random)
+      : floats(size_t{2} * rows * shape.columns),
+        packed(2 * ceil_div(rows, shape.stripe_rows()), shape.stripe_bytes()) {
+    const TypeInfo& info = type_info(type);
+    std::vector<std::vector<std::byte>> blocks(32);
+    for (auto& block : blocks) block = random_block(info, random);
+    std::vector<std::byte> stored(info.bytes(floats.size()));
+    for (auto out = stored.begin(); out != stored.end();) out = std::ranges::copy(blocks[random() % 32], out).out;
+    dequantize(type, stored.data(), floats);
+
+    for (int expert = 0, stripe = 0; expert < 2; ++expert) {
+      for (int row = 0; row < rows; row += shape.stripe_rows()) {
+        pack_stripe(shape, type, &stored[(expert * rows + row) * info.bytes(shape.columns)],
+                    std::min(shape.stripe_rows(), rows - row), packed.rows().at<char>(stripe++));
+      }
+    }
+  }
+
+  [[nodiscard]] std::span<const float> expert(int index) const {
+    return std::span(floats).subspan(index * floats.size() / 2, floats.size() / 2);
+  }
+};
+
+// Activations that eight bits hold exactly, so that any error is the kernel's. The first two rows are extreme.
+Table exact_inputs(int rows, int width, std::mt19937& random) {
+  Table inputs = Table::floats(rows, width);
+  for (int row = 0; row < rows; ++row) {
+    for (int i = 0; i < width; ++i) {
+      const int level = row == 0 || i % 32 == 5 ? 127 : row == 1 ? -127 : static_cast<int>(random() % 255) - 127;
+      inputs[row][i] = std::ldexp(static_cast<float>(level), -12 - i / 256 % 3);
+    }
+  }
+  return inputs;
+}
+
+// `floats` in the form that the variant reads.
+Table prepare(const Variant& variant, Type type, Table floats, int rows, int width) {
+  const auto format = input_format(type);
+  if (!format) return floats;
+  Table quantised(rows, input_row_bytes(*format, width));
+  auto* quantize = variant.library->function<void(const float*, void*)>("hone_quantize");
+  for (int row = 0; row < rows; ++row) quantize(floats[row].data(), quantised.rows().at(row));
+  return quantised;
+}
+
+}  // namespace
+
+bool MatmulKernel::check(const Variant& variant) const {
+  const abi::MatmulShape s = shape(variant.settings);
+  const int rows = s.stripe_rows() + 3;
+  const int tile = variant.settings[Knob::tile];
+
+  // A group for each size of tile, and one of several tiles.
+  std::vector<abi::MatmulGroup> groups;
+  int entries = 0;
+  for (int count = 1; count <= tile + 1; entries += count++) groups.push_back({count % 2, entries, count});
+  if (s.signed_codes) {
+    groups.push_back({1, entries, abi::kStagingTiles * tile + 1});
+    entries += groups.back().count;
+  }
+  std::vector<int> reversed(entries);
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+
+  std::mt19937 random;
+  std::mt19937 same = random;
+  const Table x = exact_inputs(entries, s.columns, random);
+  const Table input = prepare(variant, spec_.type, exact_inputs(entries, s.columns, same), entries, s.columns);
+  const TestWeights weights(s, spec_.type, rows, random);
+  const TestWeights gates(s, spec_.type, rows, random);
+  const Table extras = Table::normal(entries + 2, rows, random);  // residuals, or biases
+  const std::vector<float> scales = normal_floats(entries, random);
+  const Table output = Table::floats(entries, rows);
+
+  abi::MatmulArguments call{.weights = weights.packed.rows().data,
+                            .gate = spec_.gated ? gates.packed.rows().data : nullptr,
+                            .stripes = 2,
+                            .strip = 1,
+                            .groups = groups.data(),
+                            .group_count = static_cast<int>(groups.size()),
+                            .input = input.rows(),
+                            .output = output.rows(),
+                            .residual = extras.rows(),
+                            .input_rows = reversed.data(),
+                            .bias_rows = reversed.data(),
+                            .bias = extras.rows(1),
+                            .gate_bias = extras.rows(2),
+                            .scales = scales.data()};
+  variant.entry(&call, 0, call.stripes * call.group_count);
+
+  RelativeError error;
+  std::vector<float> y(rows);
+  std::vector<float> gate(rows);
+  std::vector<float> expected(rows);
+  for (const abi::MatmulGroup& group : groups) {
+    for (int entry = group.first; entry < group.first + group.count; ++entry) {
+      reference::project(weights.expert(group.matrix), extras[reversed[entry] + 1], x[reversed[entry]], y);
+      if (spec_.gated) {
+        reference::project(gates.expert(group.matrix), extras[reversed[entry] + 2], x[reversed[entry]], gate);
+        reference::gate(Activation::silu, y, gate, expected);
+        y = expected;
+      }
+      for (int row = 0; row < rows; ++row) expected[row] = extras[entry][row] + scales[entry] * y[row];
+      error.add(output[entry], expected);
+    }
+  }
+  return error.value() < 2e-5;
+}
+
+Trial MatmulKernel::trial(Workload workload, Workbench& bench) const {
+  const int tokens = workload == Workload::one ? 1 : workload == Workload::few ? 8 : 512;
+  const double chance = 1 - std::pow(1 - 1.0 * spec_.used / spec_.experts, tokens);  // that an expert is used
+  const double active = spec_.experts * chance;
+  const double share = tokens * spec_.used / active;  // tokens for each
+
+  // Fewer experts, or fewer rows, keep the trial to a few milliseconds.
+  const int matrices = spec_.gated ? 2 : 1;
+  const double budget = (type_info(spec_.type).quantised() ? 5e8 : 1e8) * bench.pool().threads();
+  const double weights = std::min(4e7, budget / share) / matrices;
+  MatmulSpec small = spec_;
+  small.rows = std::min(spec_.rows, round_up(static_cast<int>(weights / spec_.columns) + 1, 4 * abi::kWidestStripe));
+  const auto group_count = static_cast<int>(std::clamp(weights / small.rows / small.columns, 1.0, active + 0.5));
+
+  struct Problem {
+    MatmulKernel kernel;
+    std::vector<abi::MatmulGroup> groups;
+    std::vector<int> tokens;  // [entry]
+    std::optional<Table> input;
+    std::optional<Table> output;
+  };
+  auto problem = std::make_shared<Problem>(MatmulKernel(tier_, small));
+  std::mt19937 random;
+  for (int g = 0; g < group_count; ++g) {
+    const auto first = static_cast<int>(problem->tokens.size());
+    for (int t = 0; t < tokens; ++t) {
+      if (std::bernoulli_distribution(std::min(1.0, share / tokens))(random)) problem->tokens.push_back(t);
+    }
+    if (std::ssize(problem->tokens) == first) problem->tokens.push_back(0);
+    problem->groups.push_back({g, first, static_cast<int>(problem->tokens.size()) - first});
+  }
+  const int entries = static_cast<int>(problem->tokens.size());
+  const int rows = std::max(entries, tokens);
+  problem->output = Table::floats(rows, small.rows);
+
+  const auto run = [problem, small, rows, &bench](const Variant& variant) {
+    if (!problem->input) {
+      std::mt19937 random;
+      problem->input = prepare(variant, small.type, Table::normal(rows, small.columns, random), rows, small.columns);
+    }
+    const size_t bytes = problem->kernel.packed_bytes(variant.settings) * problem->groups.size();
+    abi::MatmulArguments call{.weights = bench.cold(bytes),
+                              .gate = small.gated ? bench.cold(bytes) : nullptr,
+                              .groups = problem->groups.data(),
+                              .group_count = static_cast<int>(problem->groups.size()),
+                              .input = problem->input->rows(),
+                              .output = problem->output->rows()};
+    if (small.routing == MatmulSpec::Routing::gather) call.input_rows = problem->tokens.data();
+    if (small.routing == MatmulSpec::Routing::scatter) {
+      call.output_rows = problem->tokens.data();
+      call.residual = call.output;
+    }
+    launch(bench.pool(), problem->kernel.work(variant, call, bench.pool().threads()));
+  };
+
+  const size_t size = size_t{1} * matrices * small.rows * small.columns;
+  Cost cost{.bytes = static_cast<double>(type_info(small.type).bytes(size) * group_count)};
+  (type_info(small.type).quantised() ? cost.integer_macs : cost.float_macs) = static_cast<double>(size * entries);
+  return {run, cost, active / group_count * spec_.rows / small.rows};
+}
+
+}  // namespace hone::cpu

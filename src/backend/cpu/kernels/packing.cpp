@@ -1,0 +1,147 @@
+#include "backend/cpu/kernels/packing.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace hone::cpu {
+namespace {
+
+// Writes one row's words of `kSteps` steps (see plane_words).
+template <int kBits, int kSteps>
+void pack_planes(const uint8_t* fields, char* words, size_t word_bytes) {
+  std::array<uint32_t, kSteps> steps;
+  std::memcpy(steps.data(), fields, sizeof steps);
+  int taken = 0;
+#pragma GCC unroll 4
+  for (const int width : {8, 4, 2, 1}) {
+    if ((kBits & width) == 0) continue;
+    const uint32_t mask = 0x01010101U * ((1U << width) - 1);
+#pragma GCC unroll 8
+    for (int first = 0; first < kSteps; first += 8 / width) {
+      uint32_t word = 0;
+#pragma GCC unroll 8
+      for (int i = 0; i < 8 / width; ++i) {
+        if (first + i < kSteps) word |= (steps[first + i] >> taken & mask) << (i * width);
+      }
+      std::memcpy(words + abi::plane_word(kBits, width, first) * word_bytes, &word, sizeof word);
+    }
+    taken += width;
+  }
+}
+
+template <int kBits, int kSteps>
+void pack_runs(const uint8_t* fields, size_t runs, char* words, size_t word_bytes) {
+  for (size_t run = 0; run < runs; ++run) {
+    pack_planes<kBits, kSteps>(fields + run * 4 * kSteps, words + run * kBits * word_bytes, word_bytes);
+  }
+}
+
+using Packer = void(const uint8_t* fields, size_t runs, char* words, size_t word_bytes);
+
+template <int kSteps>
+constexpr std::array<Packer*, 9> kPackers{pack_runs<0, kSteps>, pack_runs<1, kSteps>, pack_runs<2, kSteps>,
+                                          pack_runs<3, kSteps>, pack_runs<4, kSteps>, pack_runs<5, kSteps>,
+                                          pack_runs<6, kSteps>, pack_runs<7, kSteps>, pack_runs<8, kSteps>};
+
+void pack_blocks(const abi::MatmulShape& shape, const TypeInfo& type, const std::byte* stored, char* out, size_t row) {
+  const int steps = shape.factor_steps();
+  Packer* const pack_codes = kPackers<8>[shape.code_bits];
+  Packer* const pack_factors = (steps == 2 ? kPackers<2> : steps == 4 ? kPackers<4> : kPackers<8>)[shape.factor_bits];
+  const size_t d_at = shape.d_at() + 2 * row;
+  const size_t dmin_at = shape.dmin_at() + 2 * row;
+  const size_t codes_at = shape.codes_at(0) + 4 * row;
+  const int block_bytes = shape.block_bytes();
+  const int groups = shape.groups();
+
+  Block block{};
+  std::array<uint8_t, 32> factors{};
+  for (int column = 0; column < shape.columns; column += shape.block, stored += type.block_bytes, out += block_bytes) {
+    type.decode(stored, block);
+    if (shape.signed_codes && !shape.has_levels) {
+      for (uint8_t& code : std::span(block.codes).first(shape.block)) code ^= shape.codes.zero;  // the top bit, or none
+    }
+    pack_codes(block.codes.data(), shape.block / 32, out + codes_at, shape.word_bytes());
+    std::memcpy(factors.data(), block.scales.data(), block.scales.size());
+    std::memcpy(factors.data() + groups, block.mins.data(), block.mins.size());
+    pack_factors(factors.data(), 1, out + 4 * row, shape.word_bytes());
+    std::memcpy(out + d_at, &block.d, sizeof block.d);
+    if (shape.has_min) std::memcpy(out + dmin_at, &block.dmin, sizeof block.dmin);
+  }
+}
+
+// In one plane of a unit, trades each even row's odd steps for the next row's even steps.
+void pair_plane(const abi::MatmulShape& shape, int width, char* unit) {
+  const uint32_t even_steps = 0x01010101U * (width == 1 ? 0x55 : width == 2 ? 0x33 : width == 4 ? 0x0f : 0xff);
+  const int shift = width % 8;
+  for (int step = 0; step < 8; step += std::max(2, 8 / width)) {
+    const auto word = [&](int of) { return unit + abi::plane_word(shape.code_bits, width, of) * shape.word_bytes(); };
+    auto* first = reinterpret_cast<uint32_t*>(word(step + 1));
+    auto* second = reinterpret_cast<uint32_t*>(word(step)) + 1;
+    for (int row = 0; row < shape.stripe_rows(); row += 2) {
+      const uint32_t difference = (first[row] >> shift ^ second[row]) & even_steps;
+      first[row] ^= difference << shift;
+      second[row] ^= difference;
+    }
+  }
+}
+
+void pair_rows(const abi::MatmulShape& shape, char* stripe) {
+  for (char* block = stripe; block < stripe + shape.stripe_bytes(); block += shape.block_bytes()) {
+    for (int unit = 0; unit < shape.block / 32; ++unit) {
+      for (const int width : {8, 4, 2, 1}) {
+        if ((shape.code_bits & width) != 0) pair_plane(shape, width, block + shape.codes_at(unit));
+      }
+    }
+  }
+}
+
+template <size_t kBytes>
+void pack_floats(const abi::MatmulShape& shape, const std::byte* stored, char* out, size_t row) {
+  const size_t stride = shape.block_bytes();
+  const size_t columns = shape.columns;
+  for (size_t i = 0; i < columns; ++i) std::memcpy(out + i * stride + row * kBytes, stored + i * kBytes, kBytes);
+}
+
+}  // namespace
+
+abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels) {
+  abi::MatmulShape shape{.lanes = lanes, .panels = panels, .columns = columns};
+  const TypeInfo& info = type_info(type);
+  if (!info.quantised()) {
+    shape.element = type == Type::f32 ? abi::Element::f32 : type == Type::f16 ? abi::Element::f16 : abi::Element::bf16;
+    return shape;
+  }
+
+  const Scheme& scheme = info.scheme;
+  shape.block = info.block;
+  shape.group = scheme.group;
+  shape.code_bits = scheme.code_bits;
+  shape.codes = {scheme.zero, (1 << scheme.code_bits) - 1};
+  shape.factor_bits = scheme.factor_bits;
+  shape.scale_zero = scheme.scale_zero;
+  shape.has_min = scheme.has_min;
+  shape.d_is_bf16 = scheme.d_is_bf16;
+  shape.unit = scheme.unit;
+  if (!scheme.levels.empty()) {
+    const auto [lowest, highest] = std::ranges::minmax(scheme.levels);
+    shape.has_levels = true;
+    shape.codes = highest - lowest < 128 ? abi::CodeRange{-lowest, highest - lowest} : abi::CodeRange{128, 255};
+    for (size_t i = 0; i < scheme.levels.size(); ++i) shape.levels[i] = scheme.levels[i] + shape.codes.zero;
+  }
+  return shape;
+}
+
+void pack_stripe(const abi::MatmulShape& shape, Type type, const std::byte* rows, int row_count, char* stripe) {
+  const TypeInfo& info = type_info(type);
+  for (int row = 0; row < row_count; ++row, rows += info.bytes(shape.columns)) {
+    if (info.quantised()) {
+      pack_blocks(shape, info, rows, stripe, row);
+    } else {
+      (type == Type::f32 ? pack_floats<4> : pack_floats<2>)(shape, rows, stripe, row);
+    }
+  }
+  if (shape.paired) pair_rows(shape, stripe);
+}
+
+}  // namespace hone::cpu

@@ -1,0 +1,164 @@
+#include "backend/cpu/load.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "backend/cpu/calls.h"
+#include "backend/cpu/footprint.h"
+#include "backend/cpu/lookahead.h"
+#include "base/fail.h"
+#include "base/topology.h"
+#include "plan/cost.h"
+
+namespace hone::cpu {
+namespace {
+
+int input_width(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (std::holds_alternative<op::Input>(node.op)) return node.width;
+  }
+  return 0;
+}
+
+class CpuRunner final : public Runner {
+ public:
+  CpuRunner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers)
+      : pool_(thread_count(options.threads)),
+        program_(graph, options, pool_, tiers),
+        footprint_(choose_footprint(program_, options)),
+        weights_(program_, footprint_.expert_slots),
+        calls_(bind_calls(program_, weights_, footprint_.step_tokens)),
+        scratch_(program_.plan().token_bytes * footprint_.step_tokens, Reservation::Pages::huge),
+        attention_scratch_(calls_.attention_scratch_bytes, Reservation::Pages::small),
+        logits_(program_.plan().buffers[program_.plan().logits].row_bytes * step_outputs(graph, footprint_.step_tokens),
+                Reservation::Pages::small),
+        draft_log_(calls_.draft_log_bytes, Reservation::Pages::small),
+        limits_{.vocabulary = graph.nodes().back().width,
+                .step_tokens = footprint_.step_tokens,
+                .step_outputs = step_outputs(graph, footprint_.step_tokens),
+                .weight_bytes = weights_.bytes(),
+                .scratch_bytes = scratch_bytes(program_, calls_, footprint_.step_tokens),
+                .step_drafts = abi::kMaxDrafted},
+        step_{pool_, program_.plan(), bytes(scratch_), bytes(attention_scratch_), bytes(logits_), bytes(draft_log_)},
+        input_width_(input_width(graph)) {
+    if (footprint_.expert_slots) limits_.scratch_bytes += ExpertStream::scratch_bytes(program_.plan());
+    const size_t taken = limits_.weight_bytes + limits_.scratch_bytes;
+    require_free_memory(taken);
+    if (options.memory != 0 && taken > options.memory) fail_over_budget(limits_, calls_.layout, options);
+    weights_.load(pool_);
+    if (footprint_.expert_slots) start_streaming(*footprint_.expert_slots);
+  }
+
+  [[nodiscard]] const StateLayout& state_layout() const override { return calls_.layout; }
+  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
+
+  std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
+    begin(chunks);
+    for (auto& calls : calls_.launches) {
+      if (step_.rows > 0) run_launch(calls);
+    }
+    outputs_.clear();
+    const abi::Rows logits = step_.buffer(program_.plan().logits);
+    for (int row = 0; row < std::ssize(step_.output_rows); ++row)
+      outputs_.emplace_back(logits.at(row), limits_.vocabulary);
+    return outputs_;
+  }
+
+  void accept(std::span<const int> counts) override {
+    int logged = 0;
+    for (size_t i = 0; i < counts.size(); ++i) {
+      abi::Span& span = step_.spans[i];
+      span = {std::exchange(logged, logged + span.drafted), counts[i], span.state};
+    }
+    std::erase_if(step_.spans, [](const abi::Span& span) { return span.count == 0; });
+    run_launch(calls_.replays);
+  }
+
+  [[nodiscard]] std::span<const float> hidden(int output) const override {
+    const std::optional<Value> value = program_.graph().hidden();
+    if (!value) return {};
+    return {step_.buffer(program_.plan().hidden).at(output), static_cast<size_t>(program_.graph()[*value].width)};
+  }
+
+  [[nodiscard]] ExpertTraffic expert_traffic() const override {
+    return experts_ ? experts_->traffic() : ExpertTraffic{};
+  }
+
+  void rest() override {
+    for (Reservation* memory : {&scratch_, &attention_scratch_, &logits_, &draft_log_})
+      memory->release(0, memory->size());
+  }
+
+ private:
+  static char* bytes(const Reservation& memory) { return reinterpret_cast<char*>(memory.data()); }
+
+  void start_streaming(int slots) {
+    step_.experts = &experts_.emplace(program_.plan(), weights_);
+    add_lookahead(program_, weights_, calls_);
+    limits_.fewest_prompt_tokens = limits_.step_tokens;
+    announce_streaming(program_.graph(), slots, experts_->fill());
+  }
+
+  void run_launch(std::vector<Call>& calls) {
+    step_.works.clear();
+    for (Call& call : calls) call(step_);
+    launch(pool_, step_.works);
+  }
+
+  void begin(std::span<const Chunk> chunks) {
+    step_.tokens.clear();
+    step_.positions.clear();
+    step_.inputs.clear();
+    step_.output_rows.clear();
+    step_.drafted_rows.clear();
+    step_.spans.clear();
+    step_.pages.spans.clear();
+    step_.windows.spans.clear();
+    step_.depth = step_.rows = step_.pages.item_rows = step_.windows.item_rows = 0;
+    for (const Chunk& chunk : chunks) {
+      const auto count = static_cast<int>(chunk.tokens.size());
+      step_.spans.push_back({step_.rows, count, reinterpret_cast<char*>(chunk.recurrent), chunk.drafted});
+      step_.pages.spans.push_back({count, chunk.position, reinterpret_cast<char* const*>(chunk.pages.data())});
+      step_.windows.spans.push_back({count, chunk.position, reinterpret_cast<char* const*>(chunk.windows.data())});
+      step_.depth = std::max(step_.depth, chunk.position);
+      for (int i = 0; i < count; ++i, ++step_.rows) {
+        step_.tokens.push_back(chunk.tokens[i]);
+        step_.positions.push_back(chunk.position + i);
+        if (input_width_ > 0) step_.inputs.push_back(chunk.rows + ptrdiff_t{i} * input_width_);
+        if (i >= count - chunk.outputs) step_.output_rows.push_back(step_.rows);
+        if (i >= count - chunk.drafted) step_.drafted_rows.push_back(step_.rows);
+      }
+    }
+    if (step_.rows > limits_.step_tokens || std::ssize(step_.output_rows) > limits_.step_outputs ||
+        std::ssize(step_.drafted_rows) > limits_.step_drafts) {
+      fail("a step of {} tokens, {} outputs and {} drafts is past the limits of {}, {} and {}", step_.rows,
+           step_.output_rows.size(), step_.drafted_rows.size(), limits_.step_tokens, limits_.step_outputs,
+           limits_.step_drafts);
+    }
+    program_.graph().check_tokens(step_.tokens);
+  }
+
+  ThreadPool pool_;
+  Program program_;
+  Footprint footprint_;
+  Weights weights_;
+  std::optional<ExpertStream> experts_;
+  Calls calls_;
+  Reservation scratch_;
+  Reservation attention_scratch_;
+  Reservation logits_;
+  Reservation draft_log_;
+  RunnerLimits limits_;
+  Step step_;
+  int input_width_;
+  std::vector<std::span<float>> outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers) {
+  require_free_memory(weight_bytes(graph) - expert_bytes(graph));
+  return std::make_unique<CpuRunner>(graph, options, tiers);
+}
+
+}  // namespace hone::cpu

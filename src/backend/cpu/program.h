@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/cpu/kernel_cache.h"
+#include "backend/cpu/plan.h"
+#include "hone/options.h"
+#include "tune/testbed.h"
+
+namespace hone::cpu {
+
+// A kernel, and what to call for each workload.
+struct Compiled {
+  std::unique_ptr<const Kernel> kernel;
+  KernelUse use;
+  PerWorkload<Variant> variants;
+};
+
+// A graph's plan with its kernels, compiled for the best tier on which they all pass their checks.
+class Program {
+ public:
+  Program(Graph graph, const EngineOptions& options, ThreadPool& pool, std::span<const Tier> tiers = usable_tiers());
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] KernelCache& cache() const { return *cache_; }
+  [[nodiscard]] int cache_bits() const { return cache_bits_; }
+
+  // Null for a part that the host does itself.
+  [[nodiscard]] const Compiled* compiled(const Part& part) const;
+  [[nodiscard]] std::vector<KernelUse> uses() const;
+
+  // The launches, and each kernel's generated source.
+  [[nodiscard]] std::string explain() const;
+
+ private:
+  void choose_kernels(const Tier& tier);
+  // Returns a kernel that failed its check, if one did.
+  std::optional<KernelCache::Wanted> compile(const Tier& tier, Tuning tuning, ThreadPool& pool);
+
+  Graph graph_;
+  Plan plan_;
+  int cache_bits_;
+  std::unique_ptr<KernelCache> cache_;
+  std::map<std::string, Compiled> kernels_;  // by name
+  std::map<const Part*, const Compiled*> by_part_;
+};
+
+}  // namespace hone::cpu

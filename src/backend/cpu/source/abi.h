@@ -1,0 +1,288 @@
+// What the host and the kernels agree on: shapes, which are compile-time constants of a kernel, the memory
+// layouts that follow from them, and the arguments of a call. Plain C++ with no includes, built by both.
+#pragma once
+
+namespace hone::abi {
+
+using Size = long long;
+
+// Every kernel has this entry. It does the pieces of work [first, last); what a piece is depends on the kernel.
+using Entry = void(const void* arguments, int first, int last);
+
+constexpr int kCacheLine = 64;
+
+// Rows of floats are padded, so that kernels may read and write whole stripes past their width. The extra
+// line keeps the rows of a power-of-two width out of each other's cache sets.
+constexpr int kWidestStripe = 64;
+constexpr int padded(int width) { return (width + kWidestStripe - 1) / kWidestStripe * kWidestStripe; }
+constexpr int float_row_bytes(int width) { return padded(width) * 4 + kCacheLine; }
+
+struct Rows {
+  char* data = nullptr;
+  Size stride = 0;  // bytes
+
+  template <class T = float>
+  [[nodiscard]] T* at(int row) const {
+    return reinterpret_cast<T*>(data + row * stride);
+  }
+};
+
+// As in graph/graph.h.
+enum class Gating { silu, sigmoid, gelu, clamped };
+
+// Matmuls
+
+// The unsigned codes that meet activations in a dot product: 0 to `top`, standing for code - zero.
+struct CodeRange {
+  int zero = 0;
+  int top = 0;
+  bool operator==(const CodeRange&) const = default;
+};
+
+// Activations as 8-bit blocks: `block` bytes, four bytes of sums for each group, and a float scale.
+struct InputFormat {
+  int block = 0;
+  int group = 0;
+  CodeRange codes;  // of the weights that they will meet; all zero for weights with mins
+
+  [[nodiscard]] constexpr int block_bytes() const { return block + block / group * 4 + 4; }
+  bool operator==(const InputFormat&) const = default;
+};
+
+enum class Element { f32, f16, bf16, quantised };
+
+// Fields of a few bits are split into planes of 8, 4, 2 and 1 bits, lowest bits first. A step is four fields,
+// one in each byte of a word, so a word of a plane `width` bits wide holds 8 / width steps. Words are stored in
+// the order in which they are first needed. Returns how many the first `steps` steps need.
+constexpr int plane_words(int bits, int steps) {
+  return (bits & 8) / 8 * steps + (bits & 4) / 4 * ((steps + 1) / 2) + (bits & 2) / 2 * ((steps + 3) / 4) +
+         (bits & 1) * ((steps + 7) / 8);
+}
+
+// The index of the word that holds a step's part of one plane.
+constexpr int plane_word(int bits, int width, int step) {
+  const int first = step * width / 8 * 8 / width;
+  const int wider = bits & -(2 * width);
+  return plane_words(wider, first + 1) + plane_words(bits - wider, first);
+}
+
+// Packed weights. Each lane of a vector belongs to one row, so no sum ever crosses lanes. A stripe is `panels`
+// vectors of rows side by side, stored block by block. A float block is one column. A quantised one is the scales
+// and mins, then d and dmin, then the codes of each unit of 32 columns. That is the order in which they are read:
+// even a jump of a few lines costs the hardware's prefetcher a third of the bandwidth.
+struct MatmulShape {
+  int lanes = 0;
+  int panels = 0;
+  int columns = 0;
+  Element element = Element::quantised;
+
+  // The weights' Scheme (format/types.h), with any table of levels made unsigned.
+  int block = 1;
+  int group = 1;
+  int code_bits = 0;
+  CodeRange codes;
+  bool has_levels = false;
+  unsigned char levels[16] = {};
+  int factor_bits = 0;
+  int scale_zero = 0;
+  bool has_min = false;
+  bool d_is_bf16 = false;
+  // On Arm. Codes that stand for code - zero are stored as that, in two's complement.
+  bool signed_codes = false;
+  // For a matrix instruction, each two rows trade codes: an even step has eight columns of the first across both
+  // rows' lanes, and the next step has the same columns of the second.
+  bool paired = false;
+  float unit = 1;  // last: Clang 21 misreads the fields of a template argument that ends in padding
+
+  [[nodiscard]] constexpr int groups() const { return block / group; }
+  [[nodiscard]] constexpr int factor_steps() const { return groups() / 4 * (has_min ? 2 : 1); }
+  [[nodiscard]] constexpr int stripe_rows() const { return lanes * panels; }
+
+  [[nodiscard]] constexpr int word_bytes() const { return stripe_rows() * 4; }  // a word of each row
+  [[nodiscard]] constexpr int d_at() const { return plane_words(factor_bits, factor_steps()) * word_bytes(); }
+  [[nodiscard]] constexpr int dmin_at() const { return d_at() + stripe_rows() * 2; }
+  [[nodiscard]] constexpr int codes_at(int unit) const {
+    return dmin_at() + (has_min ? stripe_rows() * 2 : 0) + unit * code_bits * word_bytes();
+  }
+  [[nodiscard]] constexpr int block_bytes() const {
+    return element == Element::quantised ? codes_at(block / 32) : stripe_rows() * (element == Element::f32 ? 4 : 2);
+  }
+  [[nodiscard]] constexpr int stripe_bytes() const { return columns / block * block_bytes(); }
+  [[nodiscard]] constexpr InputFormat input() const { return {block, group, has_min ? CodeRange{} : codes}; }
+};
+
+constexpr int kStagingTiles = 2;  // on Arm, a group with this many whole tiles unpacks each stripe once
+
+// The entries [first, first + count) all meet one matrix. A dense matmul has one group of all its rows.
+struct MatmulGroup {
+  int matrix = 0;
+  int first = 0;
+  int count = 0;
+};
+
+// output = residual + scale * gated(capped(weights x + bias), gate x + gate_bias), where every part but `weights` may
+// be absent.
+// A piece is one stripe of one group, in the order [strip][group][stripe of the strip].
+struct MatmulArguments {
+  const char* weights = nullptr;  // [matrix][stripe]
+  const char* gate = nullptr;
+  int stripes = 0;
+  int strip = 0;     // stripes
+  int prefetch = 0;  // bytes ahead
+  const MatmulGroup* groups = nullptr;
+  int group_count = 0;
+  Rows input;
+  Rows output;
+  Rows residual;
+  const int* input_rows = nullptr;   // [entry]; null: the entry's own index
+  const int* output_rows = nullptr;  // likewise, for the residual too
+  const int* bias_rows = nullptr;    // [entry]; null: the first
+  Rows bias;
+  Rows gate_bias;
+  Gating gating = Gating::silu;
+  float cap = 0;
+  const float* scales = nullptr;  // [entry]
+  Rows scale_logits;              // instead: the sigmoid of each entry's first element
+};
+
+// Row programs. A piece is one row.
+
+constexpr int kMaxStages = 4;
+constexpr int kMaxRowOutputs = 4;
+
+struct RowArguments {
+  Rows input;
+  Rows operands[kMaxStages];      // one for each stage; a weight has stride 0
+  float scales[kMaxStages] = {};  // of a sum
+  Rows outputs[kMaxRowOutputs];
+};
+
+// Attention
+
+constexpr int kPage = 64;         // positions
+constexpr int kSegment = 2048;    // positions; the softmax is merged across segments, always in order
+constexpr int kMaxQueries = 128;  // rows times the heads of a group, in one AttentionItem
+
+// A head's part of a page is its keys as [element][position], its values as [64 elements][position][element]
+// and, if quantised, a scale for each key and each value. A quantised lane holds four of the middle index.
+struct AttentionShape {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  int bits = 0;  // 32 and 16 are floats; 8 and 4 are integers
+  float scale = 0;
+  int window = 0;
+
+  // Heads are stored with zeros after them, to a size that a Hadamard matrix has.
+  [[nodiscard]] constexpr int size() const { return head_size <= 64 ? 64 : 2 << (31 - __builtin_clz(head_size - 1)); }
+  // The first position that a token sees.
+  [[nodiscard]] constexpr int start(int position) const {
+    return window > 0 && position >= window ? position - window + 1 : 0;
+  }
+  [[nodiscard]] constexpr int group() const { return heads / kv_heads; }
+  [[nodiscard]] constexpr bool quantised() const { return bits <= 8; }
+  [[nodiscard]] constexpr int keys_bytes() const { return kPage * size() * bits / 8; }
+  [[nodiscard]] constexpr int head_bytes() const { return 2 * keys_bytes() + (quantised() ? 2 * kPage * 4 : 0); }
+  [[nodiscard]] constexpr int query_bytes() const { return size() * (quantised() ? 1 : 4) + kCacheLine; }
+  [[nodiscard]] constexpr int partial_bytes() const { return size() * 4 + kCacheLine; }
+};
+
+struct AttentionRow {
+  char* const* pages = nullptr;
+  int position = 0;
+  int partials = -1;  // the first of its slots, one for each segment; -1 if one item covers all its segments
+};
+
+// Rows that have the same pages in the same segments, and so read them together.
+struct AttentionItem {
+  int first = 0;  // in `order`
+  int count = 0;
+  int segment = -1;  // -1: all of them
+};
+
+struct AttentionArguments {
+  // A piece is: [run][kv head] to store, [kv head][item] to attend, [split row][head] to merge.
+  enum class Phase { store, attend, merge };
+  Phase phase = Phase::store;
+  Rows q;
+  Rows k;
+  Rows v;
+  Rows output;
+  Size offset = 0;               // of this layer in a page
+  const float* sinks = nullptr;  // [head]
+  const AttentionRow* rows = nullptr;
+  const int* runs = nullptr;  // rows [runs[i], runs[i + 1]) lie in one page
+  const int* order = nullptr;
+  const AttentionItem* items = nullptr;
+  int item_count = 0;
+  const int* split_rows = nullptr;
+  char* queries = nullptr;   // scratch: [row][head]
+  char* partials = nullptr;  // scratch: [slot][head]
+  int prefetch = 0;          // 0: leave it to the hardware
+};
+
+// Recurrent operators
+
+constexpr int kMaxDrafted = 31;  // with the token before them, a step that is still tuned as a few
+
+// The rows [first, first + count) continue one sequence. With no output rows, a kernel only advances the state.
+struct Span {
+  int first = 0;
+  int count = 0;
+  char* state = nullptr;
+  int drafted = 0;  // the last rows, which leave the state alone
+};
+
+// The state is the last taps - 1 inputs, as [tap][padded channel]. A piece is [span][kChannels channels].
+struct Conv1dShape {
+  static constexpr int kChannels = 512;
+  int channels = 0;
+  int taps = 0;
+
+  [[nodiscard]] constexpr int parts() const { return (channels + kChannels - 1) / kChannels; }
+  [[nodiscard]] constexpr Size state_bytes() const { return Size{taps - 1} * padded(channels) * 4; }
+};
+
+struct Conv1dArguments {
+  const Span* spans = nullptr;
+  Size offset = 0;                // of this layer in a state
+  const float* weight = nullptr;  // [tap][padded channel]
+  Rows input;
+  Rows output;
+};
+
+// The state is [value head][vector of values][key element][lane]. A piece is [span][value head].
+struct DeltaShape {
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_size = 0;
+  int value_size = 0;
+  bool tiled = false;
+
+  [[nodiscard]] constexpr int stored_values() const { return (value_size + 15) / 16 * 16; }
+  [[nodiscard]] constexpr Size head_bytes() const { return Size{key_size} * stored_values() * 4; }
+  [[nodiscard]] constexpr Size state_bytes() const { return value_heads * head_bytes(); }
+};
+
+struct DeltaArguments {
+  const Span* spans = nullptr;
+  Size offset = 0;
+  const float* decay_rate = nullptr;
+  const float* decay_bias = nullptr;
+  Rows qkv;
+  Rows a;
+  Rows b;
+  Rows output;
+  int prefetch = 0;  // bytes ahead
+};
+
+// The machine's limits. A piece is `size` bytes, or multiply-adds.
+
+struct RooflineArguments {
+  enum class Loop { read, integer, floating };
+  Loop loop = Loop::read;
+  const char* data = nullptr;
+  Size size = 0;
+};
+
+}  // namespace hone::abi

@@ -1,0 +1,46 @@
+// A short causal convolution of each channel, then SiLU. See Conv1dShape.
+#pragma once
+
+#include "maths.h"
+
+namespace hone::simd {
+
+template <Conv1dShape S>
+struct Conv1d {
+  static constexpr int kStride = padded(S.channels);
+  static constexpr int kHistory = S.taps - 1;
+
+  static void run(const Conv1dArguments& call, int first, int last) {
+    for (int piece = first; piece < last; ++piece) {
+      const int begin = piece % S.parts() * S.kChannels;
+      conv1d(call, call.spans[piece / S.parts()], begin, min(begin + S.kChannels, S.channels));
+    }
+  }
+
+  static void conv1d(const Conv1dArguments& call, const Span& span, int begin, int end) {
+    auto* history = reinterpret_cast<float*>(span.state + call.offset);
+    const auto input = [&](int t) {
+      return t < 0 ? history + (t + kHistory) * kStride : call.input.at(span.first + t);
+    };
+
+    for (int t = 0; t < span.count && call.output.data != nullptr; ++t) {
+      const float* window[S.taps];
+      FOR_UNROLLED (int tap = 0; tap < S.taps; ++tap) window[tap] = input(t - kHistory + tap);
+      const float* upcoming = input(min(t + 2, span.count - 1));
+      for (int c = begin; c < end; c += kLanes) {
+        __builtin_prefetch(upcoming + c);
+        Floats sum = 0;
+        FOR_UNROLLED (int tap = 0; tap < S.taps; ++tap) {
+          sum = fma(load<Floats>(call.weight + tap * kStride + c), load<Floats>(window[tap] + c), sum);
+        }
+        store(call.output.at(span.first + t) + c, silu(sum));
+      }
+    }
+    const int kept = span.count - span.drafted;
+    for (int t = -kHistory; t < 0; ++t) {
+      __builtin_memcpy(input(t) + begin, input(kept + t) + begin, (end - begin) * sizeof(float));
+    }
+  }
+};
+
+}  // namespace hone::simd

@@ -1,0 +1,166 @@
+// Matrix matmuls, dense or grouped by expert, for any number of tokens: the walk over stripes and tiles, and
+// the epilogue. See MatmulArguments.
+#pragma once
+
+#include "matmul_tile.h"
+#include "matmul_tile_arm.h"
+
+namespace hone::simd {
+
+template <MatmulShape S, int kMaxTokens, int kUnroll>
+class Matmul {
+ public:
+  static void run(const MatmulArguments& call, int first, int last) {
+    Piece piece = locate(call, first);
+    for (int index = first; index < last; ++index) {
+      const Piece next = locate(call, index + 1);
+      if (piece.stripe < call.stripes) multiply_stripe(call, piece, next);
+      piece = next;
+    }
+  }
+
+ private:
+  using Results = Floats[kMaxTokens][S.panels];
+  static constexpr int kStripeBytes = S.stripe_bytes();
+  static constexpr bool kStages = StagedStripe<S>::kUsable && kMaxTokens > 1;
+  // On Arm, unpacking takes the registers of a few results.
+  static constexpr int kPackedTokens = S.signed_codes ? min(kMaxTokens, 8 / S.panels) : kMaxTokens;
+
+  struct Piece {
+    const MatmulGroup* group;
+    int stripe;
+    Size offset;  // of its weights
+  };
+
+  static Piece locate(const MatmulArguments& call, int index) {
+    const int strip = index / call.strip;
+    const MatmulGroup* group = call.groups + strip % call.group_count;
+    const int stripe = strip / call.group_count * call.strip + index % call.strip;
+    return {group, stripe, (Size{group->matrix} * call.stripes + stripe) * kStripeBytes};
+  }
+
+  static void multiply_stripe(const MatmulArguments& call, Piece piece, Piece next) {
+    const int count = piece.group->count;
+    if constexpr (kStages) {
+      if (count >= kStagingTiles * kMaxTokens) return multiply_staged(call, piece, next);
+    }
+    const int column = piece.stripe * S.stripe_rows();
+    const int tiles = (count + kPackedTokens - 1) / kPackedTokens;
+    Prefetcher weights_ahead = start_prefetch(call, call.weights, piece, next, tiles);
+    Prefetcher gate_ahead = start_prefetch(call, call.gate, piece, next, tiles);
+
+    for (int tile = 0, entry = piece.group->first; tile < tiles; ++tile) {
+      const int tokens = (count + tile) / tiles;  // nearly equal tiles, since a narrow one is slow
+      const char* inputs[kMaxTokens];
+      begin_tile(call, entry, tokens, column, inputs);
+
+      Results results;
+      Results gates;
+      multiply_tile(tokens, call.weights + piece.offset, inputs, weights_ahead, results);
+      if (call.gate != nullptr) multiply_tile(tokens, call.gate + piece.offset, inputs, gate_ahead, gates);
+      FOR_ROLLED (int t = 0; t < tokens; ++t) {
+        finish(call, entry++, column, results[t], gates[t]);
+      }
+    }
+  }
+
+  // Unpacks the stripe once for all its whole tiles.
+  [[gnu::noinline]] static void multiply_staged(const MatmulArguments& call, Piece piece, Piece next) {
+    const int column = piece.stripe * S.stripe_rows();
+    const int tiles = piece.group->count / kMaxTokens;
+    const int share = kStripeBytes / kCacheLine / tiles + 1;  // of the next stripe's lines, fetched before each tile
+    StagedStripe<S> weights;
+    StagedStripe<S> gate;
+    weights.fill(call.weights + piece.offset);
+    if (call.gate != nullptr) gate.fill(call.gate + piece.offset);
+
+    int entry = piece.group->first;
+    for (int tile = 0; tile < tiles; ++tile) {
+      const char* inputs[kMaxTokens];
+      begin_tile(call, entry, kMaxTokens, column, inputs);
+      FOR_ROLLED (int line = tile * share; line < (tile + 1) * share; ++line) {
+        __builtin_prefetch(call.weights + next.offset + line * kCacheLine, 0, 2);
+        if (call.gate != nullptr) __builtin_prefetch(call.gate + next.offset + line * kCacheLine, 0, 2);
+      }
+      Results results;
+      Results gates;
+      multiply_staged_tile(weights, inputs, results);
+      if (call.gate != nullptr) multiply_staged_tile(gate, inputs, gates);
+      FOR_ROLLED (int t = 0; t < kMaxTokens; ++t) finish(call, entry++, column, results[t], gates[t]);
+    }
+    const MatmulGroup rest{piece.group->matrix, entry, piece.group->count % kMaxTokens};
+    if (rest.count > 0) multiply_stripe(call, {&rest, piece.stripe, piece.offset}, next);
+  }
+
+  [[gnu::noinline]] static void multiply_staged_tile(const StagedStripe<S>& weights, const char* const* inputs,
+                                                     Results& results) {
+    Prefetcher none{nullptr, 0};
+    ArmTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
+  }
+
+  HONE_INLINE static void begin_tile(const MatmulArguments& call, int entry, int tokens, int column,
+                                     const char** inputs) {
+    FOR_ROLLED (int t = 0; t < tokens; ++t) {
+      inputs[t] = call.input.at<char>(row(call.input_rows, entry + t));
+      fetch_outputs(call, entry + t, column);
+    }
+  }
+
+  // One token's pass runs a fixed distance behind its prefetches. Slower passes fetch the next stripe between them.
+  static Prefetcher start_prefetch(const MatmulArguments& call, const char* weights, Piece piece, Piece next,
+                                   int tiles) {
+    if (piece.group->count > 1) return {weights + next.offset, (kCacheLine + tiles - 1) / tiles};
+    return {weights + piece.offset + call.prefetch, call.prefetch != 0 ? kCacheLine : 0};
+  }
+
+  template <int kTokens = kPackedTokens>
+  [[gnu::noinline]] static void multiply_tile(int tokens, const char* weights, const char* const* inputs,
+                                              Prefetcher& ahead, Results& results) {
+    if constexpr (kTokens > 1) {
+      if (tokens < kTokens) return multiply_tile<kTokens - 1>(tokens, weights, inputs, ahead, results);
+    }
+    auto& used = reinterpret_cast<Floats(&)[kTokens][S.panels]>(results);
+    Prefetcher local = ahead;
+    if constexpr (S.signed_codes) {
+      ArmTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
+    } else if constexpr (S.element == Element::quantised) {
+      QuantisedTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
+    } else {
+      FloatTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
+    }
+    ahead = local;
+  }
+
+  // Each token's results lie in another row, where no hardware prefetcher looks.
+  HONE_INLINE static void fetch_outputs(const MatmulArguments& call, int entry, int column) {
+    const int output = row(call.output_rows, entry);
+    FOR_UNROLLED (int i = 0; i < S.stripe_rows(); i += kCacheLine / sizeof(float)) {
+      __builtin_prefetch(call.output.at(output) + column + i);
+      if (call.residual.data != nullptr) __builtin_prefetch(call.residual.at(output) + column + i);
+    }
+  }
+
+  HONE_INLINE static void finish(const MatmulArguments& call, int entry, int column, const Floats* results,
+                                 const Floats* gates) {
+    const int output = row(call.output_rows, entry);
+    const int biases = call.bias_rows != nullptr ? call.bias_rows[entry] : 0;
+    FOR_UNROLLED (int p = 0; p < S.panels; ++p, column += kLanes) {
+      Floats y = results[p];
+      if (call.bias.data != nullptr) y += load<Floats>(call.bias.at(biases) + column);
+      if (call.cap != 0) y = capped(y, call.cap);
+      if (call.gate != nullptr) {
+        Floats gate = gates[p];
+        if (call.gate_bias.data != nullptr) gate += load<Floats>(call.gate_bias.at(biases) + column);
+        y = gated(call.gating, y, gate);
+      }
+      if (call.scales != nullptr) y *= call.scales[entry];
+      if (call.scale_logits.data != nullptr) y *= sigmoid(*call.scale_logits.at(entry));
+      if (call.residual.data != nullptr) y += load<Floats>(call.residual.at(output) + column);
+      store(call.output.at(output) + column, y);
+    }
+  }
+
+  static int row(const int* rows, int entry) { return rows != nullptr ? rows[entry] : entry; }
+};
+
+}  // namespace hone::simd

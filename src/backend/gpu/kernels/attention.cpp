@@ -1,0 +1,291 @@
+#include "backend/gpu/kernels/attention.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "backend/gpu/kernels/watchdog.h"
+#include "base/numbers.h"
+#include "graph/runner.h"
+
+namespace hone::gpu {
+namespace {
+
+constexpr int kExchangeAt = 512;  // in shared memory
+
+class AttentionKernel : public Kernel {
+ public:
+  AttentionKernel(const Target& target, const AttentionSpec& spec, int query_bits)
+      : Kernel(target), spec_(spec), query_bits_(query_bits) {}
+
+ protected:
+  [[nodiscard]] std::string shape() const {
+    return fmt::format("{}/{}x{}, {} bits{}", spec_.op.heads, spec_.op.kv_heads, spec_.op.head_size, spec_.bits,
+                       spec_.op.window > 0 ? fmt::format(", within {}", spec_.op.window) : "");
+  }
+
+  void describe_cache(Code& code) const {
+    code.set("cache.heads", spec_.op.heads);
+    code.set("cache.kv_heads", spec_.op.kv_heads);
+    code.set("cache.head_size", spec_.op.head_size);
+    code.set("cache.size", spec_.size());
+    code.set("cache.bits", spec_.bits);
+    code.set("cache.query_bits", query_bits_);
+    code.set("cache.window", spec_.op.window);
+    code.pass("cache.at", Operand::number(spec_.page_at), "int");
+  }
+
+  AttentionSpec spec_;
+  int query_bits_;
+};
+
+class StoreHeadsKernel final : public AttentionKernel {
+ public:
+  using AttentionKernel::AttentionKernel;
+
+  [[nodiscard]] Code code(const Settings& /*settings*/) const override {
+    const int team = spec_.size() / 4;
+    Code code("attention_ends.h", std::max(team, 128));
+    code.share(kExchangeAt + 16 * code.threads);
+    for (int role = 0; role < 3; ++role) {
+      const int heads = role == 0 ? spec_.op.heads : spec_.op.kv_heads;
+      code.call("StoreHeads", "store_heads", ceil_div(heads, code.threads / team), target().each(1));
+      describe_cache(code);
+      code.set("role", role);
+      code.set("scale", spec_.op.scale);
+      spec_.inputs[role].describe(code, "row", team);
+      code.pass("tokens", Operand::table(spec_.tokens()));
+      if (role == 0) code.pass_result("queries", spec_.queries);
+    }
+    return code;
+  }
+
+  [[nodiscard]] Cost cost(int tokens, int /*depth*/) const override {
+    const double read = 4.0 * (spec_.op.heads + 2 * spec_.op.kv_heads) * spec_.op.head_size;
+    const double queries = spec_.op.heads * (spec_.size() * query_bits_ / 8.0);
+    return {.bytes = tokens * (read + queries + static_cast<double>(spec_.page_bytes()) / kPageTokens)};
+  }
+
+ private:
+  [[nodiscard]] std::string description() const override { return "store heads " + shape(); }
+};
+
+class MergeKernel final : public AttentionKernel {
+ public:
+  using AttentionKernel::AttentionKernel;
+
+  [[nodiscard]] Code code(const Settings& settings) const override {
+    Code code = ranged_code("attention_ends.h", settings[Knob::threads]);
+    code.merges = true;
+    code.sharing.window = spec_.op.window;
+    const int teams = code.threads / (spec_.size() / 4);
+    const int ways = for_chunk() ? 1 : teams;
+    code.define("ROW_QUADS", 1);
+    code.share(kExchangeAt + 16 * code.threads + 8 * teams);
+    code.call("Merge", "merge", ceil_div(spec_.op.heads, teams / ways), target().each(1));
+    describe_cache(code);
+    code.set("ways", ways);
+    code.pass("tokens", Operand::table(spec_.tokens()));
+    code.pass("partials", spec_.partials);
+    code.pass_if("has_sinks", "sinks", spec_.sinks);
+    code.pass_result("result", spec_.result);
+    return code;
+  }
+
+  [[nodiscard]] Cost cost(int tokens, int /*depth*/) const override {
+    return {.bytes = tokens * (spec_.partial_row_bytes() + 4.0 * spec_.op.heads * spec_.op.head_size)};
+  }
+
+ private:
+  [[nodiscard]] std::string description() const override { return "merge shares " + shape(); }
+  [[nodiscard]] std::vector<Choices> choices() const override {
+    return {{Knob::threads, {for_chunk() ? 256 : 512, 128, 256, 512, 1024}}};
+  }
+  [[nodiscard]] bool allows(const Settings& settings) const override {
+    return 4 * settings[Knob::threads] >= spec_.size();
+  }
+};
+
+// What the kernels that attend have in common.
+class AttendKernel : public AttentionKernel {
+ public:
+  using AttentionKernel::AttentionKernel;
+
+  [[nodiscard]] Cost cost(int tokens, int depth) const final {
+    return cost_over(tokens, depth - window_start(depth, spec_.op.window));
+  }
+
+ protected:
+  [[nodiscard]] Cost cost_over(int tokens, int positions) const {
+    return {.bytes = static_cast<double>(spec_.page_bytes()) * positions / kPageTokens,
+            .integer_macs = 2.0 * tokens * positions * spec_.op.heads * spec_.op.head_size};
+  }
+
+  [[nodiscard]] std::string description() const final { return "attend " + shape(); }
+
+  // A block takes `rows` pairs of a token and a head.
+  void call(Code& code, const Settings& settings, int rows, int least_pages) const {
+    const int group = spec_.group(rows);
+    const int blocks = spec_.op.heads / group;
+    if (!device().features.split_attention) least_pages = kMostPages;
+    code.sharing = {rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
+                    spec_.slots, spec_.op.window};
+    code.sharing.page_load = load_of(cost_over(0, kPageTokens), device());
+    code.sharing.token_load = load_of({.integer_macs = cost_over(1, kPageTokens).integer_macs}, device());
+    code.call("Attend", "attend", blocks, {Operand::count(spec_.shares()), 1});
+    describe_cache(code);
+    code.set("group", group);
+    code.pass("queries", spec_.queries);
+    code.pass("shares", Operand::table(spec_.shares()));
+    code.pass("pages", Operand::table(Count::pages));
+    code.pass_result("partials", spec_.partials);
+  }
+};
+
+class PlainAttendKernel final : public AttendKernel {
+ public:
+  using AttendKernel::AttendKernel;
+
+  [[nodiscard]] Code code(const Settings& settings) const override {
+    const int rows = settings[Knob::tile];
+    Code code = ranged_code("attention_plain.h", settings[Knob::threads]);
+    code.define("QUERY_ROWS", rows);
+    code.define("CHANNELS_EACH", ceil_div(spec_.size(), code.threads));
+    code.define("ROWS_EACH", rows / ceil_div(code.threads, spec_.size()));
+    code.share(4 * rows * (2 * kPageTokens + 1 + spec_.size()));
+    call(code, settings, rows, 2);
+    return code;
+  }
+
+ private:
+  [[nodiscard]] std::vector<Choices> choices() const override {
+    return {{Knob::threads, {256, 128}}, {Knob::tile, {for_chunk() ? 16 : 8, 4, 8, 16, 32}}, {Knob::split, {4, 2, 8}}};
+  }
+  [[nodiscard]] bool allows(const Settings& settings) const override {
+    const int weighing = 8 * settings[Knob::tile];
+    return weighing >= device().lanes && weighing <= settings[Knob::threads];
+  }
+};
+
+class TiledAttendKernel final : public AttendKernel {
+ public:
+  using AttendKernel::AttendKernel;
+
+  [[nodiscard]] Code code(const Settings& settings) const override {
+    const int rows = settings[Knob::tile];
+    const int tile = device().tile;
+    const Tiling tiles = tiling(settings);
+    Code code = ranged_code("attention_tiled.h", settings[Knob::threads]);
+    code.define("SIZE", spec_.size());
+    code.define("CACHE_BITS", spec_.bits);
+    code.define("QUERY_ROWS", rows);
+    code.define("ROW_TILES", tiles.rows);
+    code.define("COLUMN_TILES", tiles.columns);
+    code.define("STAGED_BANDS", settings[Knob::stages]);
+    const int scores = std::max(rows * 272, code.threads / device().lanes * tile * (4 * tile + 16));
+    code.share(768 + rows * (4 + 2 * spec_.size() + 16 + 144) + settings[Knob::stages] * 64 * 144 + scores);
+    call(code, settings, rows, 4);
+    return code;
+  }
+
+ private:
+  struct Tiling {
+    int rows = 0;  // tiles of a subgroup; 0 if the scores cannot be divided
+    int columns = 0;
+  };
+
+  // The squarest, which loads the fewest tiles.
+  [[nodiscard]] Tiling tiling(const Settings& settings) const {
+    Tiling tiles{settings[Knob::tile] / device().tile, kPageTokens / device().tile};
+    for (int subgroups = settings[Knob::threads] / device().lanes; subgroups > 1; subgroups /= 2) {
+      (tiles.columns > tiles.rows ? tiles.columns : tiles.rows) /= 2;
+    }
+    return tiles;
+  }
+
+  [[nodiscard]] std::vector<Choices> choices() const override {
+    const int stages = spec_.size() > 64 && !for_chunk() ? 2 : 1;
+    return {{Knob::threads, {for_chunk() ? 256 : 128, 64, 128, 256}},
+            {Knob::tile, {for_chunk() ? 32 : device().tile, 8, 16, 32, 64}},
+            {Knob::stages, {stages, 1, 2, 4}},
+            {Knob::split, {2, 1, 4}}};
+  }
+
+  [[nodiscard]] bool allows(const Settings& settings) const override {
+    constexpr int kMostSums = 64;  // in a thread's registers
+    const int team = settings[Knob::threads] / settings[Knob::tile];
+    return tiling(settings).rows > 0 && team <= std::min(device().lanes, 16) && spec_.size() <= kMostSums * team &&
+           64 * settings[Knob::stages] <= spec_.size();
+  }
+};
+
+class CudaAttendKernel final : public AttendKernel {
+ public:
+  using AttendKernel::AttendKernel;
+
+  [[nodiscard]] Code code(const Settings& settings) const override {
+    Code code = ranged_code("attention_cuda.h", settings[Knob::threads]);
+    const int warps = code.threads / 32;
+    code.define("SIZE", spec_.size());
+    code.define("CACHE_BITS", spec_.bits);
+    code.define("STAGES", settings[Knob::stages]);
+    code.define("PREFETCH_STRIDE", settings[Knob::prefetch]);
+    code.define("BANDS", for_chunk() ? 2 : settings[Knob::tile] / 8);
+    code.define("WIDE", for_chunk() ? 1 : 0);
+    const int queries = warps * 16 * spec_.size() * query_bits_ / 8;
+    code.share(for_chunk() ? queries + settings[Knob::stages] * spec_.head_bytes()
+                           : warps * 16 * 8 + std::max(queries, warps * 16 * 72 * 4));
+    call(code, settings, for_chunk() ? 16 * warps : settings[Knob::tile], 4);
+    return code;
+  }
+
+ private:
+  [[nodiscard]] std::vector<Choices> choices() const override {
+    if (for_chunk()) return {{Knob::threads, {256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
+    return {{Knob::threads, {256, 128, 64, 512}},
+            {Knob::tile, {8, 16}},
+            {Knob::split, {1, 2, 4}},
+            {Knob::prefetch, {128, 0, 32, 64}}};
+  }
+};
+
+}  // namespace
+
+int AttentionSpec::size() const {
+  return std::max(bits == 4 ? 128 : 64, static_cast<int>(std::bit_ceil<unsigned>(op.head_size)));
+}
+
+int AttentionSpec::head_bytes() const { return 2 * kPageTokens * (size() * bits / 8 + (bits <= 8 ? 4 : 0)); }
+
+int AttentionSpec::group(int rows) const {
+  while (op.heads / op.kv_heads % rows != 0) --rows;
+  return rows;
+}
+
+bool stores_heads_of(const RowProgram& program, const op::Attention& op) {
+  return !program.weight || program.run == op.head_size;
+}
+
+int query_bits_of(const Target& target, const AttentionSpec& spec) {
+  if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256) return 32;
+  if (target.device->api == Api::cuda) return std::max(spec.bits, 8);
+  return TiledAttendKernel(target, spec, 16).candidates(target.workload).empty() ? 32 : 16;
+}
+
+std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec) {
+  if (spec.op.head_size % 4 != 0) unsupported(fmt::format("heads of {}", spec.op.head_size));
+  const int query_bits = query_bits_of(target, spec);
+  std::unique_ptr<Kernel> attend;
+  if (query_bits == 32) {
+    attend = std::make_unique<PlainAttendKernel>(target, spec, query_bits);
+  } else if (target.device->api == Api::cuda) {
+    attend = std::make_unique<CudaAttendKernel>(target, spec, query_bits);
+  } else {
+    attend = std::make_unique<TiledAttendKernel>(target, spec, query_bits);
+  }
+  return {std::make_unique<StoreHeadsKernel>(target, spec, query_bits), std::move(attend),
+          std::make_unique<MergeKernel>(target, spec, query_bits)};
+}
+
+}  // namespace hone::gpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "backend/gpu/kernels/rows.h"
+
+namespace hone::gpu {
+
+// Attention is three launches: store the heads, attend in shares, merge the shares.
+struct AttentionSpec {
+  op::Attention op;
+  int bits = 0;
+  size_t page_at = 0;
+  std::array<RowProgram, 3> inputs;  // q, k and v
+  Operand sinks;
+  Operand queries;
+  Operand partials;
+  int slots = 0;  // rows of `partials`
+  Operand result;
+
+  [[nodiscard]] Count tokens() const { return op.window > 0 ? Count::window_tokens : Count::tokens; }
+  [[nodiscard]] Count shares() const { return op.window > 0 ? Count::window_shares : Count::shares; }
+  [[nodiscard]] int size() const;  // of a head, padded
+  [[nodiscard]] int head_bytes() const;
+  [[nodiscard]] size_t page_bytes() const { return size_t{1} * op.kv_heads * head_bytes(); }
+  [[nodiscard]] int query_row_bytes() const { return op.heads * (4 * size() + 16); }  // at most
+  [[nodiscard]] int partial_row_bytes() const { return op.heads * (4 * size() + 16); }
+  // The most heads, up to `rows`, into which those of a key head divide.
+  [[nodiscard]] int group(int rows) const;
+};
+
+// Whether the first launch can run this program itself.
+bool stores_heads_of(const RowProgram& program, const op::Attention& op);
+
+// To which queries are rounded: 8 or 16 on the matrix unit, or else 32.
+int query_bits_of(const Target& target, const AttentionSpec& spec);
+
+std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec);
+
+}  // namespace hone::gpu

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backend/gpu/kernels/records.h"
+
+namespace hone::gpu {
+
+// Something that a launch is given when it is made, so that one binary serves every layer.
+struct Operand {
+  enum class Kind : uint8_t { none, number, count, table, host_table, buffer, constant };
+  Kind kind = Kind::none;
+  size_t index = 0;
+
+  static Operand number(size_t value) { return {Kind::number, value}; }
+  static Operand count(Count count) { return {Kind::count, static_cast<size_t>(count)}; }
+  static Operand table(Count count) { return {Kind::table, static_cast<size_t>(count)}; }
+
+  explicit operator bool() const { return kind != Kind::none; }
+  bool operator==(const Operand&) const = default;
+};
+
+// Blocks along one side of a launch: one for every `each` of a count, or `each` without one.
+struct Extent {
+  Operand count;
+  int each = 1;
+
+  [[nodiscard]] int blocks(const Counts& counts) const;
+};
+
+// The generated part of a launch: calls of kernel functions, each with a job whose fields are constants or operands,
+// and each for its own range of blocks along x.
+class Code {
+ public:
+  struct Call {
+    int first = 0;  // block, along x
+    int blocks = 0;
+    Extent y;
+    Extent z;
+    double weight = 0;  // the part of the launch's work that the blocks at any one x do, at most
+  };
+
+  Code(std::string file, int block_threads) : threads(block_threads), file_(std::move(file)) {}
+
+  // Lets a launch be any range of the blocks. Its first argument is then its first block, as x | y << 32, and each
+  // job's `first_y` must be added to block_y(). It comes before any call.
+  void allow_ranges();
+
+  // Starts a call. `Type` names the job, and `function` takes it.
+  void call(std::string_view type, std::string_view function, int blocks, Extent y = {}, Extent z = {});
+  // Sets the latest call's weight, which is otherwise as if it were the only one.
+  void weigh(double weight) { calls_.back().weight = weight; }
+
+  // These set a field of the latest job, whose other fields are zero.
+  void set(std::string_view field, int value) { assign(field, value == 0 ? "" : std::to_string(value)); }
+  void set(std::string_view field, bool value) { assign(field, value ? "true" : ""); }
+  void set(std::string_view field, float value);
+  void assign(std::string_view field, std::string_view expression);
+  void pass(std::string_view field, Operand operand, std::string_view type = "Address");
+  // With a flag that says whether it is there.
+  void pass_if(std::string_view flag, std::string_view field, Operand operand);
+  void pass_result(std::string_view field, Operand operand);
+
+  // These keep the largest that any call asks for.
+  void define(const std::string& macro, int value);
+  void share(int bytes);
+
+  [[nodiscard]] std::string text(const Properties& device) const;
+  [[nodiscard]] std::array<int, 3> blocks(const Counts& counts) const;
+  [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
+  [[nodiscard]] bool ranged() const { return ranged_; }
+
+  int threads;
+  int shared_bytes = 1024;
+  std::vector<Operand> arguments;
+  std::vector<Operand> results;  // among them
+  Sharing sharing;
+  bool merges = false;  // the shares of the launch before it, which has the same `sharing.window`
+
+ private:
+  void end_call(std::string& body) const;
+  [[nodiscard]] int width() const { return calls_.empty() ? 0 : calls_.back().first + calls_.back().blocks; }
+
+  std::string file_;
+  std::map<std::string, int> macros_;
+  std::string body_;
+  std::string function_;  // of the latest call
+  std::vector<Call> calls_;
+  bool ranged_ = false;
+};
+
+}  // namespace hone::gpu

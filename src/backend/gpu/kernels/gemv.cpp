@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <bit>
+
+#include "backend/gpu/kernels/matmul.h"
+#include "base/numbers.h"
+
+namespace hone::gpu {
+namespace {
+
+constexpr int kChoicesAt = 512;  // in shared memory
+constexpr int kLargestPrologue = 24 << 10;
+
+int tile_of(const Target& target, const MatmulSpec& spec) {
+  return target.workload == Workload::one || spec.routing != MatmulSpec::Routing::dense ? 1 : 4;
+}
+
+int prologue_at(const MatmulSpec& spec) { return round_up(kChoicesAt + 8 * spec.used(), 128); }
+
+// In one row's sum.
+int summed_units(const MatmulSpec& spec) {
+  const TypeInfo& type = type_info(spec.weight->type);
+  return spec.input_width() / (type.quantised() ? 32 : 16 / type.block_bytes);
+}
+
+double bytes_of(const MatmulSpec& spec) {
+  return 1.0 * spec.sides() * spec.used() * spec.weight->rows * static_cast<double>(spec.weight->row_bytes());
+}
+
+struct Division {
+  int team = 0;
+  int block_rows = 0;
+};
+
+// Into about `blocks`. Few long rows take teams wider than a subgroup.
+Division divide(const MatmulSpec& spec, const Settings& settings, int lanes, double blocks) {
+  const int threads = settings[Knob::threads];
+  const int units = summed_units(spec);
+  int team = std::clamp(static_cast<int>(std::bit_floor<unsigned>(units)), 8, lanes);
+  const auto pass_rows = [&] { return threads / team * settings[Knob::tile]; };
+  while (team < threads && 2 * team <= units && ceil_div(spec.result_width(), pass_rows()) < blocks / 3) team *= 2;
+  const auto passes = static_cast<int>(spec.result_width() / (std::max(blocks, 1.0) * pass_rows()) + 0.99);
+  return {team, std::max(passes, 1) * pass_rows()};
+}
+
+}  // namespace
+
+Form GemvKernel::input_form(const Matrix& weight) {
+  return type_info(weight.type).quantised() ? Form::bytes : Form::floats;
+}
+
+bool GemvKernel::takes_prologue(const Target& target, const MatmulSpec& spec) {
+  const int room = std::min(kLargestPrologue, target.device->shared_bytes - prologue_at(spec));
+  return target.workload != Workload::chunk && tile_of(target, spec) == 1 &&
+         row_bytes(input_form(*spec.weight), spec.input_width()) <= room;
+}
+
+bool GemvKernel::joins(const MatmulSpec& spec) const {
+  return std::ranges::all_of(parts_, [&](const MatmulSpec& part) {
+    return !part.router.logits || !spec.router.logits || part.router.experts == spec.router.experts;
+  });
+}
+
+std::vector<Choices> GemvKernel::choices() const {
+  int subgroups = 0;  // if each took one row
+  int loads = 0;      // that one could have in flight
+  for (const MatmulSpec& part : parts_) {
+    subgroups += part.result_width();
+    loads = std::max(loads, part.sides());
+  }
+  const bool one = target().workload == Workload::one;
+  const int rows = subgroups >= 64 * device().units || !one ? 2 : 1;
+  const int unroll = std::max(1, (one ? 4 : 2) / (rows * loads));
+  return {{Knob::threads, {one ? 512 : 256, 128, 256, 512, 1024}},
+          {Knob::tile, {rows, 1, 2, 4}},
+          {Knob::unroll, {unroll, 1, 2, 4}},
+          {Knob::split, {2, 1, 2, 4, 8}},
+          {Knob::prefetch, {device().api == Api::cuda ? 128 : 0, 0, 32, 64, 128}}};
+}
+
+bool GemvKernel::allows(const Settings& settings) const {
+  return settings[Knob::tile] * settings[Knob::unroll] <= 8 &&
+         (settings[Knob::prefetch] == 0 || device().api == Api::cuda);
+}
+
+Code GemvKernel::code(const Settings& settings) const {
+  Code code = ranged_code("gemv.h", settings[Knob::threads]);
+  code.define("ROWS", settings[Knob::tile]);
+  code.define("UNROLL", settings[Knob::unroll]);
+  code.define("ROW_QUADS", 1);
+  double total_bytes = 0;
+  for (const MatmulSpec& part : parts_) total_bytes += bytes_of(part);
+
+  for (const MatmulSpec& part : parts_) {
+    const double blocks = settings[Knob::split] * device().units * bytes_of(part) / total_bytes;
+    const auto [team, block_rows] = divide(part, settings, device().lanes, blocks);
+    const int tile = tile_of(target(), part);
+    code.call("Gemv", "gemv", ceil_div(part.result_width(), block_rows), target().each(tile));
+    code.define("TOKENS", tile);
+    code.define("SIDES", part.sides());
+    code.define("USED", part.used());
+    code.define("EXPERTS_EACH", ceil_div(part.weight->count, device().lanes));
+    describe(code, part, 1.0 * block_rows / part.result_width());
+    code.set("tile", tile);
+    code.set("team", team);
+    code.set("block_rows", block_rows);
+    // More than the cache holds would push itself out.
+    code.set("prefetch_stride", total_bytes < 32 * kMiB ? settings[Knob::prefetch] : 0);
+    if (part.router.logits) part.router.describe(code, "router");
+
+    const Form form = input_form(*part.weight);
+    describe_packed(code, "x", form, part.input_width());
+    code.pass("x.rows", part.x);
+    code.share(prologue_at(part));
+    if (!part.prologue) continue;
+    code.set("prologue", true);
+    code.set("x.in_shared", true);
+    code.assign("x.rows", "Address(" + std::to_string(prologue_at(part)) + ")");
+    code.share(prologue_at(part) + row_bytes(form, part.input_width()));
+    part.prologue->describe(code, "row");
+  }
+  return code;
+}
+
+}  // namespace hone::gpu

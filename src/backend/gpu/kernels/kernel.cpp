@@ -1,0 +1,48 @@
+#include "backend/gpu/kernels/kernel.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/hash.h"
+
+namespace hone::gpu {
+
+void unsupported(std::string_view what) { fail("the GPU kernels cannot compute {}", what); }
+
+std::string Kernel::name() const {
+  return fmt::format("{} #{:.8}", description(),
+                     digest(default_code().text(device()) + std::string(name_of(target_.workload))).hex());
+}
+
+Code Kernel::ranged_code(std::string file, int threads) const {
+  Code code(std::move(file), threads);
+  if (target_.workload != Workload::one) code.allow_ranges();
+  return code;
+}
+
+bool Kernel::fits(const Settings& settings) const {
+  if (!allows(settings)) return false;
+  const Code made = code(settings);
+  return made.threads <= device().most_threads && made.threads >= device().lanes &&
+         made.shared_bytes <= device().shared_bytes;
+}
+
+std::vector<Settings> Kernel::candidates(Workload /*workload*/) const {
+  std::vector<Choices> distinct = choices();
+  for (auto& [knob, values] : distinct)
+    values.erase(std::remove(values.begin() + 1, values.end(), values[0]), values.end());
+  std::vector<Settings> all = combinations(distinct);
+  std::erase_if(all, [this](const Settings& settings) { return !fits(settings); });
+  return all;
+}
+
+Settings Kernel::defaults(Workload workload) const {
+  Settings wanted;
+  for (const auto& [knob, values] : choices()) wanted[knob] = values.front();
+  if (fits(wanted)) return wanted;
+  const std::vector<Settings> all = candidates(workload);
+  if (all.empty()) unsupported(fmt::format("\"{}\" within this device's limits", description()));
+  return nearest(all, wanted);
+}
+
+}  // namespace hone::gpu

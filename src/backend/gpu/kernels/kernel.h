@@ -1,0 +1,86 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/gpu/kernels/code.h"
+#include "tune/tunable.h"
+
+namespace hone::gpu {
+
+// More tokens than this go to the matrix unit.
+constexpr int kFewTokens = 16;
+
+constexpr Workload workload_of(int tokens) {
+  return tokens == 1 ? Workload::one : tokens <= kFewTokens ? Workload::few : Workload::chunk;
+}
+
+// What a kernel is made for.
+struct Target {
+  const Properties* device = nullptr;
+  Workload workload{};
+  Count rows = Count::tokens;  // or outputs, or drafts
+
+  [[nodiscard]] Extent each(int rows_each) const { return {Operand::count(rows), rows_each}; }
+};
+
+// One launch of a plan. Those with the same name differ only in their operands.
+class Kernel : public Tunable {
+ public:
+  explicit Kernel(const Target& target) : target_(target) {}
+
+  [[nodiscard]] std::string name() const final;
+  [[nodiscard]] std::vector<Workload> workloads() const final { return {target_.workload}; }
+  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const final;
+  [[nodiscard]] Settings defaults(Workload workload) const final;
+
+  [[nodiscard]] virtual Code code(const Settings& settings) const = 0;
+  [[nodiscard]] virtual Cost cost(int tokens, int depth) const = 0;
+  // Takes on an independent kernel's work, if it can do it in the same launch.
+  virtual bool absorb(const Kernel& /*other*/) { return false; }
+
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] Code default_code() const { return code(defaults(target_.workload)); }
+
+ protected:
+  [[nodiscard]] virtual std::string description() const = 0;
+  // Each knob's values, with the default first.
+  [[nodiscard]] virtual std::vector<Choices> choices() const { return {}; }
+  [[nodiscard]] virtual bool allows(const Settings& /*settings*/) const { return true; }
+
+  [[nodiscard]] const Properties& device() const { return *target_.device; }
+  [[nodiscard]] bool for_chunk() const { return target_.workload == Workload::chunk; }
+  // For a kernel whose launch may be too long for one submission, as no launch for one token is.
+  [[nodiscard]] Code ranged_code(std::string file, int threads) const;
+
+ private:
+  [[nodiscard]] bool fits(const Settings& settings) const;
+
+  Target target_;
+};
+
+// A kernel of several like parts.
+template <class Spec>
+class KernelOf : public Kernel {
+ public:
+  KernelOf(const Target& target, Spec spec) : Kernel(target), parts_{std::move(spec)} {}
+
+  bool absorb(const Kernel& other) override {
+    const auto* like = dynamic_cast<const KernelOf*>(&other);
+    if (like == nullptr || typeid(other) != typeid(*this) || parts_.size() + like->parts_.size() > most_parts())
+      return false;
+    if (other.target().rows != target().rows || !joins(like->parts_[0])) return false;
+    parts_.insert(parts_.end(), like->parts_.begin(), like->parts_.end());
+    return true;
+  }
+
+ protected:
+  [[nodiscard]] virtual size_t most_parts() const { return 6; }  // within kMostArguments
+  [[nodiscard]] virtual bool joins(const Spec& /*spec*/) const { return true; }
+
+  std::vector<Spec> parts_;
+};
+
+[[noreturn]] void unsupported(std::string_view what);
+
+}  // namespace hone::gpu

@@ -1,0 +1,116 @@
+#include "backend/gpu/kernels/rows.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/numbers.h"
+#include "graph/maxima.h"
+
+namespace hone::gpu {
+
+std::string RowProgram::description() const {
+  return fmt::format("{}{}{}{}{}{}{}", width, indices ? " keep" : "", terms > 1 || addend ? " add" : "",
+                     weight ? " norm" : "", angles ? " rotate" : "", gates ? " gate" : "", residual ? " residual" : "");
+}
+
+void RowProgram::describe(Code& code, const std::string& field, int team) const {
+  // A thread takes up to four quads at once, so that its loads overlap.
+  const int quads = std::min(4, ceil_div(width, 4 * code.threads));
+  const int elements = weight ? run : 4 * quads * code.threads;
+  if (team == 0)
+    team = std::clamp(static_cast<int>(std::bit_ceil<unsigned>(ceil_div(elements / 4, quads))), 8, code.threads);
+  code.define("ROW_QUADS", ceil_div(elements / 4, team));
+  code.set(field + ".width", width);
+  code.set(field + ".terms", terms);
+  code.set(field + ".run", elements);
+  code.set(field + ".team", team);
+  code.pass(field + ".x", x);
+  code.pass_if(field + ".indexed", field + ".indices", indices);
+  code.pass_if(field + ".added", field + ".addend", addend);
+  code.pass_if(field + ".normed", field + ".weight", weight);
+  if (weight) code.set(field + ".epsilon", epsilon);
+  code.pass(field + ".angles", angles);
+  code.set(field + ".head", rotation.head_size);
+  code.set(field + ".turned", turned);
+  code.set(field + ".adjacent", rotation.pairs == op::Rope::Pairs::adjacent);
+  code.pass_if(field + ".gated", field + ".gates", gates);
+  code.set(field + ".activation", static_cast<int>(activation));
+  code.set(field + ".one_gate", one_gate);
+  code.pass_if(field + ".ended", field + ".residual", residual);
+  code.pass_if(field + ".scaled", field + ".factor", factor);
+}
+
+int row_bytes(Form form, int width) {
+  return round_up(form == Form::floats ? 4 * width : form == Form::halves ? 2 * width : width + width / 4, 16);
+}
+
+void describe_packed(Code& code, const std::string& field, Form form, int width) {
+  code.set(field + ".form", static_cast<int>(form));
+  code.set(field + ".width", width);
+  code.set(field + ".row_bytes", row_bytes(form, width));
+}
+
+std::string RowsKernel::description() const {
+  std::vector<std::string> names;
+  for (const RowsSpec& part : parts_) names.push_back(part.program.description());
+  return fmt::format("rows {}", fmt::join(names, ", "));
+}
+
+Code RowsKernel::code(const Settings& settings) const {
+  Code code("rows.h", settings[Knob::threads]);
+  for (const auto& [program, form, result] : parts_) {
+    code.call("Rows", "rows", 1, target().each(1));
+    program.describe(code, "row");
+    describe_packed(code, "result", form, program.width);
+    code.pass_result("result.rows", result);
+  }
+  return code;
+}
+
+Cost RowsKernel::cost(int tokens, int /*depth*/) const {
+  Cost cost;
+  for (const auto& [program, form, result] : parts_) {
+    const int inputs = program.terms + (program.addend ? 1 : 0) + (program.residual ? 1 : 0) +
+                       (program.gates && !program.one_gate ? 1 : 0);
+    cost.bytes += tokens * (4.0 * inputs * program.width + row_bytes(form, program.width));
+  }
+  return cost;
+}
+
+// A table has about as many records as the step has tokens.
+Cost CopyKernel::cost(int tokens, int /*depth*/) const {
+  Cost cost;
+  for (const CopySpec& part : parts_) cost.bytes += 2.0 * tokens * part.record_bytes;
+  return cost;
+}
+
+Code CopyKernel::code(const Settings& /*settings*/) const {
+  Code code("copy.h", std::min(256, device().most_threads));
+  for (const CopySpec& part : parts_) {
+    const int records = part.records != target().rows || for_chunk() ? 1024
+                        : target().workload == Workload::few         ? 8
+                                                                     : 1;
+    const auto blocks = static_cast<int>(std::min<size_t>(
+        2 * device().units, ceil_div<size_t>(size_t{1} * records * part.record_bytes, 16 * code.threads)));
+    code.call("Copy", "copy", blocks);
+    code.pass("from", part.from);
+    code.pass_result("to", part.to);
+    code.pass("records", Operand::count(part.records), "int");
+    code.set("record_bytes", part.record_bytes);
+    code.set("blocks", blocks);
+    if (!part.maxima) continue;
+    const int scanning = std::min(blocks, ceil_div(records * ceil_div(part.logits, kRunLogits), code.threads));
+    code.call("Maxima", "find_maxima", scanning);
+    code.pass("from", part.from);
+    code.pass_result("to", part.maxima);
+    code.pass("rows", Operand::count(part.records), "int");
+    code.set("width", part.logits);
+    code.set("run", kRunLogits);
+    code.set("blocks", scanning);
+  }
+  return code;
+}
+
+}  // namespace hone::gpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "device/gpu.h"
+#include "graph/cost.h"
+#include "graph/graph.h"
+#include "graph/runner.h"
+#include "hone/error.h"
+#include "hone/options.h"
+
+namespace hone::gpu {
+
+// A kernel did not compile or load, a launch or a recording was refused, or a result was wrong. The device may do
+// better with fewer Features.
+class KernelFault : public Error {
+ public:
+  explicit KernelFault(const std::string& message, std::string source = {}, std::string log = {})
+      : Error(message), source(std::move(source)), log(std::move(log)) {}
+
+  std::string source;  // of the kernel at fault, as the compiler got it; empty if none is known
+  std::string log;     // the compiler's, if that refused it
+};
+
+// Computes an Experts node on the host, from its two inputs. Rows lie round_up(width, 4) floats apart.
+using HostExperts = std::function<void(int tokens, const float* x, const float* logits, float* out)>;
+
+struct Options {
+  int cache_bits = 8;  // 32 also keeps every matmul's input out of halves
+  Tuning tuning = Tuning::stored;
+  int threads = 1;  // on the host
+  int step_tokens = 2048;
+  int step_outputs = 64;
+  std::map<Value, HostExperts> host_experts;
+};
+
+// Bytes of device memory.
+struct Needs {
+  std::vector<size_t> weights;  // [node], if it is computed on the device
+  size_t scratch = 0;
+  size_t page = 0;
+  size_t recurrent = 0;
+  size_t window = 0;  // that one token sees
+};
+
+// Throws if the kernels cannot compute the graph.
+Needs needs(const Graph& graph, const Properties& device, const Options& options);
+
+// Compiles the graph's kernels, loads its weights, and holds every kernel that is new on this device to the
+// reference. Throws KernelFault, Lost or OutOfMemory, or else Error if the kernels cannot compute the graph. The graph
+// must have a KeepOutputs node, which may be its last.
+std::unique_ptr<Runner> load_runner(std::shared_ptr<Device> device, Graph graph, Options options);
+
+// Measured once for each device, and then remembered. Throws likewise.
+Limits measure_limits(Device& device);
+
+}  // namespace hone::gpu

@@ -1,0 +1,173 @@
+#include "backend/gpu/oracle.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/half.h"
+#include "base/numbers.h"
+#include "base/overloaded.h"
+#include "graph/reference.h"
+#include "plan/cache_bits.h"
+
+namespace hone::gpu {
+namespace {
+
+constexpr int kSliceRows = 128;  // of a matrix, dequantised at once
+constexpr int kMostSlices = 8;   // that are compared
+
+// Twice over, this multiplies by the length, which is a power of two.
+void walsh_hadamard(std::span<float> x) {
+  for (size_t bit = 1; bit < x.size(); bit *= 2) {
+    for (size_t i = 0; i < x.size(); ++i) {
+      if ((i & bit) == 0) x[i + bit] = std::exchange(x[i], x[i] + x[i + bit]) - x[i + bit];
+    }
+  }
+}
+
+// To whole multiples of one scale.
+void round_block(std::span<float> x, int bits) {
+  float largest = 1e-15F;
+  for (const float element : x) largest = std::max(largest, std::abs(element));
+  const float scale = largest / (bits == 8 ? 127.0F : 7.0F);
+  for (float& element : x) element = std::nearbyint(element * (1 / scale)) * scale;
+}
+
+// Leaves what attention keeps of heads in so many bits, as in backend/gpu/source/cache.h.
+void round_heads(std::span<float> heads, const AttentionSpec& cache, int bits) {
+  for (; bits < 32 && !heads.empty(); heads = heads.subspan(cache.op.head_size)) {
+    std::vector<float> x(cache.size());
+    std::copy_n(heads.begin(), cache.op.head_size, x.begin());
+    if (cache.bits <= 8) walsh_hadamard(x);
+    if (bits <= 8) round_block(x, bits);
+    if (bits == 16) std::ranges::transform(x, x.begin(), [](float element) { return from_f16(to_f16(element)); });
+    if (cache.bits <= 8) walsh_hadamard(x);
+    for (int i = 0; i < cache.op.head_size; ++i) heads[i] = x[i] / (cache.bits <= 8 ? static_cast<float>(x.size()) : 1);
+  }
+}
+
+}  // namespace
+
+double Oracle::error(Value value, int token, const Target& target) {
+  target_ = target;
+  const Node& node = graph_[value];
+  const std::vector<float>& actual = row(value, token);
+  std::vector<float> expected = actual;
+  std::vector<bool> compared(node.width, true);
+  if (const auto* op = std::get_if<op::Matmul>(&node.op); op != nullptr && node.width > kSliceRows * kMostSlices) {
+    compared.assign(node.width, false);
+    for (int slice = 0; slice < kMostSlices; ++slice) {
+      const auto first = static_cast<int>(int64_t{node.width - kSliceRows} * slice / (kMostSlices - 1));
+      project(*op, row(node.inputs[0], token), first, std::span(expected).subspan(first, kSliceRows));
+      std::fill_n(compared.begin() + first, kSliceRows, true);
+    }
+  } else {
+    expected = compute(value, token);
+  }
+
+  // A large residual would hide a wrong branch.
+  const std::vector<float>& added = std::holds_alternative<op::Add>(node.op) ? row(node.inputs[1], token) : expected;
+  const double scale = std::holds_alternative<op::Add>(node.op) ? std::get<op::Add>(node.op).scale : 1;
+  double difference = 0;
+  double size = 1e-30;
+  for (int i = 0; i < node.width; ++i) {
+    difference += std::pow(double{actual[i]} - expected[i], 2);
+    if (compared[i]) size += std::pow(added[i] * scale, 2) + 1e-8 * std::pow(expected[i], 2);
+  }
+  return std::sqrt(difference / size);
+}
+
+const std::vector<float>& Oracle::row(Value value, int token) {
+  const auto found = rows_.find({value, token});
+  return found != rows_.end() ? found->second : rows_[{value, token}] = compute(value, token);
+}
+
+std::vector<float> Oracle::input_for(const Matrix& weight, std::span<const float> x) const {
+  constexpr size_t kBlock = 32;
+  std::vector<float> input(x.begin(), x.end());
+  if (!type_info(weight.type).quantised() || on_tiles(target_, program_.options(), weight)) return input;
+  for (size_t at = 0; at < input.size(); at += kBlock) round_block(std::span(input).subspan(at, kBlock), 8);
+  return input;
+}
+
+void Oracle::project(const op::Matmul& op, std::span<const float> x, int first, std::span<float> out) {
+  const std::vector<float> input = input_for(op.weight, x);
+  program_.pool().run(static_cast<int>(ceil_div<size_t>(out.size(), kSliceRows)), [&](int slice) {
+    const size_t done = size_t{kSliceRows} * slice;
+    const size_t rows = std::min<size_t>(kSliceRows, out.size() - done);
+    const auto bias = op.bias.empty() ? std::span<const float>() : std::span(op.bias).subspan(first + done, rows);
+    reference::project(op.weight.read_floats(0, first + static_cast<int>(done), static_cast<int>(rows)), bias, input,
+                       out.subspan(done, rows), op.cap);
+  });
+}
+
+std::vector<float> Oracle::compute(Value value, int token) {
+  const Node& node = graph_[value];
+  std::vector<float> out(node.width);
+  const auto in = [&](int input) { return std::span(row(node.inputs[input], token)); };
+  std::visit(Overloaded{
+                 [&](const op::Embedding& op) { op.read(sequence_.tokens[token], out); },
+                 [&](const op::Input&) { std::copy_n(&sequence_.inputs[token * out.size()], out.size(), out.begin()); },
+                 [&](const op::RopeTable& op) { reference::angles(op, sequence_.start() + token, out); },
+                 [&](const op::RmsNorm& op) { reference::rms_norm(op, in(0), out); },
+                 [&](const op::Matmul& op) { project(op, in(0), 0, out); },
+                 [&](const op::Gate& op) { reference::gate(op.activation, in(0), in(1), out); },
+                 [&](const op::Add& op) { reference::add(op, in(0), in(1), out); },
+                 [&](const op::Rope& op) { reference::rotate(op, in(0), in(1), out); },
+                 [&](const op::Attention&) { attend(value, token, out); },
+                 [&](const op::Moe& op) { reference::experts(op, input_for(op.up, in(0)), in(1), out); },
+                 [&](const op::KeepOutputs&) { std::ranges::copy(in(0), out.begin()); },
+                 [&](const op::Conv1d&) { out = recur(value, token); },
+                 [&](const op::DeltaRule&) { out = recur(value, token); },
+             },
+             node.op);
+  return out;
+}
+
+void Oracle::attend(Value value, int token, std::span<float> out) {
+  const Node& node = graph_[value];
+  const AttentionSpec cache{std::get<op::Attention>(node.op),
+                            layer_cache_bits(graph_, value, program_.options().cache_bits)};
+  const auto context = [&](Value input) {
+    std::map<int, std::vector<float>> pages;
+    std::vector<float> all;
+    for (const int page : sequence_.borrowed) {
+      std::vector<float>& rows = pages[page];
+      if (rows.empty()) rows = lender_->history(input, page * kPageTokens, (page + 1) * kPageTokens, cache);
+      all.insert(all.end(), rows.begin(), rows.end());
+    }
+    std::ranges::copy(history(input, 0, token + 1, cache), std::back_inserter(all));
+    return all;
+  };
+  std::vector<float> query = row(node.inputs[0], token);
+  round_heads(query, cache, query_bits_of(target_, cache));
+  reference::attend(cache.op, query, context(node.inputs[1]), context(node.inputs[2]), out);
+}
+
+// Keys or values, as the cache holds them.
+std::vector<float> Oracle::history(Value value, int first, int last, const AttentionSpec& cache) {
+  std::vector<float> all;
+  for (int token = first; token < last; ++token) std::ranges::copy(row(value, token), std::back_inserter(all));
+  round_heads(all, cache, cache.bits);
+  return all;
+}
+
+std::vector<float> Oracle::recur(Value value, int token) {
+  const Node& node = graph_[value];
+  auto& [state, results] = recurrences_[value];
+  for (auto t = static_cast<int>(results.size()); t <= token; ++t) {
+    const auto in = [&](int input) { return std::span(row(node.inputs[input], t)); };
+    std::vector<float>& out = results.emplace_back(node.width);
+    if (const auto* op = std::get_if<op::Conv1d>(&node.op)) {
+      state.resize(out.size() * (op->taps - 1));
+      reference::convolve(*op, in(0), state, out);
+    } else {
+      const auto& rule = std::get<op::DeltaRule>(node.op);
+      state.resize(out.size() * rule.key_size);
+      reference::delta_rule(rule, in(0), in(1), in(2), state, out);
+    }
+  }
+  return results[token];
+}
+
+}  // namespace hone::gpu

@@ -1,0 +1,147 @@
+#include "backend/gpu/probe.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/numbers.h"
+#include "graph/samples.h"
+
+namespace hone::gpu {
+namespace {
+
+enum : int { kFresh, kDeep, kRepeating };  // the sequences
+
+constexpr int kLentPages = 2;
+constexpr int kTileTokens = 128;  // the most that a block of any kernel takes at once
+constexpr int kDeepTokens = 6;
+constexpr int kFewShares = 7;
+constexpr int kManyShares = 256;  // one for each page
+
+}  // namespace
+
+Probe::Probe(Program& program, Runner& runner) : program_(program), sequences_(kRepeating + 1) {
+  // The second page grows more common towards the end of the context, and of each of a few shares. So attention that
+  // stops early in either gives another mixture.
+  const int pages = program.device().properties().software ? 6 : 131;
+  for (int page = 0; page < pages; ++page)
+    sequences_[kDeep].borrowed.push_back(page + page * kFewShares % pages >= pages ? 1 : 0);
+  sequences_[kRepeating].repeats = true;
+  plan_batches();
+  make_inputs();
+  for (const StateKind kind : {StateKind::page, StateKind::window, StateKind::recurrent}) reserve(runner, kind);
+}
+
+// A software device is slow, and is spared what only adds to the lengths of loops.
+void Probe::plan_batches() {
+  const bool thorough = !program_.device().properties().software;
+  const int room = program_.options().step_tokens;
+  int fresh = std::max(kTileTokens, kLentPages * kPageTokens) + 5;
+  while (fresh > 0 && fresh + kDeepTokens > room) {
+    const int tokens = std::min({room, fresh, fresh + kDeepTokens - room});
+    add_batch({{kFresh, tokens, 1}}, kFewShares);
+    fresh -= tokens;
+  }
+  // Four blocks take an expert's tiles in turn.
+  const int repeating = thorough ? 4 * kTileTokens + 3 : 0;
+  add_batch({{kFresh, fresh, kFewTokens}, {kDeep, kDeepTokens, 3}, {kRepeating, repeating, kTileTokens}}, kFewShares);
+  add_batch({{kFresh, 2, 2}, {kDeep, 4, 3, 2}}, kFewShares);
+  add_batch({{kDeep, 1, 1}}, kFewShares);
+  add_batch({{kDeep, 1, 1}}, kFewShares);
+  if (!thorough) return;
+  add_batch({{kDeep, 3, 3}}, kManyShares);
+  add_batch({{kDeep, 1, 1}}, kManyShares);
+}
+
+// With as much of each part as a step has room for.
+void Probe::add_batch(std::vector<Part> parts, int shares) {
+  int tokens = program_.options().step_tokens;
+  int outputs = program_.options().step_outputs;
+  for (Part& part : parts) {
+    tokens -= part.tokens = std::min(part.tokens, tokens);
+    outputs -= part.outputs = std::min({part.outputs, part.tokens, outputs});
+    part.drafted = std::min(part.drafted, part.tokens - 1);
+    std::vector<Token>& all = sequences_[part.sequence].tokens;
+    all.resize(all.size() + part.tokens);
+    part.end = static_cast<int>(all.size());
+  }
+  std::erase_if(parts, [](const Part& part) { return part.tokens == 0; });
+  batches_.push_back({std::move(parts), shares});
+}
+
+void Probe::make_inputs() {
+  std::mt19937 random;
+  for (Sequence& sequence : sequences_) {
+    for (const Node& node : program_.graph().nodes()) {
+      const auto* embed = std::get_if<op::Embedding>(&node.op);
+      if (embed == nullptr && !std::holds_alternative<op::Input>(node.op)) continue;
+      for (Token& token : sequence.tokens) {
+        if (sequence.repeats) random.seed();
+        if (embed != nullptr) {
+          token = static_cast<Token>(random() % embed->tokens());
+        } else {
+          std::ranges::copy(normal_floats(node.width, random), std::back_inserter(sequence.inputs));
+        }
+      }
+    }
+  }
+}
+
+void Probe::reserve(Runner& runner, StateKind kind) {
+  const bool paged = kind != StateKind::recurrent;
+  const auto own_blocks = [&](const Sequence& sequence) {
+    const auto pages = ceil_div<size_t>(sequence.tokens.size(), kPageTokens);
+    return paged ? pages : std::min<size_t>(pages, 1);
+  };
+  size_t total = 0;
+  for (const Sequence& sequence : sequences_) total += own_blocks(sequence);
+  auto& blocks = blocks_[kind];
+  blocks.resize(sequences_.size());
+  if (runner.state_layout().bytes(kind) == 0) return;
+
+  StateMemory& memory = *memories_.emplace_back(runner.reserve_state(kind, total, 0));
+  for (size_t i = 0, next = 0; i < sequences_.size(); ++i) {
+    if (paged) {
+      for (const int page : sequences_[i].borrowed) blocks[i].push_back(blocks[kFresh][page]);
+    }
+    for (const size_t end = next + own_blocks(sequences_[i]); next < end; ++next) {
+      memory.claim(next);
+      blocks[i].push_back(memory.block(next));
+    }
+  }
+}
+
+void Probe::reset() {
+  program_.clear();
+  for (const auto& memory : memories_) {
+    for (size_t i = 0; i < memory->shape().blocks; ++i) memory->zero(memory->block(i));
+  }
+}
+
+void Probe::begin(const Batch& batch) {
+  std::vector<Chunk> chunks;
+  int tokens = 0;
+  for (const Part& part : batch.parts) {
+    const Sequence& sequence = sequences_[part.sequence];
+    const int first = part.end - part.tokens;
+    const auto& recurrent = blocks_[StateKind::recurrent][part.sequence];
+    chunks.push_back({.tokens = std::span(sequence.tokens).subspan(first, part.tokens),
+                      .position = sequence.start() + first,
+                      .pages = blocks_[StateKind::page][part.sequence],
+                      .recurrent = recurrent.empty() ? nullptr : recurrent[0],
+                      .outputs = part.outputs,
+                      .rows = sequence.inputs.data() + sequence.inputs.size() / sequence.tokens.size() * first,
+                      .drafted = part.drafted,
+                      .windows = blocks_[StateKind::window][part.sequence]});
+    tokens += part.tokens;
+  }
+  Sharings sharings = program_.sharings(workload_of(tokens));
+  for (Sharing& sharing : sharings) {
+    sharing.shares = batch.shares;
+    if (batch.shares == kManyShares && program_.device().properties().features.split_attention) sharing.least_pages = 1;
+    // The long context then has a pass of its own.
+    sharing.pass_pages = std::min(sharing.pass_pages, static_cast<int>(sequences_[kDeep].borrowed.size()));
+  }
+  program_.begin(chunks, sharings);
+}
+
+}  // namespace hone::gpu

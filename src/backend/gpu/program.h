@@ -1,0 +1,118 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "backend/gpu/modules.h"
+#include "backend/gpu/submissions.h"
+#include "backend/gpu/tables.h"
+#include "backend/gpu/weights.h"
+#include "tune/results.h"
+
+namespace hone::gpu {
+
+// A graph's three plans.
+struct Plans {
+  Plans(const Graph& graph, const Properties& device, const Options& options);
+
+  const Plan& operator[](Workload workload) const { return all[static_cast<int>(workload)]; }
+  [[nodiscard]] size_t device_bytes(const Options& options) const;
+
+  Constants constants;
+  std::vector<Plan> all;
+};
+
+// The stages that share a kernel, and what they run.
+struct CompiledKernel {
+  std::vector<const Stage*> stages;
+  std::vector<const Stage*> replays;
+  Settings settings;
+  std::shared_ptr<Binary> binary;
+
+  [[nodiscard]] const Kernel& kernel() const { return *stages[0]->kernel; }
+};
+
+// A graph on a device: its plans, kernels, weights and scratch memory, and the inputs of the latest step.
+class Program {
+ public:
+  // Compiles the kernels, which are still to be checked.
+  Program(std::shared_ptr<Device> device, Graph graph, Options options);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  // Writes a step's tables and rows where its first launches will fetch them.
+  void begin(std::span<const Chunk> chunks);
+  // With attention cut otherwise than its kernels would have it.
+  void begin(std::span<const Chunk> chunks, const Sharings& sharings);
+  [[nodiscard]] const Sharings& sharings(Workload workload) const { return sharing_[workload]; }
+  // Writes the table for the accepted drafts of that step, which count as a step of no tokens.
+  void begin_replay(std::span<const int> accepted);
+  [[nodiscard]] const Counts& counts() const { return tables_.counts(); }
+  [[nodiscard]] const Tables& tables() const { return tables_; }
+  // For launches that run without those first ones.
+  void upload(const Tables& tables);
+  // The step's stages, in order.
+  [[nodiscard]] std::vector<const Stage*> stages() const;
+  // The launches of stages that have kernels. Attention must come with its merge, if it is to give the right result.
+  [[nodiscard]] std::vector<Work> work(std::span<const Stage* const> stages) const;
+  void compute_on_host(const Stage& stage) const;
+  // Rows of a buffer that a stage has written.
+  [[nodiscard]] std::vector<float> download(const Stage& stage, const Held& held, int first, int count) const;
+  // Zeroes every buffer.
+  void clear();
+  [[nodiscard]] float* logits() const;
+  [[nodiscard]] std::span<float> maxima(int output) const;
+
+  void use(CompiledKernel& compiled, const Settings& settings, std::shared_ptr<Binary> binary);
+  [[nodiscard]] std::map<std::string, CompiledKernel>& kernels() { return kernels_; }
+  [[nodiscard]] std::string explain() const;
+
+  [[nodiscard]] Device& device() const { return *device_; }
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] const Options& options() const { return options_; }
+  [[nodiscard]] const Plans& plans() const { return plans_; }
+  [[nodiscard]] const TuningResults& results() const { return results_; }
+  [[nodiscard]] Modules& modules() { return modules_; }
+  [[nodiscard]] ThreadPool& pool() { return pool_; }
+  [[nodiscard]] size_t host_bytes() const { return host_->size; }
+
+ private:
+  struct Bound {
+    Workload workload{};
+    Count rows{};
+    CompiledKernel* compiled = nullptr;
+    std::optional<Code> code;
+  };
+
+  void compile();
+  void choose_sharing();
+  void lay_out_memory();
+  void fill_rows(const Node& node, std::span<const Chunk> chunks, float* rows);
+  [[nodiscard]] Work work(const Stage& stage, const Pass* pass) const;
+  [[nodiscard]] std::pair<Memory*, size_t> locate(Workload workload, Operand buffer) const;
+  [[nodiscard]] float* on_host(Workload workload, Operand buffer) const;
+  [[nodiscard]] uint64_t resolve(Workload workload, Operand operand) const;
+
+  std::shared_ptr<Device> device_;
+  Graph graph_;
+  Options options_;
+  ThreadPool pool_;
+  Plans plans_;
+  Modules modules_;
+  TuningResults results_;
+  std::map<std::string, CompiledKernel> kernels_;  // by name
+  std::map<const Stage*, Bound> bound_;
+  PerWorkload<Sharings> sharing_{};
+
+  // Each holds the tables, then every plan's buffers; the device's, also the kept rows.
+  std::unique_ptr<Memory> scratch_;
+  std::unique_ptr<Memory> host_;
+  std::array<size_t, kTables> table_at_{};
+  PerWorkload<std::array<size_t, 3>> buffers_at_{};  // [home]
+  std::optional<Weights> weights_;
+  Tables tables_;
+};
+
+}  // namespace hone::gpu

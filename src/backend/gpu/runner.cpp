@@ -1,0 +1,69 @@
+#include "backend/gpu/runner.h"
+
+#include <fmt/core.h>
+
+#include "backend/gpu/state.h"
+#include "base/numbers.h"
+
+namespace hone::gpu {
+namespace {
+
+constexpr size_t kRememberedSteps = 96;
+constexpr size_t kDriverReserve = 256 * kMiB;  // for recordings, and the slabs' unused ends
+
+}  // namespace
+
+ProgramRunner::ProgramRunner(Program& program) : program_(program) {
+  const Plan& plan = program.plans().all.front();
+  const Options& options = program.options();
+  layout_ = plan.state;
+  // Not where the experts are. That follows the free memory, and changes results no more than a step's size does.
+  layout_.arithmetic = fmt::format("gpu {} {}", options.cache_bits, program.modules().identity().hex());
+  const size_t free = program.device().free_bytes();
+  limits_ = {.vocabulary = program.graph().nodes().back().width,
+             .step_tokens = options.step_tokens,
+             .step_outputs = options.step_outputs,
+             .scratch_bytes = program.plans().device_bytes(options),
+             .state_room = free - std::min(free / 4, kDriverReserve)};
+  limits_.step_drafts = std::min(kStepDrafts, options.step_tokens - 1);
+  for (const Constant& constant : program.plans().constants.all()) limits_.weight_bytes += constant.bytes();
+}
+
+std::unique_ptr<StateMemory> ProgramRunner::reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) {
+  return std::make_unique<DeviceStateMemory>(program_.device(),
+                                             StateMemory::Shape{layout_.bytes(kind), extra_bytes, blocks});
+}
+
+void ProgramRunner::run_stages() {
+  if (program_.counts()[Count::tokens] > kRecordedTokens) return Step(program_, program_.stages()).run();
+  const StepShape& shape = program_.tables().shape();
+  auto step = steps_.find(shape);
+  if (step != steps_.end()) {
+    // Recording costs several runs' launching, so it waits until a shape comes a second time.
+    step->second.record();
+  } else {
+    if (steps_.size() == kRememberedSteps) steps_.clear();
+    step = steps_.try_emplace(shape, program_, program_.stages()).first;
+  }
+  step->second.run();
+}
+
+void ProgramRunner::accept(std::span<const int> counts) {
+  if (layout_.recurrent_bytes == 0) return;
+  program_.begin_replay(counts);
+  run_stages();
+}
+
+std::span<const std::span<float>> ProgramRunner::run(std::span<const Chunk> chunks) {
+  outputs_.clear();
+  program_.begin(chunks);
+  const Counts& counts = program_.counts();
+  if (counts[Count::tokens] == 0) return outputs_;
+  run_stages();
+  const size_t stride = round_up(limits_.vocabulary, 4);
+  for (int row = 0; row < counts[Count::outputs]; ++row)
+    outputs_.emplace_back(program_.logits() + row * stride, limits_.vocabulary);
+  return outputs_;
+}
+
+}  // namespace hone::gpu

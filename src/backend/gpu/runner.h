@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+
+#include "backend/gpu/step.h"
+
+namespace hone::gpu {
+
+constexpr int kRecordedTokens = 64;  // beyond, launches take the host less time than the device
+
+// Runs a program's steps. One of a few tokens is a replay of a recording.
+class ProgramRunner : public Runner {
+ public:
+  explicit ProgramRunner(Program& program);
+  explicit ProgramRunner(std::unique_ptr<Program> program) : ProgramRunner(*program) { owned_ = std::move(program); }
+
+  [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
+  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
+  [[nodiscard]] std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) override;
+  std::span<const std::span<float>> run(std::span<const Chunk> chunks) override;
+  void accept(std::span<const int> counts) override;
+  [[nodiscard]] std::span<float> maxima(int output) override { return program_.maxima(output); }
+
+ private:
+  void run_stages();
+
+  std::unique_ptr<Program> owned_;
+  Program& program_;
+  StateLayout layout_;
+  RunnerLimits limits_;
+  std::map<StepShape, Step> steps_;
+  std::vector<std::span<float>> outputs_;
+};
+
+}  // namespace hone::gpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/gpu/kernels/code.h"
+
+namespace hone::gpu {
+
+// A launch that may be too long for one submission.
+struct Work {
+  const Module* module = nullptr;
+  const Code* code = nullptr;
+  std::vector<uint64_t> arguments;
+  Counts counts{};  // which give its blocks
+  double load = 0;  // as in backend/gpu/kernels/watchdog.h
+  int first_y = 0;  // of its blocks
+};
+
+// Launches in order, in as few submissions as keep each from the device's watchdog. The host waits for each, which
+// also gives the screen its turn. A driver that refuses to record or run them causes a KernelFault.
+class Submissions {
+ public:
+  explicit Submissions(Device& device) : device_(&device) {}
+
+  // Splits it into ranges of blocks, if it must and the code allows.
+  void add(const Work& work);
+  // Makes later runs replays, if the device uses recordings.
+  void record();
+  void run() const;
+
+ private:
+  struct Submission {
+    std::vector<Launch> launches;
+    double load = 0;
+    std::unique_ptr<Recording> recording;
+  };
+  struct Range {
+    std::array<int, 2> first;  // block, along x and y
+    std::array<int, 3> blocks;
+    double load;
+  };
+
+  void split(const Work& work, const Range& range, bool y_too, int axis);
+  void append(const Work& work, const Range& range);
+
+  Device* device_;
+  std::vector<Submission> all_;
+};
+
+}  // namespace hone::gpu

@@ -1,0 +1,158 @@
+#include "backend/gpu/tables.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "backend/gpu/state.h"
+#include "base/numbers.h"
+
+namespace hone::gpu {
+namespace {
+
+constexpr int kLoadSteps = 1024;
+
+int length(const auto& range) { return static_cast<int>(range.size()); }
+int power_above(int count) { return static_cast<int>(std::bit_ceil<unsigned>(count)); }
+
+int pages_of(const ShareRecord& share) { return share.last_page - share.first_page; }
+
+}  // namespace
+
+void Tables::fill(std::span<const Chunk> chunks, const Sharings& sharings) {
+  sequences_.clear();
+  pages_.clear();
+  outputs_.clear();
+  drafts_.clear();
+  shape_ = {};
+  Counts& counts = shape_.counts;
+  int& row = counts[Count::tokens];
+  for (const Chunk& chunk : chunks) {
+    const int count = length(chunk.tokens);
+    sequences_.push_back({DeviceStateMemory::address(chunk.recurrent), row, static_cast<uint16_t>(count),
+                          static_cast<uint16_t>(chunk.drafted)});
+    for (int i = 0; i < count; ++i, ++row) {
+      if (i >= count - chunk.outputs) outputs_.push_back(row);
+      if (i >= count - chunk.drafted) drafts_.push_back(row);
+    }
+    counts[Count::longest] = std::max(counts[Count::longest], count);
+  }
+  for (size_t kind = 0; kind < sharings.size(); ++kind) {
+    attention_[kind].tokens.clear();
+    attention_[kind].shares.clear();
+    if (sharings[kind].tokens == 0) continue;
+    list_runs(chunks, sharings[kind], attention_[kind]);
+    shape_.passes[kind] = share_out(sharings[kind], attention_[kind]);
+  }
+  counts[Count::sequences] = length(sequences_);
+  counts[Count::shares] = length(attention_[0].shares);
+  counts[Count::pages] = power_above(std::max(length(pages_), 256));
+  counts[Count::outputs] = length(outputs_);
+  counts[Count::drafts] = length(drafts_);
+  counts[Count::window_tokens] = length(attention_[1].tokens);
+  counts[Count::window_shares] = length(attention_[1].shares);
+}
+
+void Tables::fill_replay(std::span<const int> accepted) {
+  shape_ = {};
+  Counts& counts = shape_.counts;
+  int row = 0;
+  for (size_t i = 0; i < sequences_.size(); ++i) {
+    SequenceRecord& sequence = sequences_[i];
+    sequence = {sequence.state, std::exchange(row, row + sequence.drafted), static_cast<uint16_t>(accepted[i])};
+  }
+  std::erase_if(sequences_, [](const SequenceRecord& sequence) { return sequence.tokens == 0; });
+  counts[Count::sequences] = length(sequences_);
+  counts[Count::longest] = 1;  // one slice holds them all
+}
+
+// Makes one share of each run of tokens, with all the pages that it reads.
+void Tables::list_runs(std::span<const Chunk> chunks, const Sharing& sharing, Attention& attention) {
+  const auto first_page = [&](int position) { return window_start(position, sharing.window) / kPageTokens; };
+  for (const Chunk& chunk : chunks) {
+    const int end = chunk.position + length(chunk.tokens);
+    const int pages = length(pages_) - first_page(chunk.position);
+    const auto blocks = sharing.window > 0 ? chunk.windows : chunk.pages;
+    for (int page = first_page(chunk.position); page * kPageTokens < end; ++page) {
+      pages_.push_back(DeviceStateMemory::address(blocks[page]));
+    }
+    for (int position = chunk.position; position < end; ++position) {
+      if ((position - chunk.position) % sharing.tokens == 0) {
+        const int tokens = std::min(sharing.tokens, end - position);
+        attention.shares.push_back({length(attention.tokens), tokens, position, 0, first_page(position),
+                                    ceil_div(position + tokens, kPageTokens), pages});
+      }
+      attention.tokens.push_back({pages_[pages + position / kPageTokens], position % kPageTokens});
+    }
+  }
+}
+
+std::vector<Pass> Tables::share_out(const Sharing& sharing, Attention& attention) {
+  const std::vector<ShareRecord> runs = std::exchange(attention.shares, {});
+  std::vector<std::span<const ShareRecord>> groups;
+  for (auto last = runs.begin(); last != runs.end();) {
+    const auto first = last++;
+    for (int64_t pages = pages_of(*first); last != runs.end() && (pages += pages_of(*last)) <= sharing.pass_pages;)
+      ++last;
+    groups.emplace_back(first, last);
+  }
+  std::vector<Pass> passes;
+  passes.reserve(groups.size());
+  for (const auto group : groups) passes.push_back(add_pass(group, sharing, length(groups), attention));
+  return passes;
+}
+
+// Cuts each run in proportion to its pages. Every pass has the slots to itself.
+Pass Tables::add_pass(std::span<const ShareRecord> runs, const Sharing& sharing, int passes, Attention& attention) {
+  auto& [tokens, shares] = attention;
+  const auto page_load = [&](const ShareRecord& run) {
+    return std::max(sharing.page_load, run.tokens * sharing.token_load);
+  };
+  Pass pass{.first_token = runs[0].row, .first_share = length(shares)};
+  int64_t total = 0;
+  int longest = 1;
+  for (const ShareRecord& run : runs) {
+    total += pages_of(run);
+    longest = std::max(longest, run.tokens);
+    pass.tokens += run.tokens;
+    pass.load += pages_of(run) * page_load(run);
+  }
+  // One run may be too long by itself. Its launch is then split, and each range of shares should fill the device.
+  const int ranges = std::max(1, static_cast<int>(std::ceil(std::min<double>(pass.load, sharing.slots))));
+  const int wanted =
+      std::min({sharing.shares * ranges, (sharing.slots - pass.tokens) / longest, kSpareShares / passes});
+  int slot = 0;
+  for (const ShareRecord& run : runs) {
+    const int most = ceil_div(pages_of(run), sharing.least_pages);
+    const int cuts = std::clamp(static_cast<int>(int64_t{wanted} * pages_of(run) / total), 1, most);
+    for (int i = 0; i < run.tokens; ++i) {
+      TokenRecord& token = tokens[run.row + i];
+      token = {token.page, token.place, slot + i, cuts, run.tokens};
+    }
+    for (int cut = 0; cut < cuts; ++cut, slot += run.tokens) {
+      const auto bound = [&](int i) { return run.first_page + static_cast<int>(int64_t{pages_of(run)} * i / cuts); };
+      shares.push_back({run.row, run.tokens, run.position, slot, bound(cut), bound(cut + 1), run.pages});
+    }
+  }
+  // The longest first, so that none is left to run alone.
+  std::ranges::stable_sort(std::span(shares).subspan(pass.first_share), std::greater(), pages_of);
+  pass.shares = length(shares) - pass.first_share;
+  if (ranges > 1) {
+    const ShareRecord& heaviest = shares[pass.first_share];
+    pass.load = pass.shares * page_load(heaviest) * pages_of(heaviest);
+  } else if (passes == 1) {
+    shares.resize(pass.shares = std::max(pass.shares, std::min(power_above(pass.shares), wanted)));
+  }
+  pass.load = std::ceil(pass.load * kLoadSteps) / kLoadSteps;
+  return pass;
+}
+
+std::span<const std::byte> Tables::bytes(Count table) const {
+  const auto of = [](const auto& records) { return std::as_bytes(std::span(records)); };
+  const auto& [full, windowed] = attention_;
+  return std::array{of(full.tokens), of(sequences_), of(full.shares),     of(pages_),
+                    of(outputs_),    of(drafts_),    of(windowed.tokens), of(windowed.shares)}[static_cast<int>(table)];
+}
+
+}  // namespace hone::gpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/gpu/plan.h"
+#include "base/thread_pool.h"
+
+namespace hone::gpu {
+
+// Constants on a device, packed as the kernels read them.
+class Weights {
+ public:
+  Weights(Device& device, std::span<const Constant> constants, ThreadPool& pool);
+
+  [[nodiscard]] Address address(size_t constant) const { return places_[constant].address(); }
+
+ private:
+  struct Spot {
+    Memory* memory = nullptr;
+    size_t offset = 0;
+
+    [[nodiscard]] Address address() const { return memory->address + offset; }
+  };
+
+  void allocate(Device& device, std::span<const Constant> constants);
+
+  std::vector<std::unique_ptr<Memory>> memory_;
+  std::vector<Spot> places_;
+};
+
+}  // namespace hone::gpu

@@ -1,0 +1,1 @@
+hone_layer(place USES backend)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "backend/gpu/load.h"
+#include "graph/graph.h"
+#include "place/planner.h"
+
+namespace hone::place {
+
+// The first node of each segment, and then the end. Only one value crosses a cut, apart from the rotary angles.
+std::vector<Value> find_cuts(const Graph& graph);
+
+std::vector<Segment> measure_segments(const Graph& graph, std::span<const Value> cuts, const gpu::Needs& needs);
+
+// Part of a graph, made whole: what crosses the first cut is its Input, and what crosses the last is its result.
+struct Piece {
+  Graph graph;
+  std::map<Value, Value> renamed;  // from the whole graph's values
+};
+
+Piece cut_piece(const Graph& graph, Value first, Value last);
+
+}  // namespace hone::place

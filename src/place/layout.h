@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/gpu/load.h"
+#include "graph/graph.h"
+#include "hone/options.h"
+#include "place/cards.h"
+#include "place/planner.h"
+
+// Turns cards and a graph into the planner's figures. Nothing here runs on a card.
+namespace hone::place {
+
+// A placement on this machine's cards.
+struct Layout {
+  std::vector<Card> cards;  // as in hardware.gpus
+  std::vector<Value> cuts;  // the first node of each segment, and then the end
+  Demand demand;
+  Hardware hardware;
+  Placement placement;
+  int most_context = 0;  // that a slower placement has room for, if that is more than this one's
+};
+
+// Of this many free bytes.
+size_t usable_on_host(size_t free);
+Gpu figures_of(const Card& card, const Limits& limits, size_t free, size_t host_bytes);
+
+gpu::Options gpu_options(const Graph& graph, const EngineOptions& options, int step_tokens);
+
+// For a layout that has its cards, cuts and hardware. `own_context` is the model's, for when the options name none.
+Demand demand_of(const Graph& graph, const Layout& layout, const EngineOptions& options, int own_context);
+
+}  // namespace hone::place

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/cost.h"
+
+// Decides where a model's layers go, from figures alone.
+namespace hone::place {
+
+// Unless more was asked for by name, a context gives way to dense layers down to this many tokens.
+constexpr int kLeastContext = 32768;
+// An engine starts with room for this many, and makes more when its sequences need it.
+constexpr int kFirstContext = 65536;
+
+// What lies between two places where a model can be cut: about half a layer.
+struct Segment {
+  size_t dense_bytes = 0;
+  size_t expert_bytes = 0;
+  size_t page_bytes = 0;
+  size_t recurrent_bytes = 0;
+  Cost dense;  // of one token: bytes if it is decoded, multiply-adds if it is in a prompt
+  Cost experts;
+  size_t window_bytes = 0;  // that one token sees
+};
+
+struct Demand {
+  std::vector<Segment> segments;
+  size_t scratch_bytes = 0;  // on each device
+  int step_tokens = 2048;
+  int context = 0;        // tokens to keep room for
+  int least_context = 0;  // dense layers go to the CPU sooner than leave room for fewer
+};
+
+struct Gpu {
+  std::string name;
+  Limits limits;
+  size_t bytes = 0;       // that may be used
+  bool unified = false;   // they are part of Hardware::host_bytes, but for `dedicated`
+  bool required = false;  // it must get a share
+  size_t dedicated = 0;
+};
+
+struct Hardware {
+  std::vector<Gpu> gpus;
+  size_t host_bytes = 0;
+  std::optional<Limits> cpu;  // unset: it computes nothing
+  bool automatic = true;      // the CPU also gets what it would do faster
+};
+
+// Consecutive segments on one device.
+struct Stage {
+  std::optional<size_t> gpu;  // unset: the CPU
+  size_t first = 0;
+  size_t host_experts_from = 0;  // the experts of this segment and those after it are computed by the CPU
+  size_t last = 0;               // one past the end
+  size_t weight_bytes = 0;       // on the device
+  size_t host_expert_bytes = 0;
+  size_t state_bytes = 0;     // for the context
+  double decode_seconds = 0;  // a token
+  double prefill_seconds = 0;
+};
+
+struct Placement {
+  std::vector<Stage> stages;
+  int context = 0;  // there is room for at least this many tokens
+
+  // Estimates for one sequence at a small depth.
+  [[nodiscard]] double decode_per_s() const;
+  [[nodiscard]] double prefill_per_s() const;
+};
+
+// Nothing if the model does not fit.
+std::optional<Placement> plan(const Demand& demand, const Hardware& hardware);
+
+// One with room for only `tokens`, if that leaves the CPU less of the model than `full` does; or else `full`.
+Placement plan_for_now(Demand demand, const Hardware& hardware, const Placement& full, int tokens);
+
+// One line.
+std::string describe(const Placement& placement, const Demand& demand, const Hardware& hardware);
+
+// Bytes of one sequence's pages, its windows and its few snapshots.
+size_t state_bytes(size_t page_bytes, size_t recurrent_bytes, size_t window_bytes, int context);
+
+}  // namespace hone::place

@@ -1,0 +1,110 @@
+#include "place/reloadable.h"
+
+#include <algorithm>
+#include <climits>
+#include <utility>
+
+#include "base/fail.h"
+#include "device/lost.h"
+
+namespace hone::place {
+namespace {
+
+// A driver that refuses a kernel which it has run before is no better than one that has lost its device.
+template <class Step>
+auto or_lost(const Step& step) try {
+  return step();
+} catch (const gpu::KernelFault& fault) {
+  throw gpu::Lost(fault.what());
+}
+
+class Reloadable final : public Runner {
+ public:
+  Reloadable(Graph graph, EngineOptions options, int own_context, Opener open, Loaded& first)
+      : graph_(std::move(graph)), options_(std::move(options)), own_context_(own_context), open_(std::move(open)) {
+    for (const Card& card : first.layout->cards) losses_[card.key()] = 0;
+    take(first);
+  }
+
+  [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
+  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
+
+  std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) override {
+    return runner_ ? runner_->reserve_state(kind, blocks, extra_bytes)
+                   : Runner::reserve_state(kind, blocks, extra_bytes);
+  }
+
+  std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
+    if (!runner_) fail("the model is not loaded");
+    return or_lost([&] { return runner_->run(chunks); });
+  }
+
+  void accept(std::span<const int> counts) override {
+    or_lost([&] { runner_->accept(counts); });
+  }
+  std::span<float> maxima(int output) override { return runner_->maxima(output); }
+  [[nodiscard]] ExpertTraffic expert_traffic() const override {
+    return runner_ ? runner_->expert_traffic() : ExpertTraffic{};
+  }
+
+  // Losses that lie a rest apart, as when a laptop sleeps, do not add up.
+  void rest() override {
+    if (runner_) runner_->rest();
+    for (const Card& card : cards_) losses_[card.key()] = 0;
+  }
+
+  void reload(int tokens) override {
+    // A loss that no card owns to counts against them all.
+    const bool all = tokens == 0 && std::ranges::none_of(cards_, is_lost);
+    for (const Card& card : std::exchange(cards_, {})) losses_[card.key()] += all || is_lost(card) ? 1 : 0;
+    runner_.reset();
+    // It doubles even if the last load gave less than it planned, so that a caller comes to the end of it.
+    if (tokens > 0) room_ = std::max(2 * std::min(room_, INT_MAX / 2), tokens);
+    try {
+      Loaded loaded = load(graph_, options_, own_context_, open_, {room_, &losses_});
+      take(loaded);
+    } catch (...) {
+      for (auto& [key, count] : losses_) count = 0;  // nothing else will do, so they get another chance
+      throw;
+    }
+  }
+
+ private:
+  static bool is_lost(const Card& card) try {
+    (void)card.device->free_bytes();
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+
+  void take(Loaded& loaded) {
+    runner_ = std::move(loaded.runner);
+    layout_ = runner_->state_layout();
+    limits_ = runner_->limits();
+    if (!loaded.layout) return;
+    for (const Stage& stage : loaded.layout->placement.stages) {
+      if (stage.gpu) cards_.push_back(loaded.layout->cards[*stage.gpu]);
+    }
+  }
+
+  Graph graph_;
+  EngineOptions options_;
+  int own_context_;
+  Opener open_;
+  int room_ = kFirstContext;  // tokens
+  Losses losses_;
+  std::vector<Card> cards_;         // in use
+  std::unique_ptr<Runner> runner_;  // null after a failure
+  StateLayout layout_;
+  RunnerLimits limits_;
+};
+
+}  // namespace
+
+Loaded load_reloadable(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open) {
+  Loaded loaded = load(graph, options, own_context, open, {.room = kFirstContext});
+  if (loaded.layout) loaded.runner = std::make_unique<Reloadable>(graph, options, own_context, open, loaded);
+  return loaded;
+}
+
+}  // namespace hone::place

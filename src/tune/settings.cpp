@@ -1,0 +1,51 @@
+#include "tune/settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace hone {
+
+std::string_view name_of(Workload workload) {
+  constexpr PerWorkload<std::string_view> kNames{{"one", "few", "chunk", "one, deep", "few, deep", "chunk, deep"}};
+  return kNames[workload];
+}
+
+std::string describe(const Settings& settings) {
+  constexpr std::array<std::string_view, kKnobs> kNames{"panels",   "tile",  "vectors", "unroll",
+                                                        "prefetch", "split", "threads", "stages"};
+  std::string text;
+  for (int knob = 0; knob < kKnobs; ++knob) {
+    const int value = settings.values[knob];
+    if (value != 0) text += fmt::format("{}{}={}", text.empty() ? "" : " ", kNames[knob], value);
+  }
+  return text;
+}
+
+std::vector<Settings> combinations(const std::vector<Choices>& choices) {
+  std::vector<Settings> all(1);
+  for (const auto& [knob, values] : choices) {
+    std::vector<Settings> extended;
+    for (Settings settings : all) {
+      for (const int value : values) {
+        settings[knob] = value;
+        extended.push_back(settings);
+      }
+    }
+    all = std::move(extended);
+  }
+  return all;
+}
+
+Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {
+  return std::ranges::min(candidates, {}, [&](const Settings& candidate) {
+    double distance = candidate[Knob::panels] == wanted[Knob::panels] ? 0 : 1000;
+    for (int knob = 0; knob < kKnobs; ++knob) {
+      distance += std::abs(std::log1p(candidate.values[knob]) - std::log1p(wanted.values[knob]));
+    }
+    return distance;
+  });
+}
+
+}  // namespace hone

@@ -1,0 +1,51 @@
+#include "tune/stopwatch.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/memory.h"
+#include "tune/race.h"
+
+namespace hone {
+
+Stopwatch::Stopwatch(Runner& runner, int depth, int tokens, int sequences) : runner_(runner), depth_(depth) {
+  const StateLayout& layout = runner.state_layout();
+  const int pages = (depth + tokens) / kPageTokens + 1;
+  const size_t bytes = sequences * (layout.recurrent_bytes + 2 * layout.window_bytes() + pages * layout.page_bytes);
+  if (bytes > runner.limits().state_room.value_or(system_memory().available)) {
+    fail("that depth needs {}, which is more than is free", format_bytes(bytes));
+  }
+  sequences_.reserve(sequences);
+  while (std::ssize(sequences_) < sequences) {
+    LoneSequence& sequence = sequences_.emplace_back(runner, pages * kPageTokens);
+    step({&sequence, 1}, 0, kPageTokens);
+    sequence.repeat_first_page();
+  }
+}
+
+void Stopwatch::step(std::span<LoneSequence> sequences, int position, int tokens) {
+  std::vector<Token> ids(sequences.size() * tokens);
+  for (Token& id : ids) id = static_cast<Token>(random_() % runner_.limits().vocabulary);
+  std::vector<Chunk> chunks;
+  chunks.reserve(sequences.size());
+  for (LoneSequence& sequence : sequences) {
+    chunks.push_back(sequence.chunk(std::span(ids).subspan(chunks.size() * tokens, tokens), position, 1));
+  }
+  runner_.run(chunks);
+}
+
+double Stopwatch::prefill(int tokens) {
+  const int most = runner_.limits().step_tokens;
+  return tokens / seconds_of([&] {
+           for (int done = 0; done < tokens; done += most)
+             step({sequences_.data(), 1}, depth_ + done, std::min(most, tokens - done));
+         });
+}
+
+double Stopwatch::decode(int steps) {
+  return steps * static_cast<double>(sequences_.size()) / seconds_of([&] {
+           for (int done = 0; done < steps; ++done) step(sequences_, depth_ + done, 1);
+         });
+}
+
+}  // namespace hone

@@ -1,0 +1,92 @@
+// Every kernel against its operator's reference, on every tier that this machine can run, at ragged sizes.
+
+#include <gtest/gtest.h>
+
+#include "backend/cpu/kernel_cache.h"
+#include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/recurrent.h"
+#include "backend/cpu/kernels/rows.h"
+#include "backend/tiers.h"
+#include "base/topology.h"
+
+namespace hone::cpu {
+namespace {
+
+class Operators : public testing::TestWithParam<Tier> {
+ protected:
+  template <class Family, class... Arguments>
+  void add(const Settings& wanted, Arguments&&... arguments) {
+    kernels_.push_back(std::make_unique<Family>(std::forward<Arguments>(arguments)...));
+    wanted_.push_back({kernels_.back().get(), wanted});
+  }
+
+  void expect_all_right() {
+    ThreadPool pool(topology().cores);
+    KernelCache cache{Compiler(GetParam())};
+    const std::vector<Variant> variants = cache.load(wanted_, pool);
+    for (size_t i = 0; i < variants.size(); ++i) {
+      // A stored binary is not checked again when it loads.
+      EXPECT_TRUE(variants[i].entry != nullptr && kernels_[i]->check(variants[i]))
+          << kernels_[i]->name() << " with " << describe(variants[i].settings);
+    }
+  }
+
+ private:
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::vector<KernelCache::Wanted> wanted_;
+};
+
+Settings with(std::initializer_list<std::pair<Knob, int>> knobs) {
+  Settings settings;
+  for (const auto& [knob, value] : knobs) settings[knob] = value;
+  return settings;
+}
+
+TEST_P(Operators, MatmulsOfEveryType) {
+  int turn = 0;
+  for (const TypeInfo& type : all_types()) {
+    ++turn;
+    const MatmulSpec spec{type.type, 1, type.quantised() ? 3 * type.block : 37 + turn, turn % 2 == 0};
+    add<MatmulKernel>(with({{Knob::panels, 1 + turn / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}}), GetParam(), spec);
+  }
+  expect_all_right();
+}
+
+TEST_P(Operators, AttentionOverEveryCacheType) {
+  for (const int bits : {32, 16, 8, 4}) {
+    add<AttentionKernel>(with({{Knob::tile, 4}, {Knob::vectors, 2}, {Knob::prefetch, 1}, {Knob::split, 16}}),
+                         GetParam(), op::Attention{6, 2, 80, 0.11F, /*window=*/bits == 16 || bits == 4 ? 50 : 0}, bits);
+  }
+  expect_all_right();
+}
+
+TEST_P(Operators, RecurrentOperators) {
+  add<Conv1dKernel>({}, 530, 4);
+  add<DeltaKernel>(with({{Knob::vectors, 2}}), GetParam(),
+                   op::DeltaRule{2, 6, 20, 24, op::DeltaRule::HeadOrder::tiled});
+  add<DeltaKernel>(with({{Knob::vectors, 1}}), GetParam(),
+                   op::DeltaRule{2, 4, 32, 16, op::DeltaRule::HeadOrder::grouped});
+  expect_all_right();
+}
+
+TEST_P(Operators, RowPrograms) {
+  const op::RmsNorm norm{{}, 1e-6F};
+  add<RowKernel>(
+      {},
+      RowProgram{
+          60,
+          {{norm, 20}, {op::Rope{20, op::Rope::Pairs::halves}, 8}, {op::Add{}, 60}, {op::Gate{Activation::sigmoid}, 1}},
+          {std::nullopt}});
+  add<RowKernel>({}, RowProgram{512,
+                                {{op::Rope{64, op::Rope::Pairs::adjacent}, 64},
+                                 {op::Gate{Activation::gelu}, 512},
+                                 {op::Gate{Activation::clamped}, 512}},
+                                {input_format(Type::q4_k), input_format(Type::q8_0), std::nullopt}});
+  expect_all_right();
+}
+
+INSTANTIATE_TEST_SUITE_P(, Operators, testing::ValuesIn(tiers_under_test()), tier_label);
+
+}  // namespace
+}  // namespace hone::cpu

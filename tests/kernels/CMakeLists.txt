@@ -1,1 +1,0 @@
-hone_test(kernels hone_tune)

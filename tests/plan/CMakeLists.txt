@@ -1,1 +1,0 @@
-hone_test(plan)
