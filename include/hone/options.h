@@ -38,7 +38,7 @@ struct EngineOptions {
   int max_queue = 256;               // requests that may wait
   // "auto", "cpu", or devices with commas between them: "cuda", "cuda:0,cuda:1", "vulkan:0=2GiB".
   std::string device = "auto";
-  bool speculate = true;  // guess several tokens a step where that is faster; it changes no reply
+  bool speculate = true;  // speculative decoding, where it is faster; it changes no reply
   RopeScaling rope;
   std::string chat_template;  // Jinja source, in place of the model's own. Empty: the model's own
 };

@@ -71,7 +71,7 @@ struct Totals {
   uint64_t cached_tokens = 0;
   uint64_t completion_tokens = 0;
   uint64_t steps = 0;
-  uint64_t drafted_tokens = 0;   // guessed, and checked in a step
+  uint64_t drafted_tokens = 0;   // by speculative decoding, and verified in a step
   uint64_t accepted_tokens = 0;  // of those, right
   // Bytes of routed experts, where they are streamed: used by steps, not in memory by then, and read from the disk.
   uint64_t expert_used_bytes = 0;

@@ -5,7 +5,7 @@
 #include "cli/download_bar.h"
 #include "cli/terminal.h"
 #include "library/fit.h"
-#include "library/shelf.h"
+#include "library/local_models.h"
 #include "place/choice.h"
 #include "server/host.h"
 
@@ -36,7 +36,7 @@ void declare_sampling(Arguments& arguments, Sampling& sampling) {
                    100.F);
   arguments.number("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all", 0);
   arguments.number("--top-p", sampling.top_p, "Keep the likeliest tokens up to this probability", 0.F, 1.F);
-  arguments.number("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest", 0.F, 1.F);
+  arguments.number("--min-p", sampling.min_p, "Drop tokens below this fraction of the likeliest", 0.F, 1.F);
   arguments.number("--repeat-penalty,--repetition-penalty", sampling.repetition_penalty, "1 is none", 0.01F, 100.F);
   arguments.number("--repeat-last-n", sampling.repeat_last_n,
                    "The latest tokens that it covers; -1 for all. Default: 64", -1);
@@ -74,7 +74,7 @@ void ModelArguments::declare_options(Arguments& arguments) {
                    "auto: stored results, and a server searches while idle. stored: never search. off: default kernels",
                    {{"auto", Tuning::automatic}, {"stored", Tuning::stored}, {"off", Tuning::off}});
   arguments.choice("--speculate", options.speculate,
-                   "auto: guess several tokens a step where that is faster; it changes no reply",
+                   "auto: use speculative decoding where it is faster; it changes no reply",
                    {{"auto", true}, {"off", false}});
 }
 

@@ -8,7 +8,7 @@
 #include "cli/terminal.h"
 #include "cli/verb.h"
 #include "library/fit.h"
-#include "library/shelf.h"
+#include "library/local_models.h"
 #include "library/stores.h"
 #include "server/json.h"
 

@@ -10,30 +10,30 @@
 namespace hone {
 namespace {
 
-using state::Cache;
 using state::Clock;
 using state::Kind;
+using state::PrefixCache;
 using state::Room;
 
 constexpr size_t kMissesKept = 16;
 
 double seconds_since(Clock::time_point time) { return std::chrono::duration<double>(Clock::now() - time).count(); }
 
-size_t most_running(const RunnerLimits& limits) { return std::min(limits.step_outputs, limits.step_tokens); }
+size_t max_running(const RunnerLimits& limits) { return std::min(limits.step_outputs, limits.step_tokens); }
 
-bool at_mark(const Sequence& sequence) {
-  const auto mark = sequence.marks.next();
-  return mark && mark->position == sequence.lease.position;
+bool at_checkpoint(const Sequence& sequence) {
+  const auto checkpoint = sequence.checkpoints.next();
+  return checkpoint && checkpoint->position == sequence.lease.position;
 }
 
 Chunk chunk_of(const state::Lease& lease, std::span<const Token> tokens, int outputs) {
   const auto pages = ceil_div<size_t>(lease.position + tokens.size(), kPageTokens);
   return {.tokens = tokens,
           .position = lease.position,
-          .pages = std::span(lease.pages).first(pages),
+          .pages = std::span(lease.kv_pages).first(pages),
           .recurrent = lease.recurrent,
           .outputs = outputs,
-          .windows = std::span(lease.windows).first(std::min(pages, lease.windows.size()))};
+          .windows = std::span(lease.window_pages).first(std::min(pages, lease.window_pages.size()))};
 }
 
 // A sequence for which a device has no memory fails alone.
@@ -60,20 +60,20 @@ void move_if(Batch::Sequences& from, Batch::Sequences& to, Predicate leaves) {
 
 }  // namespace
 
-Batch::Batch(Runner& runner, Cache& cache, bool speculate, PredictionLayer* layer, std::function<void()> verify)
+Batch::Batch(Runner& runner, PrefixCache& cache, bool speculate, MtpLayer* mtp, std::function<void()> verify)
     : runner_(runner),
       cache_(&cache),
       verify_weights_(std::move(verify)),
       scheduler_(runner.limits().step_tokens, runner.limits().fewest_prompt_tokens),
-      most_running_(most_running(runner.limits())) {
-  if (speculate && runner.limits().step_drafts > 0) drafter_.emplace(layer);
+      max_running_(max_running(runner.limits())) {
+  if (speculate && runner.limits().step_drafts > 0) drafter_.emplace(mtp);
 }
 
 bool Batch::prepare() {
   cache_->store().collect();
   const bool loaded = poll_loads();
   retire();
-  make_pages();
+  grow_leases();
   const size_t waiting = waiting_.size();
   unplaced_ = 0;
   admit();
@@ -88,10 +88,10 @@ bool Batch::step() {
   return !chunks_.empty() || !finished_.empty();
 }
 
-// In order of arrival, except that one which waits for another to compute its prefix lets the rest pass.
+// First come, first served, except that a sequence which waits for another to compute its prefix can be overtaken.
 void Batch::admit() {
   if (std::ranges::any_of(running_, [](const auto& running) { return running->stalled; })) return;
-  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < most_running_;) {
+  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < max_running_;) {
     Sequence& sequence = **next;
     const auto leads = [&](const auto& other) {
       return other->id == sequence.leader && other->lease.position < sequence.leader_goal;
@@ -100,18 +100,21 @@ void Batch::admit() {
       ++next;
       continue;
     }
-    const Cache::Hit hit = cache_->look_up(sequence.tokens);
-    if (follows_another(sequence, hit.position)) {
+    const PrefixCache::Hit hit = cache_->look_up(sequence.tokens);
+    if (waits_for_prefix(sequence, hit.position)) {
       ++next;
       continue;
     }
-    const auto open = [&] { return cache_->open(sequence.lease, sequence.tokens, sequence.asked(), sequence.tag); };
+    const auto open = [&] {
+      return cache_->open(sequence.lease, sequence.tokens, sequence.prompt_end(), sequence.tag);
+    };
     const Room room = room_for(sequence, open);
     if (room == Room::none) unplaced_ = sequence.length();
     if (room != Room::ready) return;
     sequence.fork = hit.fork;
     const state::PromptShape shape{sequence.prompt_length(), sequence.job.preamble, sequence.job.message_starts};
-    sequence.marks = state::Marks(shape, sequence.lease.position, hit.fork, cache_->store().needs_snapshots());
+    sequence.checkpoints =
+        state::Checkpoints(shape, sequence.lease.position, hit.fork, cache_->store().needs_snapshots());
     running_.push_back(std::move(*next));
     next = waiting_.erase(next);
     if (!sequence.lease.loading()) start(sequence);
@@ -119,13 +122,13 @@ void Batch::admit() {
 }
 
 // Whether a running sequence is about to compute enough of this one's prompt to be worth waiting for.
-bool Batch::follows_another(Sequence& sequence, int cached) {
+bool Batch::waits_for_prefix(Sequence& sequence, int cached) {
   for (const auto& other : running_) {
     auto common = static_cast<int>(state::common_prefix(sequence.tokens, other->job.prompt));
     // One token at least is left to give logits, unless the other's prompt ends there too and leaves them.
     if (common == sequence.length() && common < other->prompt_length()) --common;
-    if (other->over() || common <= other->lease.position || common - cached < state::kWorthSaving) continue;
-    const int goal = cache_->store().needs_snapshots() ? other->marks.share(common) : common;
+    if (other->over() || common <= other->lease.position || common - cached < state::kMinSavedTokens) continue;
+    const int goal = cache_->store().needs_snapshots() ? other->checkpoints.add_shared(common) : common;
     if (goal <= other->lease.position) continue;
     sequence.leader = other->id;
     sequence.leader_goal = goal;
@@ -138,10 +141,10 @@ bool Batch::poll_loads() {
   bool any = false;
   for (auto& sequence : running_) {
     if (!sequence->lease.loading()) continue;
-    const Cache::Load load = cache_->poll(sequence->lease);
-    any |= load != Cache::Load::pending;
-    if (load == Cache::Load::done) start(*sequence);
-    if (load == Cache::Load::failed) waiting_.push_front(std::move(sequence));
+    const PrefixCache::Load load = cache_->poll(sequence->lease);
+    any |= load != PrefixCache::Load::pending;
+    if (load == PrefixCache::Load::done) start(*sequence);
+    if (load == PrefixCache::Load::failed) waiting_.push_front(std::move(sequence));
   }
   std::erase(running_, nullptr);
   return any;
@@ -173,13 +176,14 @@ void Batch::note_start(const Sequence& sequence) {
   misses_.push_back(miss);
 }
 
-// When nothing is left to evict, the youngest sequence gives way. Its state goes to the cache like any other.
-void Batch::make_pages() {
+// Gives each running sequence a KV page for its next token. When nothing is left to evict, the youngest is pre-empted,
+// and what it computed goes to the prefix cache.
+void Batch::grow_leases() {
   for (size_t i = 0; i < running_.size(); ++i) {
     Sequence& sequence = *running_[i];
     if (sequence.lease.loading()) continue;
-    const auto grow = [&](bool patient) {
-      return room_for(sequence, [&] { return cache_->grow(sequence.lease, patient); });
+    const auto grow = [&](bool may_wait) {
+      return room_for(sequence, [&] { return cache_->grow(sequence.lease, may_wait); });
     };
     Room room = grow(sequence.stalled);
     while (room == Room::none && !running_.back()->lease.loading()) {
@@ -200,8 +204,8 @@ void Batch::schedule() {
   demands_.clear();
   for (const auto& sequence : running_) {
     const state::Lease& lease = sequence->lease;
-    int end = std::min(sequence->length(), static_cast<int>(lease.pages.size()) * kPageTokens);
-    if (const auto mark = sequence->marks.next()) end = std::min(end, mark->position);
+    int end = std::min(sequence->length(), static_cast<int>(lease.kv_pages.size()) * kPageTokens);
+    if (const auto checkpoint = sequence->checkpoints.next()) end = std::min(end, checkpoint->position);
     const int remaining = sequence->length() - lease.position;
     demands_.push_back(
         {.position = lease.position,
@@ -222,7 +226,7 @@ void Batch::schedule() {
   }
 }
 
-// Guesses take only the room that the step has left.
+// Speculative decoding: draft tokens take only the room that the step has left.
 void Batch::draft() {
   const RunnerLimits& limits = runner_.limits();
   int tokens = 0;
@@ -279,7 +283,7 @@ void Batch::record(std::span<const std::span<float>> logits) {
     sequence.lease.position += static_cast<int>(chunks_[i].tokens.size()) - chunks_[i].drafted;
     if (chunks_[i].outputs == 0) continue;
     const std::span<float> row = logits[output];
-    if (at_mark(sequence) && sequence.lease.recurrent != nullptr) {
+    if (at_checkpoint(sequence) && sequence.lease.recurrent != nullptr) {
       kept_logits.resize(stepping_.size());
       kept_logits[i].assign(row.begin(), row.end());
     }
@@ -290,25 +294,25 @@ void Batch::record(std::span<const std::span<float>> logits) {
     Sequence& sequence = *stepping_[i];
     if (sequence.error) continue;
     cache_->commit(sequence.lease, sequence.tokens);
-    if (!at_mark(sequence)) continue;
+    if (!at_checkpoint(sequence)) continue;
     const auto row = kept_logits.empty() ? std::span<float>() : kept_logits[i];
-    cache_->keep(sequence.lease, sequence.tokens, sequence.marks.pass(), row);
+    cache_->save_checkpoint(sequence.lease, sequence.tokens, sequence.checkpoints.pass(), row);
   }
 }
 
-// Samples as if there had been no guesses, and goes on to the next logits for as long as it draws what was guessed.
-// Returns how many guesses were right.
+// Verifies a draft: samples as usual, and moves on to the next logits while the sampled token equals the drafted one.
+// Returns how many draft tokens were accepted.
 int Batch::verify(size_t chunk, std::span<const std::span<float>> logits, int output) {
   Sequence& sequence = *stepping_[chunk];
   const int drafted = chunks_[chunk].drafted;
-  int right = 0;
-  for (;; ++right) {
-    sample(sequence, logits[output + right], runner_.hidden(output + right), runner_.maxima(output + right));
-    if (right == drafted || sequence.over() || sequence.tokens.back() != chunks_[chunk].tokens[right + 1]) break;
+  int accepted = 0;
+  for (;; ++accepted) {
+    sample(sequence, logits[output + accepted], runner_.hidden(output + accepted), runner_.maxima(output + accepted));
+    if (accepted == drafted || sequence.over() || sequence.tokens.back() != chunks_[chunk].tokens[accepted + 1]) break;
   }
   totals_.drafted_tokens += drafted;
-  totals_.accepted_tokens += right;
-  return right;
+  totals_.accepted_tokens += accepted;
+  return accepted;
 }
 
 void Batch::sample(Sequence& sequence, std::span<float> logits, std::span<const float> hidden,
@@ -375,11 +379,11 @@ void Batch::suspend(bool keep) {
   }
 }
 
-void Batch::resume(Cache& cache) {
+void Batch::resume(PrefixCache& cache) {
   const RunnerLimits& limits = runner_.limits();
   cache_ = &cache;
   scheduler_ = Scheduler(limits.step_tokens, limits.fewest_prompt_tokens);
-  most_running_ = most_running(limits);
+  max_running_ = max_running(limits);
 }
 
 void Batch::cancel_all() {
@@ -419,7 +423,7 @@ void Batch::describe(Status& status) {
                                .completion_tokens = sequence->sampled(),
                                .seconds = seconds_since(sequence->submitted)});
   }
-  status.memory.pages = store.pool(Kind::page).taken_bytes() + store.pool(Kind::window).taken_bytes();
+  status.memory.pages = store.pool(Kind::kv_page).taken_bytes() + store.pool(Kind::window_page).taken_bytes();
   status.memory.recurrent = running_.size() * store.pool(Kind::snapshot).block_bytes();
   status.memory.snapshots = store.pool(Kind::snapshot).taken_bytes() - status.memory.recurrent;
   status.disk = store.disk_use();

@@ -11,21 +11,21 @@
 #include "graph/runner.h"
 #include "hone/status.h"
 #include "schedule/scheduler.h"
-#include "state/cache.h"
+#include "state/prefix_cache.h"
 
 namespace hone {
 
-// All sequences that wait or run, and the steps that move them on. For one thread.
+// The waiting and running sequences: admission, pre-emption, and the steps that advance them. For one thread.
 class Batch {
  public:
   using Sequences = std::deque<std::unique_ptr<Sequence>>;
 
-  // `layer` may be null. `verify` follows every step, and throws if its results must not be used.
-  Batch(Runner& runner, state::Cache& cache, bool speculate, PredictionLayer* layer, std::function<void()> verify);
+  // `mtp` may be null. `verify` follows every step, and throws if its results must not be used.
+  Batch(Runner& runner, state::PrefixCache& cache, bool speculate, MtpLayer* mtp, std::function<void()> verify);
 
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
-  // If neither of these two has anything to do, that changes only with a job, a cancellation or news from the disk.
-  // They throw gpu::Lost, after which the batch must be suspended.
+  // Each returns whether it did anything. If neither did, only a new job, a cancellation or the disk can change that.
+  // Both may throw gpu::Lost, after which the batch must be suspended.
   bool prepare();  // drops what was cancelled, and admits what fits
   bool step();     // schedules, runs and records
   // The length of the sequence for which `prepare` found no room even by evicting, or 0.
@@ -33,21 +33,22 @@ class Batch {
   // Ends the waiting sequences that are longer than this.
   void end_longer_than(int tokens);
 
-  // Makes every sequence wait, and hold nothing of the cache, which may then go. If `keep`, the cache gets their state.
+  // Moves every sequence back to the queue and ends its lease, so that the cache can be destroyed. If `keep`, what they
+  // computed is cached first.
   void suspend(bool keep);
   // With another cache, and whatever limits the runner now has.
-  void resume(state::Cache& cache);
+  void resume(state::PrefixCache& cache);
 
   void cancel_all();
   // Cancels the sequences with this tag, and forgets the state that has it.
   void forget(const Digest& tag);
   // Ends every sequence with this error.
   void fail_all(const std::exception_ptr& error);
-  // Those that are over and hold no state. Their readers have yet to be told.
+  // The sequences that have ended and released their leases. Their readers have yet to be told.
   Sequences take_finished() { return std::exchange(finished_, {}); }
 
   [[nodiscard]] bool empty() const { return waiting_.empty() && running_.empty(); }
-  // Fills in all but the figures of memory that the cache does not know.
+  // Fills in the status, except for the memory budget and the weights' and scratch bytes.
   void describe(Status& status);
   std::vector<Prefix> prefixes(size_t most);
   void audit();
@@ -55,11 +56,11 @@ class Batch {
 
  private:
   void admit();
-  bool follows_another(Sequence& sequence, int cached);
+  bool waits_for_prefix(Sequence& sequence, int cached);
   bool poll_loads();
   void start(Sequence& sequence);
   void note_start(const Sequence& sequence);
-  void make_pages();
+  void grow_leases();
   void schedule();
   void draft();
   void run();
@@ -70,11 +71,11 @@ class Batch {
   [[nodiscard]] std::vector<const state::Lease*> leases() const;
 
   Runner& runner_;
-  state::Cache* cache_;
+  state::PrefixCache* cache_;
   std::function<void()> verify_weights_;
   Scheduler scheduler_;
   std::optional<Drafter> drafter_;
-  size_t most_running_;
+  size_t max_running_;
   int unplaced_ = 0;
   Sequences waiting_;  // oldest first, like the running ones
   Sequences running_;

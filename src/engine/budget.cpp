@@ -4,11 +4,11 @@
 
 #include "base/memory.h"
 #include "base/spare_memory.h"
-#include "engine/drafts/prediction_layer.h"
+#include "engine/speculative/mtp_layer.h"
 
 namespace hone {
 
-RunnerLimits joint_limits(const Runner& runner, const PredictionLayer* layer) {
+RunnerLimits joint_limits(const Runner& runner, const MtpLayer* layer) {
   RunnerLimits limits = runner.limits();
   if (layer == nullptr) return limits;
   limits.weight_bytes += layer->weight_bytes();

@@ -5,10 +5,10 @@
 
 namespace hone {
 
-class PredictionLayer;
+class MtpLayer;
 
-// The runner's, with the memory of the prediction layer, which may be null.
-RunnerLimits joint_limits(const Runner& runner, const PredictionLayer* layer);
+// The runner's, with the memory of the MTP layer, which may be null.
+RunnerLimits joint_limits(const Runner& runner, const MtpLayer* layer);
 
 // Bytes for state, with the weights loaded.
 struct StateBudget {

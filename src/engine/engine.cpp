@@ -9,10 +9,10 @@
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/spare_memory.h"
-#include "engine/drafts/prediction_layer.h"
 #include "engine/job_maker.h"
 #include "engine/open.h"
 #include "engine/reply.h"
+#include "engine/speculative/mtp_layer.h"
 #include "engine/step_loop.h"
 #include "engine/weight_files.h"
 #include "format/model_files.h"
@@ -29,29 +29,29 @@ struct Engine::Impl {
   std::unique_ptr<WeightFiles> weights;
   std::unique_ptr<JobMaker> jobs;
   std::unique_ptr<Runner> runner;
-  std::unique_ptr<PredictionLayer> layer;  // or null
+  std::unique_ptr<MtpLayer> layer;  // or null
   std::unique_ptr<StepLoop> loop;
 };
 
 namespace {
 
-// A model is whole without its prediction layer, so a fault in that only costs speed.
+// A model is whole without its MTP layer, so a fault in that only costs speed.
 std::optional<Predictor> find_predictor(const ModelFiles& files, const EngineOptions& options) try {
   return build_predictor(files, options);
 } catch (const Error& error) {
-  logger().warn("the model's prediction layer will not be used: {}", error.what());
+  logger().warn("the model's MTP layer will not be used: {}", error.what());
   return std::nullopt;
 }
 
 // Null unless it takes only a small part of the memory that the model has left for conversations.
-std::unique_ptr<PredictionLayer> load_layer(Predictor predictor, const RunnerLimits& model, EngineOptions options) {
+std::unique_ptr<MtpLayer> load_layer(Predictor predictor, const RunnerLimits& model, EngineOptions options) {
   const size_t taken = model.weight_bytes + model.scratch_bytes;
   const size_t left =
       options.memory > 0 ? options.memory - std::min(options.memory, taken) : spare_memory(system_memory());
   if (model.step_drafts == 0 || weight_bytes(predictor.graph) + model.scratch_bytes > left / 3) return nullptr;
-  options.context = PredictionLayer::kWindow;
-  auto layer = std::make_unique<PredictionLayer>(std::move(predictor.input),
-                                                 cpu::load_runner(predictor.graph, options, usable_tiers()));
+  options.context = MtpLayer::kWindow;
+  auto layer = std::make_unique<MtpLayer>(std::move(predictor.input),
+                                          cpu::load_runner(predictor.graph, options, usable_tiers()));
   if (layer->weight_bytes() + layer->scratch_bytes(model.step_outputs) > left / 2) return nullptr;
   return layer;
 }

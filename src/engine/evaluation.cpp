@@ -39,7 +39,7 @@ Prediction predict(std::span<const float> logits) {
 
 // A configuration with the text's tokens, and no weights yet.
 struct Reader {
-  Reader(const Contender& configuration, std::string_view text) : options(configuration.options) {
+  Reader(const EvaluatedModel& configuration, std::string_view text) : options(configuration.options) {
     const ModelFiles files = open_model_files(configuration.model);
     model = build_model(files, options);
     if (options.context == 0) options.context = model.context;

@@ -10,7 +10,7 @@
 
 namespace hone {
 
-struct Contender {
+struct EvaluatedModel {
   std::filesystem::path model;
   EngineOptions options;
 };
@@ -25,7 +25,7 @@ struct Evaluation {
   struct Comparison {
     Estimate base_loss;
     Estimate divergence;  // KL(base || subject), in nats
-    Estimate agreement;   // the share of positions with the same top token
+    Estimate agreement;   // the fraction of positions with the same top token
   };
 
   size_t tokens = 0;  // predicted: all but the first of each window
@@ -35,13 +35,13 @@ struct Evaluation {
 };
 
 struct EvaluationTask {
-  Contender subject;
-  std::optional<Contender> base;     // loaded beside the subject
-  std::optional<size_t> max_tokens;  // of the text
+  EvaluatedModel subject;
+  std::optional<EvaluatedModel> base;  // loaded beside the subject
+  std::optional<size_t> max_tokens;    // of the text
   std::function<void(size_t done, size_t total)> on_progress;
 };
 
-// Cuts the text into windows as long as the context, each read from an empty state, and scores every prediction.
+// Cuts the text into windows as long as the context, each run from an empty KV cache, and scores every prediction.
 Evaluation evaluate(const EvaluationTask& task, std::string_view text);
 
 }  // namespace hone

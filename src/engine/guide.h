@@ -21,8 +21,8 @@ struct GuideRules {
   std::span<const Token> past_tags;  // the tokens that have a > before their last byte
 };
 
-// Holds a reply to its request. It follows the reply with a parser of its own, and turns to a grammar only within a
-// call or an answer that has one, so that prose costs next to nothing.
+// Guided (constrained) decoding, for tool calls, JSON schemas and reasoning budgets. It follows the reply with a parser
+// of its own, and applies a grammar only inside a call or an answer that has one, so prose costs almost nothing.
 class Guide final : public Constraint {
  public:
   Guide(const TextSettings& text, std::shared_ptr<const ReplySetting> setting, GuideRules rules);

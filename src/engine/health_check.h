@@ -8,8 +8,8 @@
 
 namespace hone {
 
-// Tells a request's own failure from a model that can answer none, by running a short step of its own. So no client
-// can make an engine look unhealthy, and one that gets no more requests is still seen to recover. For one thread.
+// After a request fails, runs a short step of its own to see whether the model is at fault. So no client can make the
+// engine look unhealthy, and a recovery is noticed without further requests. For one thread.
 class HealthCheck {
  public:
   explicit HealthCheck(Runner& runner) : runner_(runner) {}

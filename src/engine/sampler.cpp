@@ -33,8 +33,8 @@ Floats load(const float* values) {
   return lanes;
 }
 
-// Visits each value that is above `floor`, which the visitor may raise, or is not a number. Few are, so whole blocks
-// are ruled out at once: unread, if there are `bounds` that no value of a block passes.
+// Visits each value that is above `floor` or is not a number. The visitor may raise `floor`. Few values pass, so blocks
+// are tested whole, and skipped unread if their entry in `bounds` is no higher than `floor`.
 template <class Visit>
 void for_each_above(std::span<const float> values, std::span<const float> bounds, const float& floor, Visit visit) {
   for (size_t start = 0; start < values.size(); start += kScanBlock) {

@@ -28,8 +28,8 @@ class Sampler {
   // name tokens of the vocabulary.
   explicit Sampler(const Job& job);
 
-  // Changes `logits`. Throws if they are not numbers, or if no token is allowed. Runner::maxima, which it changes
-  // too, spare it reading most of them, and change no choice.
+  // Changes `logits` and `maxima`. Throws if a logit is not a number, or if no token is allowed. `maxima`, from
+  // Runner::maxima, only lets it skip blocks of logits: the choice is the same without them.
   update::Sampled sample(std::span<float> logits, int position, Scratch& scratch, std::span<float> maxima = {});
 
  private:

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "engine/channel.h"
-#include "engine/drafts/drafter.h"
 #include "engine/job.h"
 #include "engine/sampler.h"
-#include "state/cache.h"
+#include "engine/speculative/drafter.h"
+#include "state/prefix_cache.h"
 
 namespace hone {
 
@@ -22,8 +22,10 @@ struct Sequence {
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
   [[nodiscard]] int prompt_length() const { return static_cast<int>(job.prompt.size()); }
   [[nodiscard]] int sampled() const { return length() - prompt_length(); }
-  // Where the part of the prompt ends that the next turn will repeat.
-  [[nodiscard]] int asked() const { return job.message_starts.empty() ? prompt_length() : job.message_starts.back(); }
+  // Where the part of the prompt that the next turn will repeat ends.
+  [[nodiscard]] int prompt_end() const {
+    return job.message_starts.empty() ? prompt_length() : job.message_starts.back();
+  }
   [[nodiscard]] bool decoding() const { return sampled() > 0 && lease.position == length() - 1; }
   [[nodiscard]] bool over() const { return ended || error; }
 
@@ -43,8 +45,8 @@ struct Sequence {
 
   // While it runs.
   state::Lease lease;
-  state::Marks marks;
-  std::optional<int> fork;           // where its prompt leaves a cached one
+  state::Checkpoints checkpoints;
+  std::optional<int> fork;           // where its prompt diverges from a cached one
   std::optional<int> cached_tokens;  // set when it first starts
   bool stalled = false;              // until the disk frees a page for it
 

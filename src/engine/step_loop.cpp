@@ -21,8 +21,8 @@
 namespace hone {
 namespace {
 
-constexpr auto kTendEvery = std::chrono::seconds(1);
-constexpr auto kReloadEvery = std::chrono::minutes(1);  // while that fails, and no request comes
+constexpr auto kHousekeepingInterval = std::chrono::seconds(1);
+constexpr auto kReloadInterval = std::chrono::minutes(1);  // while that fails, and no request comes
 
 void check(const Job& job, int vocabulary, int context) {
   const auto unknown = [&](Token token) { return token < 0 || token >= vocabulary; };
@@ -44,19 +44,19 @@ void check(const Job& job, int vocabulary, int context) {
 
 class StepLoop::Impl {
  public:
-  Impl(Runner& runner, const EngineOptions& options, Digest model, PredictionLayer* layer,
-       std::function<SystemMemory()> system, std::function<void()> verify)
+  Impl(Runner& runner, const EngineOptions& options, Digest model, MtpLayer* mtp, std::function<SystemMemory()> system,
+       std::function<void()> verify)
       : runner_(runner),
-        layer_(layer),
+        mtp_(mtp),
         model_(model),
         vocabulary_(runner.limits().vocabulary),
         system_(std::move(system)),
         options_(options),
         cache_(make_cache()),
         context_(std::min(options.context, cache_->capacity(budget_.most))),
-        batch_(runner, *cache_, options.speculate, layer, std::move(verify)),
+        batch_(runner, *cache_, options.speculate, mtp, std::move(verify)),
         health_check_(runner) {
-    const RunnerLimits limits = joint_limits(runner, layer);
+    const RunnerLimits limits = joint_limits(runner, mtp);
     const size_t fixed = limits.weight_bytes + limits.scratch_bytes;
     if (context_ == 0) {
       if (!cpu::has_room(limits, runner.state_layout(), options))
@@ -143,16 +143,16 @@ class StepLoop::Impl {
   }
 
   // Has the loop's thread do something between two steps.
-  std::future<void> post(std::function<void()> errand) {
+  std::future<void> post(std::function<void()> task) {
     const std::lock_guard lock(mutex_);
     woken_ = true;
     changed_.notify_one();
-    return errands_.emplace_back(std::move(errand)).get_future();
+    return tasks_.emplace_back(std::move(task)).get_future();
   }
 
-  void call(const std::function<void()>& errand) {
+  void call(const std::function<void()>& task) {
     post([&] {
-      errand();
+      task();
       publish();
     }).get();
   }
@@ -167,7 +167,7 @@ class StepLoop::Impl {
         if (batch_.unplaced() > 0) busy |= make_room(batch_.unplaced());
         if (busy) publish();
         busy |= batch_.step();
-        tend(busy);
+        housekeep(busy);
       } catch (const gpu::Lost& error) {
         logger().warn("{}; the model is loaded again", error.what());
         reload(0);
@@ -181,13 +181,13 @@ class StepLoop::Impl {
   }
 
   // Sets the budget too.
-  std::unique_ptr<state::Cache> make_cache() {
-    budget_ = state_budget(joint_limits(runner_, layer_), options_);
-    return std::make_unique<state::Cache>(runner_, state::Cache::Options{budget_.now, model_, options_.disk_cache},
-                                          [this] { wake(); });
+  std::unique_ptr<state::PrefixCache> make_cache() {
+    budget_ = state_budget(joint_limits(runner_, mtp_), options_);
+    return std::make_unique<state::PrefixCache>(
+        runner_, state::PrefixCache::Options{budget_.now, model_, options_.disk_cache}, [this] { wake(); });
   }
 
-  // For a sequence that found none. False if it can only wait for others to end.
+  // For a sequence whose KV cache does not fit. False if it can only wait for others to end.
   bool make_room(int tokens) {
     const int capacity = cache_->capacity(budget_.now);
     if (budget_.most > budget_.now) {
@@ -213,9 +213,9 @@ class StepLoop::Impl {
     } catch (const std::exception& error) {
       if (!unloaded_) logger().error("the model cannot answer: {}", error.what());
       unloaded_ = error.what();
-      next_reload_ = state::Clock::now() + kReloadEvery;
+      next_reload_ = state::Clock::now() + kReloadInterval;
       batch_.fail_all(std::current_exception());
-      cache_ = std::make_unique<state::Cache>(runner_, state::Cache::Options{0, model_, 0}, [] {});
+      cache_ = std::make_unique<state::PrefixCache>(runner_, state::PrefixCache::Options{0, model_, 0}, [] {});
       budget_ = {};
     }
     moved_ = moved_ || unloaded_ || runner_.state_layout().arithmetic != arithmetic;
@@ -223,7 +223,7 @@ class StepLoop::Impl {
   }
 
   void describe() {
-    const RunnerLimits limits = joint_limits(runner_, layer_);
+    const RunnerLimits limits = joint_limits(runner_, mtp_);
     status_.memory = {.budget = limits.weight_bytes + limits.scratch_bytes + budget_.now,
                       .weights = limits.weight_bytes,
                       .scratch = limits.scratch_bytes};
@@ -236,7 +236,7 @@ class StepLoop::Impl {
     if (resting_ && cache_->store().used_bytes() == 0 && !fault_) {
       changed_.wait(lock, woken);
     } else {
-      changed_.wait_until(lock, next_tending_, woken);
+      changed_.wait_until(lock, next_housekeeping_, woken);
     }
   }
 
@@ -246,13 +246,13 @@ class StepLoop::Impl {
     status_.queued = queued();
     for (auto& sequence : inbox_) batch_.add(std::move(sequence));
     inbox_.clear();
-    auto errands = std::exchange(errands_, {});
+    auto tasks = std::exchange(tasks_, {});
     lock.unlock();
-    for (auto& errand : errands) errand();
+    for (auto& task : tasks) task();
   }
 
-  // Lets memory follow the work.
-  void tend(bool busy) {
+  // Releases memory that is idle, or that the system needs.
+  void housekeep(bool busy) {
     state::Store& store = cache_->store();
     const auto now = state::Clock::now();
     if (busy) {
@@ -260,8 +260,8 @@ class StepLoop::Impl {
       resting_ = false;
     }
     store.trim(resting_);
-    if (now < next_tending_) return;
-    next_tending_ = now + kTendEvery;
+    if (now < next_housekeeping_) return;
+    next_housekeeping_ = now + kHousekeepingInterval;
     health_check_.retry();
     store.spill_unused(now - options_.idle);
     const SystemMemory memory = system_();
@@ -275,7 +275,7 @@ class StepLoop::Impl {
     }
   }
 
-  // The status comes first, so that whoever hears of an end finds it counted.
+  // Updates the status before it tells the readers, so that a finished request is already counted.
   void publish() {
     const Batch::Sequences finished = batch_.take_finished();
     for (const auto& sequence : finished) health_check_.observe(*sequence);
@@ -298,20 +298,20 @@ class StepLoop::Impl {
   std::condition_variable changed_;
   bool woken_ = false;
   Batch::Sequences inbox_;
-  std::vector<std::packaged_task<void()>> errands_;
+  std::vector<std::packaged_task<void()>> tasks_;
   Status status_;
   std::optional<std::string> fault_;
   uint64_t requests_ = 0;
   uint64_t refused_ = 0;
 
   Runner& runner_;
-  PredictionLayer* layer_;
+  MtpLayer* mtp_;
   Digest model_;
   int vocabulary_;
   std::function<SystemMemory()> system_;
   EngineOptions options_;
   StateBudget budget_;
-  std::unique_ptr<state::Cache> cache_;
+  std::unique_ptr<state::PrefixCache> cache_;
   int context_;
   Batch batch_;
   HealthCheck health_check_;
@@ -321,13 +321,13 @@ class StepLoop::Impl {
   bool stopping_ = false;
   bool resting_ = false;
   state::Clock::time_point last_busy_ = state::Clock::now();
-  state::Clock::time_point next_tending_;
+  state::Clock::time_point next_housekeeping_;
   Thread thread_;
 };
 
-StepLoop::StepLoop(Runner& runner, const EngineOptions& options, Digest model, PredictionLayer* layer,
+StepLoop::StepLoop(Runner& runner, const EngineOptions& options, Digest model, MtpLayer* mtp,
                    std::function<SystemMemory()> system, std::function<void()> verify)
-    : impl_(std::make_unique<Impl>(runner, options, model, layer, std::move(system), std::move(verify))) {}
+    : impl_(std::make_unique<Impl>(runner, options, model, mtp, std::move(system), std::move(verify))) {}
 StepLoop::~StepLoop() = default;
 
 Updates StepLoop::submit(Job job, Digest tag) { return impl_->submit(std::move(job), tag); }

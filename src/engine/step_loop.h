@@ -15,7 +15,7 @@
 namespace hone {
 
 class Channel;
-class PredictionLayer;
+class MtpLayer;
 
 // One job's updates. They wait here until read, so a slow reader holds up no one. Destroying it cancels the job.
 class Updates {
@@ -36,15 +36,15 @@ class Updates {
   std::shared_ptr<Channel> channel_;
 };
 
-// The thread that owns a runner and all of its state. It reloads the runner when a device is lost, or when that makes
-// room which sequences need. Every method is safe from any thread.
+// The engine's main loop: one thread that owns the runner, the prefix cache and the batch. It reloads the runner when a
+// device is lost, or when that makes room for more KV cache. Every method is safe from any thread.
 class StepLoop {
  public:
-  // `options.context` must be set. State on disk is found again only under the same `model`.
-  // `layer`, if given, guesses tokens. `system` is asked every second whether other programs need memory back.
+  // `options.context` must be set. The disk cache is found again only under the same `model`.
+  // `mtp`, if given, drafts tokens. `system` is asked every second whether other programs need memory back.
   // `verify` follows every step. If it throws, nothing of that step is used or kept, and every job fails.
   StepLoop(
-      Runner& runner, const EngineOptions& options, Digest model, PredictionLayer* layer = nullptr,
+      Runner& runner, const EngineOptions& options, Digest model, MtpLayer* mtp = nullptr,
       std::function<SystemMemory()> system = system_memory, std::function<void()> verify = [] {});
   // Cancels what is running, and writes the cache to disk.
   ~StepLoop();

@@ -6,7 +6,7 @@
 
 namespace hone {
 
-// Of its text.
+// The size of the prompt's text.
 size_t prompt_bytes(const Request& request);
 
 // Each throws InvalidRequest, naming the field.

@@ -149,8 +149,8 @@ void translate_gpt_oss(Header& header) {
                          {".ffn_norm.weight", ".post_attention_norm.weight"}});
 }
 
-// The prediction layer keeps Transformers' names in part, and the norms that do so are still offsets from 1.
-void translate_prediction_layer(Header& header) {
+// The MTP layer keeps Transformers' names in part, and the norms that do so are still offsets from 1.
+void translate_mtp_layer(Header& header) {
   const double layers = header.number(header.own("block_count"));
   if (header.find_tensor("mtp.fc.") == nullptr || header.has(header.own("nextn_predict_layers"))) return;
   header.set(header.own("block_count"), layers + 1);
@@ -168,7 +168,7 @@ void translate_prediction_layer(Header& header) {
 
 void translate_qwen35(Header& header) {
   header.rename_endings({{".ssm_dt", ".ssm_dt.bias"}});
-  translate_prediction_layer(header);
+  translate_mtp_layer(header);
   // There is a count for each layer, which is 0 where the layer is recurrent.
   const json::array_t* heads = header.list(header.own("attention.head_count_kv"));
   if (heads == nullptr || heads->empty()) return;

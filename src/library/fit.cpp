@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 #include "format/names.h"
 #include "library/facts.h"
-#include "library/shelf.h"
+#include "library/local_models.h"
 #include "place/load.h"
 
 namespace hone {

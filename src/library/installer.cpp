@@ -14,8 +14,8 @@
 #include "base/temporary_folder.h"
 #include "hone/error.h"
 #include "library/facts.h"
+#include "library/local_models.h"
 #include "library/resolve.h"
-#include "library/shelf.h"
 
 namespace hone {
 namespace {

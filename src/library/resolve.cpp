@@ -7,8 +7,8 @@
 #include "format/names.h"
 #include "library/catalogue.h"
 #include "library/hub_cache.h"
+#include "library/local_models.h"
 #include "library/preflight.h"
-#include "library/shelf.h"
 
 namespace hone {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "library/shelf.h"
+#include "library/local_models.h"
 
 namespace hone {
 

@@ -6,18 +6,18 @@
 namespace hone {
 namespace {
 
-// How long a step of prompts may be, unless that would make it mostly the cost of streaming the weights.
+// A prefill step's time limit. It keeps `fewest_tokens` regardless, since a smaller step would mostly read weights.
 struct StepSize {
   int64_t nanoseconds;
   int fewest_tokens;
 };
-constexpr StepSize kBesideDecoders{650'000'000, 128};  // the gap that they see, with a margin below a second
+constexpr StepSize kBesideDecoders{650'000'000, 128};  // keeps their gap between tokens under a second
 constexpr StepSize kAlone{2'000'000'000, 512};         // what a new request, or a cancellation, waits for
 
-constexpr int kTail = 16;  // so little of a prompt is served like decoding
+constexpr int kTail = 16;  // a prompt with this few tokens left is scheduled like a decode
 constexpr int kBandPositions = 4096;
 constexpr int64_t kDecodePercent = 29;
-// A burst of short prompts is read first: its sequences then decode together, which is sooner for all.
+// A burst of short prompts is prefilled first. Its sequences then decode in one batch, and all finish sooner.
 constexpr int64_t kGraceMicroseconds = 3'000'000;
 constexpr int kShortPrompt = 2048;
 
@@ -60,12 +60,12 @@ void Scheduler::plan_prompts(std::span<const Demand> demands, int tokens, bool d
   const StepSize size = decoders ? kBesideDecoders : kAlone;
   int64_t time = size.nanoseconds;
   const int fewest = std::max(size.fewest_tokens, fewest_tokens_);
-  const auto give = [&](size_t i, int share) {
+  const auto give = [&](size_t i, int divisor) {
     const int position = demands[i].position + plan_[i];
     const int64_t cost = pace(position);
     const int64_t in_time = std::max<int64_t>({0, time / cost, fewest - prompt_tokens_});
     const int most = static_cast<int>(std::min<int64_t>(tokens, decoders || !pace_.empty() ? in_time : tokens));
-    const int count = std::min(demands[i].available - plan_[i], most / share);
+    const int count = std::min(demands[i].available - plan_[i], most / divisor);
     plan_[i] += count;
     tokens -= count;
     time -= count * cost;

@@ -16,18 +16,18 @@ struct Demand {
   bool decoding = false;
 };
 
-// Shares steps between sequences that decode and sequences that read prompts.
+// Continuous batching with chunked prefill: decides how many tokens of each sequence go into the next step.
 //
-// A large step streams every weight whatever its size, so prompts go in as few as possible, packed together. Decoders
-// ride in every step. While there are any, steps are cut to a time that keeps their streams moving, and unless the
-// reading is a short burst they get a share of the time in steps of their own.
+// A step reads every weight whatever its size, so prompts are packed into as few steps as possible. Every decoding
+// sequence gets a token in every step. While any decodes, prefill steps are limited in time, and some of the time goes
+// to decode-only steps, except during a short burst of prompts.
 class Scheduler {
  public:
   // No step is cut below `fewest_tokens` of prompts, however long it takes.
   explicit Scheduler(int step_tokens, int fewest_tokens = 0)
       : step_tokens_(step_tokens), fewest_tokens_(fewest_tokens) {}
 
-  // The tokens to run for each demand. Demands come oldest first, and no more than a step has tokens.
+  // The tokens to run for each demand. Demands come oldest first, and there are at most `step_tokens` of them.
   std::span<const int> plan(std::span<const Demand> demands);
   // How long the step last planned took.
   void record(std::chrono::microseconds time);
@@ -42,8 +42,8 @@ class Scheduler {
   bool contended_ = false;       // the step had both decoders and prompts to serve
   int prompt_tokens_ = 0;        // in the step
   int64_t prompt_depths_ = 0;    // the sum of their positions
-  int64_t owed_ = 0;             // microseconds, to the decoders
-  int64_t grace_ = 0;            // microseconds of reading before any are owed
+  int64_t owed_ = 0;             // microseconds of decode-only steps that are due
+  int64_t grace_ = 0;            // microseconds of prefill left before any are owed
   std::map<int, int64_t> pace_;  // nanoseconds a prompt token, by band of depth
 };
 

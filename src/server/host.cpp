@@ -16,7 +16,7 @@
 #include "format/names.h"
 #include "library/facts.h"
 #include "library/fit.h"
-#include "library/shelf.h"
+#include "library/local_models.h"
 #include "server/metrics.h"
 #include "server/model_names.h"
 #include "tune/idle.h"

@@ -32,11 +32,12 @@ constexpr Total kTotals[] = {
     {"cached_tokens", &Totals::cached_tokens, "Prompt tokens found in the cache"},
     {"completion_tokens", &Totals::completion_tokens, "Tokens generated"},
     {"steps", &Totals::steps, "Steps of the model"},
-    {"drafted_tokens", &Totals::drafted_tokens, "Tokens guessed and checked"},
-    {"accepted_tokens", &Totals::accepted_tokens, "Tokens guessed right"},
+    {"drafted_tokens", &Totals::drafted_tokens, "Draft tokens verified"},
+    {"accepted_tokens", &Totals::accepted_tokens, "Draft tokens accepted"},
     {"expert_used_bytes", &Totals::expert_used_bytes, "Streamed experts that steps used"},
     {"expert_missed_bytes", &Totals::expert_missed_bytes, "Streamed experts that steps used and memory did not hold"},
-    {"expert_read_bytes", &Totals::expert_read_bytes, "Streamed experts read from the disk, wrong guesses included"},
+    {"expert_read_bytes", &Totals::expert_read_bytes,
+     "Streamed experts read from the disk, unused prefetches included"},
 };
 
 constexpr std::pair<const char*, size_t MemoryUse::*> kMemoryKinds[] = {

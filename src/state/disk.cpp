@@ -35,17 +35,17 @@ Disk::~Disk() {
   thread_.join();
 }
 
-std::vector<Label> Disk::open() {
-  std::vector<Label> labels = folder_.labels();
-  for (const Label& label : labels) known_.insert(label.id());
-  return labels;
+std::vector<EntryHeader> Disk::open() {
+  std::vector<EntryHeader> headers = folder_.headers();
+  for (const EntryHeader& header : headers) known_.insert(header.id());
+  return headers;
 }
 
-void Disk::read(std::shared_ptr<Reading> reading) {
+void Disk::read(std::shared_ptr<ReadRequest> reading) {
   auto task = [this, reading = std::move(reading)] {
     for (const auto& [id, block] : reading->entries) {
-      const auto label = load(id, block);
-      const bool good = label && (id.kind != Kind::snapshot || !reading->needs_logits || label->facts.has_logits != 0);
+      const auto header = load(id, block);
+      const bool good = header && (id.kind != Kind::snapshot || !reading->needs_logits || header->info.has_logits != 0);
       if (!good) reading->lost.push_back(id);
     }
     reading->done = true;
@@ -55,34 +55,34 @@ void Disk::read(std::shared_ptr<Reading> reading) {
   post(std::move(task), true);
 }
 
-std::optional<Label> Disk::load(const EntryId& id, Block block) try {
-  std::optional<Label> label;
+std::optional<EntryHeader> Disk::load(const EntryId& id, Block block) try {
+  std::optional<EntryHeader> header;
   block.memory->write(block.name, [&](std::span<std::byte> contents) {
-    label = folder_.read(id, contents);
-    if (label) read_ += contents.size();
+    header = folder_.read(id, contents);
+    if (header) read_ += contents.size();
   });
-  return label;
+  return header;
 } catch (const std::exception& error) {
   logger().warn("stored state cannot be loaded: {}", error.what());
   return std::nullopt;
 }
 
-void Disk::write(const Label& label, Block block) {
-  post([this, label, block] {
+void Disk::write(const EntryHeader& header, Block block) {
+  post([this, header, block] {
     try {
       block.memory->read(block.name, [&](std::span<const std::byte> contents) {
-        const size_t bytes = sizeof label + contents.size();
+        const size_t bytes = sizeof header + contents.size();
         make_room(bytes);
-        folder_.write(label, contents);
+        folder_.write(header, contents);
         stored_ += bytes;
         written_ += bytes;
       });
       refusing_ = false;
-      known_.insert(label.id());
-      report(label.id(), News::What::written);
+      known_.insert(header.id());
+      report(header.id(), News::What::written);
     } catch (const std::exception& error) {
       if (!std::exchange(refusing_, true)) logger().warn("state stays in memory: {}", error.what());
-      report(label.id(), News::What::refused);
+      report(header.id(), News::What::refused);
     }
   });
 }

@@ -22,14 +22,15 @@ struct Block {
 };
 
 // Entries to be read into memory, which must stay put until `done`.
-struct Reading {
+struct ReadRequest {
   std::vector<std::pair<EntryId, Block>> entries;
   bool needs_logits = false;  // another process may have replaced a snapshot by one without them
   std::vector<EntryId> lost;  // missing or damaged
   std::atomic<bool> done = false;
 };
 
-// The disk tier: a thread that works on a folder, and keeps all models' state within a limit.
+// The prefix cache's disk tier: a thread that reads and writes one model's folder. The limit is for all models
+// together.
 class Disk {
  public:
   // What has happened since the last call of `news`.
@@ -38,16 +39,16 @@ class Disk {
     std::vector<std::pair<EntryId, What>> entries;
   };
 
-  // Without a limit, takes a share of the free space. `wake` is called, from the thread, when there is news.
+  // Without a limit, takes a tenth of the free space. `wake` is called, from the thread, when there is news.
   Disk(const Digest& identity, std::optional<size_t> limit, std::function<void()> wake);
   ~Disk();
 
   // What was stored before. Call it first.
-  std::vector<Label> open();
+  std::vector<EntryHeader> open();
 
   // These return at once. Reads go ahead of the rest, which keep their order.
-  void read(std::shared_ptr<Reading> reading);
-  void write(const Label& label, Block block);  // which must stay put until there is news
+  void read(std::shared_ptr<ReadRequest> reading);
+  void write(const EntryHeader& header, Block block);  // which must stay put until there is news
   void touch(const EntryId& id);
   void remove(const EntryId& id);
   void clear();
@@ -59,7 +60,7 @@ class Disk {
  private:
   void post(std::function<void()> task, bool urgent = false);
   void work();
-  std::optional<Label> load(const EntryId& id, Block block);
+  std::optional<EntryHeader> load(const EntryId& id, Block block);
   void make_room(size_t bytes);
   void shrink(size_t bytes);
   void report(const EntryId& id, News::What what);

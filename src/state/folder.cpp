@@ -17,22 +17,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-static_assert(std::has_unique_object_representations_v<Label>, "a label's bytes are hashed, so it has no padding");
+static_assert(std::has_unique_object_representations_v<EntryHeader>,
+              "a header's bytes are hashed, so it has no padding");
 
 constexpr std::array<std::string_view, 4> kExtensions{".page", ".snapshot", ".window",
                                                       ".part"};  // by Kind, then unfinished
 
-Digest seal(const Label& label) { return digest(std::as_bytes(std::span(&label, 1)).first(offsetof(Label, seal))); }
+Digest checksum(const EntryHeader& header) {
+  return digest(std::as_bytes(std::span(&header, 1)).first(offsetof(EntryHeader, checksum)));
+}
 
 // Fills `contents` too, unless it is empty.
-std::optional<Label> read_entry(const fs::path& path, std::span<std::byte> contents = {}) try {
+std::optional<EntryHeader> read_entry(const fs::path& path, std::span<std::byte> contents = {}) try {
   const File file(path);
-  Label label;
-  file.read(0, std::as_writable_bytes(std::span(&label, 1)));
-  if (label.seal != seal(label) || label.count < 1 || label.count > kPageTokens) return {};
-  if (contents.empty()) return label;
-  file.read(sizeof label, contents);
-  return label.contents == digest(contents) ? std::optional(label) : std::nullopt;
+  EntryHeader header;
+  file.read(0, std::as_writable_bytes(std::span(&header, 1)));
+  if (header.checksum != checksum(header) || header.count < 1 || header.count > kPageTokens) return {};
+  if (contents.empty()) return header;
+  file.read(sizeof header, contents);
+  return header.contents == digest(contents) ? std::optional(header) : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -102,7 +105,7 @@ size_t shrink_state_folder(size_t bytes) {
 
 void remove_tagged_state(const Digest& tag) {
   for (const auto& file : state_files()) {
-    if (const auto label = read_entry(file); !label || label->tag != tag) continue;
+    if (const auto header = read_entry(file); !header || header->tag != tag) continue;
     std::error_code error;
     fs::remove(file, error);
     if (error) fail("cannot remove {}: {}", file.path().string(), error.message());
@@ -120,18 +123,18 @@ std::vector<EntryId> Folder::list() const {
   return ids;
 }
 
-std::vector<Label> Folder::labels() const {
-  std::vector<Label> labels;
+std::vector<EntryHeader> Folder::headers() const {
+  std::vector<EntryHeader> headers;
   for (const EntryId& id : list()) {
-    if (const auto label = read(id, {})) labels.push_back(*label);
+    if (const auto header = read(id, {})) headers.push_back(*header);
   }
-  return labels;
+  return headers;
 }
 
 // Nothing is synced: a file that a power cut leaves incomplete fails its digests.
-void Folder::write(Label label, std::span<const std::byte> contents) const {
-  label.contents = digest(contents);
-  label.seal = seal(label);
+void Folder::write(EntryHeader header, std::span<const std::byte> contents) const {
+  header.contents = digest(contents);
+  header.checksum = checksum(header);
   fs::create_directories(path_);
   fs::permissions(path_.parent_path(), fs::perms::owner_all);
 
@@ -139,14 +142,14 @@ void Folder::write(Label label, std::span<const std::byte> contents) const {
   const fs::path unfinished = path_ / fmt::format("{:08x}{:08x}{}", random(), random(), kExtensions.back());
   try {
     std::ofstream file(unfinished, std::ios::binary);
-    file.write(reinterpret_cast<const char*>(&label), sizeof label);
+    file.write(reinterpret_cast<const char*>(&header), sizeof header);
     file.write(reinterpret_cast<const char*>(contents.data()), std::ssize(contents));
     file.close();
     if (!file) fail("cannot write to {}: {}", path_.string(), std::generic_category().message(errno));
     fs::permissions(unfinished, fs::perms::owner_read | fs::perms::owner_write);
     // The system's own stamps are too coarse to keep the order of writes, which is the order of removal.
     fs::last_write_time(unfinished, fs::file_time_type::clock::now());
-    fs::rename(unfinished, path(label.id()));
+    fs::rename(unfinished, path(header.id()));
   } catch (...) {
     std::error_code ignored;
     fs::remove(unfinished, ignored);
@@ -154,9 +157,9 @@ void Folder::write(Label label, std::span<const std::byte> contents) const {
   }
 }
 
-std::optional<Label> Folder::read(const EntryId& id, std::span<std::byte> contents) const {
-  const std::optional<Label> label = read_entry(path(id), contents);
-  return label && label->id() == id ? label : std::nullopt;
+std::optional<EntryHeader> Folder::read(const EntryId& id, std::span<std::byte> contents) const {
+  const std::optional<EntryHeader> header = read_entry(path(id), contents);
+  return header && header->id() == id ? header : std::nullopt;
 }
 
 bool Folder::touch(const EntryId& id) const {

@@ -7,29 +7,29 @@
 #include <span>
 #include <vector>
 
-#include "state/tree.h"
+#include "state/prefix_tree.h"
 
 namespace hone::state {
 
 struct EntryId {
   Digest key;
-  Kind kind = Kind::page;
+  Kind kind = Kind::kv_page;
 
   auto operator<=>(const EntryId&) const = default;
 };
 
 // The head of an entry's file: enough to put it back into the tree. The page or snapshot follows.
-struct Label {
+struct EntryHeader {
   Digest key;
   Digest parent;
   Digest tag;
-  Kind kind = Kind::page;
-  SnapshotFacts facts;
-  int32_t asked = 0;
+  Kind kind = Kind::kv_page;
+  SnapshotInfo info;
+  int32_t prompt_tokens = 0;
   int32_t count = 0;
   std::array<Token, kPageTokens> tokens{};
   Digest contents;
-  Digest seal;  // of all the above
+  Digest checksum;  // of all the above
 
   [[nodiscard]] EntryId id() const { return {key, kind}; }
 };
@@ -49,11 +49,11 @@ class Folder {
   explicit Folder(const Digest& identity);
 
   [[nodiscard]] std::vector<EntryId> list() const;
-  [[nodiscard]] std::vector<Label> labels() const;  // those that are intact
+  [[nodiscard]] std::vector<EntryHeader> headers() const;  // those that are intact
   // Throws if the disk refuses.
-  void write(Label label, std::span<const std::byte> contents) const;
+  void write(EntryHeader header, std::span<const std::byte> contents) const;
   // Gives nothing unless the entry is there and intact.
-  [[nodiscard]] std::optional<Label> read(const EntryId& id, std::span<std::byte> contents) const;
+  [[nodiscard]] std::optional<EntryHeader> read(const EntryId& id, std::span<std::byte> contents) const;
   // Makes an entry the newest. False if it is not there.
   [[nodiscard]] bool touch(const EntryId& id) const;
   // Returns the bytes freed.

@@ -45,7 +45,7 @@ class Outliner {
     Run run{{.parent = start.parent, .start = start.node->parent->end}};
     std::vector<Token>& opening = run.prefix.opening;
     for (Node* node = start.node;; start.alike = 0) {
-      charge(*node, run);
+      add_node(*node, run);
       run.prefix.end = node->end;
       const auto fresh = std::span(node->tokens).subspan(start.alike);
       std::copy_n(fresh.begin(), std::min(fresh.size(), kOpeningTokens - opening.size()), std::back_inserter(opening));
@@ -83,7 +83,7 @@ class Outliner {
     }
   }
 
-  void charge(Node& node, Run& run) {
+  void add_node(Node& node, Run& run) {
     for (const Kind kind : kKinds) {
       const Stored& stored = node.stored(kind);
       const size_t bytes = store_.pool(kind).block_bytes();
@@ -92,7 +92,7 @@ class Outliner {
       run.used = std::max(run.used, node.pins > 0 ? now_ : stored.used);
     }
     for (auto [at, end] = sessions_.equal_range(&node); at != end; ++at) run.prefix.sessions.push_back(at->second);
-    if (const auto copy = copies_.find(&node); copy != copies_.end()) charge(*copy->second, run);
+    if (const auto copy = copies_.find(&node); copy != copies_.end()) add_node(*copy->second, run);
   }
 
   Store& store_;

@@ -10,8 +10,8 @@
 
 namespace hone::state {
 
-// The tree in brief: pages that follow one another with no fork become one prefix. `running` has the tokens that each
-// session has computed. Of a larger tree, gives the `most` prefixes that were used last.
+// Summarises the prefix tree for display: consecutive pages with no fork become one prefix. `running` has the tokens
+// that each session has computed. Gives at most `most` prefixes, the most recently used.
 std::vector<Prefix> outline(Store& store, const std::map<uint64_t, std::span<const Token>>& running, size_t most);
 
 }  // namespace hone::state

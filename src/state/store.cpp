@@ -8,13 +8,13 @@ namespace hone::state {
 namespace {
 
 // A lone agent's snapshots fit in these, so it never waits for the disk, nor shares a core with it.
-constexpr size_t kWarmSnapshots = 4;
+constexpr size_t kResidentSnapshots = 4;
 constexpr size_t kSparePages = 32;
 constexpr auto kDiskRetry = std::chrono::minutes(1);
 
 enum class Need { none, on_disk, in_memory };
 
-// Where the snapshots are that lie at or after a node, and before `end`.
+// Whether any snapshot from `node` on ends before `end`, and if so whether one of them is in memory.
 Need need_before(const Node& node, int end) {
   if (node.end >= end) return Need::none;
   Need need = node.snapshot.memory != nullptr ? Need::in_memory : node.snapshot.on_disk ? Need::on_disk : Need::none;
@@ -26,9 +26,9 @@ Need need_before(const Node& node, int end) {
 
 Store::Store(StoreOptions options, std::function<void()> wake)
     : budget_(options.budget),
-      pages_(std::move(options.pages)),
-      slots_(std::move(options.slots)),
-      windows_(std::move(options.windows)),
+      kv_pages_(std::move(options.kv_pages)),
+      snapshots_(std::move(options.snapshots)),
+      window_pages_(std::move(options.window_pages)),
       window_(options.window),
       tree_(options.identity) {
   if (options.disk_limit == 0U) return;
@@ -36,56 +36,58 @@ Store::Store(StoreOptions options, std::function<void()> wake)
   restore(disk_->open());
 }
 
-void Store::restore(const std::vector<Label>& labels) {
-  std::multimap<Digest, const Label*> by_parent;
-  for (const Label& label : labels) by_parent.emplace(label.parent, &label);
+void Store::restore(const std::vector<EntryHeader>& headers) {
+  std::multimap<Digest, const EntryHeader*> by_parent;
+  for (const EntryHeader& header : headers) by_parent.emplace(header.parent, &header);
   for (std::vector<Node*> open{&tree_.root()}; !open.empty();) {
     Node& parent = *open.back();
     open.pop_back();
     for (auto [entry, end] = by_parent.equal_range(parent.key); entry != end; ++entry) {
-      const Label& label = *entry->second;
-      Node& node = tree_.child(parent, std::span(label.tokens).first(label.count), label.tag);
-      node.stored(label.kind).on_disk = true;
-      node.asked = label.asked;
-      if (label.kind == Kind::snapshot) node.facts = label.facts;
-      if (label.kind == Kind::page && node.full()) open.push_back(&node);
+      const EntryHeader& header = *entry->second;
+      Node& node = tree_.child(parent, std::span(header.tokens).first(header.count), header.tag);
+      node.stored(header.kind).on_disk = true;
+      node.prompt_tokens = header.prompt_tokens;
+      if (header.kind == Kind::snapshot) node.info = header.info;
+      if (header.kind == Kind::kv_page && node.full()) open.push_back(&node);
     }
   }
 }
 
-Room Store::make_room(size_t bytes, bool patient, const Node* spared) {
-  // Writing begins before memory is full, so that the impatient seldom have to drop anything.
-  const size_t comfortable = can_save() ? budget_ - budget_ / 8 : budget_;
-  if (used_bytes() + bytes <= std::min(budget_, comfortable + writing_bytes_)) return Room::ready;
+Room Store::make_room(size_t bytes, bool may_wait, const Node* spared) {
+  // Writing begins before memory is full, so that a caller who cannot wait seldom has to drop anything.
+  const size_t watermark = can_save() ? budget_ - budget_ / 8 : budget_;
+  if (used_bytes() + bytes <= std::min(budget_, watermark + writing_bytes_)) return Room::ready;
   const std::vector<Victim> candidates = victims(spared);
   size_t staying = used_bytes() - writing_bytes_;
   for (const Victim& victim : candidates) staying -= pool(victim.id.kind).block_bytes();
   if (staying + bytes > budget_) return Room::none;
 
-  if (!patient) evict_down_to(budget_ - bytes, false, candidates);
-  const size_t wanted = bytes + budget_ / 64;  // a little extra spares the next few pages this search
-  evict_down_to(comfortable - std::min(comfortable, wanted), true, candidates);
+  if (!may_wait) evict_down_to(budget_ - bytes, false, candidates);
+  const size_t wanted = bytes + budget_ / 64;  // extra, so that the next few pages need no search
+  evict_down_to(watermark - std::min(watermark, wanted), true, candidates);
   return used_bytes() + bytes <= budget_ ? Room::ready : Room::soon;
 }
 
 std::byte* Store::take(Kind kind) {
   std::byte* block = pool(kind).take();
-  if (used_bytes() + pages_.spare_bytes() + slots_.spare_bytes() + windows_.spare_bytes() > budget_) trim(true);
+  if (used_bytes() + kv_pages_.spare_bytes() + snapshots_.spare_bytes() + window_pages_.spare_bytes() > budget_)
+    trim(true);
   return block;
 }
 
-bool Store::give_way() {
+bool Store::evict_now() {
   const size_t before = used_bytes();
   evict_down_to(before / 8 * 7, false, victims());
   trim(true);
   return used_bytes() < before;
 }
 
-// Most expendable first: by age, scaled up for a snapshot by how much more memory than pages it takes for the tokens
-// that it saves. A page is never older than those after it.
+// In eviction order: least recently used first. A snapshot's age is scaled by its size over that of the KV pages of the
+// tokens that it saves. A page is never older than its children.
 std::vector<Store::Victim> Store::victims(const Node* spared) {
   const auto now = Clock::now();
-  const double slot_tokens = static_cast<double>(slots_.block_bytes() * kPageTokens) / double(pages_.block_bytes());
+  const double slot_tokens =
+      static_cast<double>(snapshots_.block_bytes() * kPageTokens) / double(kv_pages_.block_bytes());
   std::vector<Victim> victims;
   for (auto& [key, node] : tree_.nodes()) {
     for (const Kind kind : kKinds) {
@@ -93,7 +95,8 @@ std::vector<Store::Victim> Store::victims(const Node* spared) {
       if (stored.memory == nullptr || stored.writing || node.pinned(kind) ||
           (kind == Kind::snapshot && &node == spared))
         continue;
-      const double scale = kind != Kind::snapshot ? 1 : std::max(1.0, slot_tokens / std::max(1, node.facts.saves));
+      const double scale =
+          kind != Kind::snapshot ? 1 : std::max(1.0, slot_tokens / std::max(1, node.info.saved_tokens));
       const double age = std::chrono::duration<double>(now - stored.used).count();
       victims.push_back({{key, kind}, age * scale, node.end, stored.used});
     }
@@ -116,7 +119,7 @@ void Store::evict(const EntryId& id, bool save) {
   if (stored.memory == nullptr || stored.writing) return;
   if (stored.on_disk) {
     disk_->touch(id);
-  } else if (save && can_save() && (id.kind != Kind::snapshot || node->facts.saves >= kWorthSaving)) {
+  } else if (save && can_save() && (id.kind != Kind::snapshot || node->info.saved_tokens >= kMinSavedTokens)) {
     write(*node, id.kind);
     return;
   }
@@ -125,18 +128,18 @@ void Store::evict(const EntryId& id, bool save) {
 }
 
 void Store::write(Node& node, Kind kind) {
-  Label label{.key = node.key,
-              .parent = node.parent->key,
-              .tag = node.tag,
-              .kind = kind,
-              .facts = node.facts,
-              .asked = node.asked,
-              .count = static_cast<int32_t>(node.tokens.size())};
-  std::ranges::copy(node.tokens, label.tokens.begin());
+  EntryHeader header{.key = node.key,
+                     .parent = node.parent->key,
+                     .tag = node.tag,
+                     .kind = kind,
+                     .info = node.info,
+                     .prompt_tokens = node.prompt_tokens,
+                     .count = static_cast<int32_t>(node.tokens.size())};
+  std::ranges::copy(node.tokens, header.tokens.begin());
   Stored& stored = node.stored(kind);
-  stored.writing = stored.leaving = true;
+  stored.writing = stored.evicting = true;
   writing_bytes_ += pool(kind).block_bytes();
-  disk_->write(label, {&pool(kind).memory(), stored.memory});
+  disk_->write(header, {&pool(kind).memory(), stored.memory});
 }
 
 void Store::finish_write(const EntryId& id, bool written) {
@@ -145,7 +148,7 @@ void Store::finish_write(const EntryId& id, bool written) {
   stored.writing = false;
   stored.on_disk = written;
   writing_bytes_ -= pool(id.kind).block_bytes();
-  if (std::exchange(stored.leaving, false) && written) free(node, id.kind);
+  if (std::exchange(stored.evicting, false) && written) free(node, id.kind);
   if (!written) disk_refuses_until_ = Clock::now() + kDiskRetry;
   prune(node);
 }
@@ -240,25 +243,25 @@ bool Store::has_stray_window(const Node& node) const {
 void Store::settle_window(Node& node) {
   if (!node.window.exists() || node.window.writing || node.window_pins > 0) return;
   const Need need = need_before(node, node.end + window_ - 1);
-  if (need == Need::none) unlink(node, Kind::window);
+  if (need == Need::none) unlink(node, Kind::window_page);
   if (need == Need::in_memory || node.window.memory == nullptr) return;
   if (need == Need::none || node.window.on_disk) {
-    free(node, Kind::window);
+    free(node, Kind::window_page);
   } else if (can_save()) {
-    write(node, Kind::window);
+    write(node, Kind::window_page);
   }
 }
 
 void Store::spill_snapshots() {
-  if (!can_save() || slots_.taken() <= kWarmSnapshots) return;
-  std::vector<std::pair<Clock::time_point, Digest>> warm;
+  if (!can_save() || snapshots_.taken() <= kResidentSnapshots) return;
+  std::vector<std::pair<Clock::time_point, Digest>> resident;
   for (const auto& [key, node] : tree_.nodes()) {
     if (node.snapshot.memory == nullptr || node.snapshot.writing) continue;
-    if (node.facts.purpose != Purpose::tip && node.facts.saves >= kWorthSaving)
-      warm.emplace_back(node.snapshot.used, key);
+    if (node.info.purpose != Purpose::tip && node.info.saved_tokens >= kMinSavedTokens)
+      resident.emplace_back(node.snapshot.used, key);
   }
-  std::ranges::sort(warm);
-  for (size_t i = 0; i + kWarmSnapshots < warm.size(); ++i) evict({warm[i].second, Kind::snapshot}, true);
+  std::ranges::sort(resident);
+  for (size_t i = 0; i + kResidentSnapshots < resident.size(); ++i) evict({resident[i].second, Kind::snapshot}, true);
 }
 
 void Store::spill_unused(Clock::time_point time) {
@@ -274,9 +277,9 @@ void Store::shed(size_t bytes) {
 }
 
 void Store::trim(bool all) {
-  if (all || pages_.spare_bytes() > 2 * kSparePages * pages_.block_bytes()) pages_.trim(all ? 0 : kSparePages);
-  if (all || slots_.spare_bytes() > slots_.block_bytes()) slots_.trim(all ? 0 : 1);
-  if (all || windows_.spare_bytes() > windows_.block_bytes()) windows_.trim(all ? 0 : 1);
+  if (all || kv_pages_.spare_bytes() > 2 * kSparePages * kv_pages_.block_bytes()) kv_pages_.trim(all ? 0 : kSparePages);
+  if (all || snapshots_.spare_bytes() > snapshots_.block_bytes()) snapshots_.trim(all ? 0 : 1);
+  if (all || window_pages_.spare_bytes() > window_pages_.block_bytes()) window_pages_.trim(all ? 0 : 1);
 }
 
 void Store::flush() {
@@ -285,7 +288,7 @@ void Store::flush() {
 }
 
 void Store::clear() {
-  // Or a window would follow its snapshot to the disk, just before that goes too.
+  // No write may begin: a window page would follow its snapshot to the disk while that is being cleared.
   const auto refusal = std::exchange(disk_refuses_until_, Clock::time_point::max());
   if (disk_) disk_->clear();
   await_disk();

@@ -11,7 +11,7 @@
 #include <map>
 
 #include "base/console.h"
-#include "engine/drafts/prediction_layer.h"
+#include "engine/speculative/mtp_layer.h"
 #include "graph/lone_sequence.h"
 #include "graph/reference_runner.h"
 #include "hone/error.h"
@@ -63,9 +63,9 @@ void write_guesses(const ModelFiles& files, std::span<const Token> tokens, size_
   model.graph.keep_hidden();
   const auto runner = make_runner(model, "f32");
   Predictor predictor = build_predictor(files).value();
-  PredictionLayer layer(predictor.input, std::make_unique<Tee>(make_runner({.graph = predictor.graph}, "f32")));
+  MtpLayer layer(predictor.input, std::make_unique<Tee>(make_runner({.graph = predictor.graph}, "f32")));
   LoneSequence sequence(*runner);
-  PredictionLayer::Context context;
+  MtpLayer::Context context;
   for (size_t at = 1; at < tokens.size(); ++at) {
     sequence.feed(tokens.subspan(at - 1, 1), 1);
     layer.note(context, runner->hidden(0), tokens[at]);

@@ -171,7 +171,7 @@ class ScriptedRunner final : public Runner {
     history.remove_prefix(mark + kMark.size());
     const size_t turn = cues_in(history).size();
     const std::filesystem::path file = stage_.folder / fmt::format("{}.{}", history.substr(0, history.find(']')), turn);
-    if (turn > 0 && !exists(file)) return std::nullopt;  // a guess may run on into a turn that never comes
+    if (turn > 0 && !exists(file)) return std::nullopt;  // a draft may run on into a turn that never comes
     return read_file(file) + std::string(turns_.end);
   }
 

@@ -86,7 +86,7 @@ def test_a_feature_that_fails_is_done_without_and_that_is_remembered(serve, faul
 
 
 @pytest.mark.full
-def test_a_gpu_does_not_load_the_prediction_layer(hone, fault, tiny_model, tmp_path):
+def test_a_gpu_does_not_load_the_mtp_layer(hone, fault, tiny_model, tmp_path):
     from tiny_predictor import TinyPredictor
 
     path = TinyPredictor(tiny_model("qwen35")).gguf(tmp_path)

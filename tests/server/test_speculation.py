@@ -1,4 +1,4 @@
-"""Guessed tokens and streamed experts change the speed of a reply, and nothing else."""
+"""Speculative decoding and streamed experts change the speed of a reply, and nothing else."""
 
 import json
 import subprocess
@@ -35,13 +35,13 @@ def test_speculation_changes_no_reply(tiny_model, replies, family, tmp_path):
 
     model = tiny_model(family)
     path = model.gguf if family == "llama" else TinyPredictor(model).gguf(tmp_path)
-    (plain, off), (guessed, on) = replies(path, "--speculate", "off"), replies(path)
-    assert guessed == plain
+    (plain, off), (drafted, on) = replies(path, "--speculate", "off"), replies(path)
+    assert drafted == plain
     assert off["totals"]["drafted_tokens"] == 0 < on["totals"]["accepted_tokens"] < on["totals"]["drafted_tokens"]
 
 
 @pytest.mark.parametrize("source", ["token", "hidden row"])
-def test_a_prediction_layer_that_knows_the_model_is_always_right(replies, source, tmp_path):
+def test_a_mtp_layer_that_knows_the_model_is_always_right(replies, source, tmp_path):
     """The model counts upwards, so there is nothing to copy. The layer counts from one half of its input."""
     import torch
     from tiny_models import TinyModel
@@ -60,16 +60,16 @@ def test_a_prediction_layer_that_knows_the_model_is_always_right(replies, source
     assert totals["accepted_tokens"] == totals["drafted_tokens"] > 0
 
 
-def test_a_damaged_prediction_layer_is_done_without(tiny_model, hone, tmp_path):
+def test_a_damaged_mtp_layer_is_done_without(tiny_model, hone, tmp_path):
     from tiny_predictor import TinyPredictor, torch
 
     predictor = TinyPredictor(tiny_model("qwen35"))
     predictor.fc = torch.nn.Linear(8, 8, bias=False)
     command = [hone, "run", predictor.gguf(tmp_path), "--tuning", "off", "-p", "Hi.", "--max-tokens", "4"]
-    assert b"prediction layer will not be used" in subprocess.run(command, capture_output=True, check=True).stderr
+    assert b"MTP layer will not be used" in subprocess.run(command, capture_output=True, check=True).stderr
 
 
-def test_a_call_that_copies_a_file_is_guessed(server):
+def test_a_call_that_copies_a_file_is_drafted(server):
     text = filler(600)
     write = tool(CHAT, "write", schema(text={"type": "string"}))
     before = server.http.get("/status").json()["totals"]["accepted_tokens"]

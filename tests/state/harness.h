@@ -21,7 +21,7 @@ namespace hone::test {
 using Tokens = std::vector<Token>;
 
 // Its logits are a hash of every position's page entry, of its window and of all the recurrent state, so any wrong
-// reuse shows. Most of the time one token follows from the last, so replies repeat themselves, and can be guessed.
+// reuse shows. Most of the time one token follows from the last, so replies repeat themselves, and can be drafted.
 class FakeRunner : public Runner {
  public:
   static constexpr int kVocabulary = 48;

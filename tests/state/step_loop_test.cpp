@@ -405,8 +405,8 @@ TEST_F(DiskLoop, AnyDamageToAnyFileCostsOnlyARecomputation) {
     };
   };
   const std::vector<std::function<void(const fs::path&)>> damages{
-      flip(offsetof(state::Label, tokens)),
-      flip(sizeof(state::Label) + 9),
+      flip(offsetof(state::EntryHeader, tokens)),
+      flip(sizeof(state::EntryHeader) + 9),
       [](const fs::path& path) { fs::resize_file(path, fs::file_size(path) - 1); },
       [](const fs::path& path) { fs::resize_file(path, 0); },
       [](const fs::path& path) { fs::remove(path); },

@@ -11,7 +11,7 @@
 #include "library/facts.h"
 #include "library/fit.h"
 #include "library/installer.h"
-#include "library/shelf.h"
+#include "library/local_models.h"
 #include "library/stores.h"
 #include "server/app/routes.h"
 #include "server/metrics.h"

@@ -10,31 +10,31 @@
 
 namespace hone {
 
-// Runs a model's multi-token-prediction layer, which guesses the token after next.
+// Runs a model's multi-token prediction (MTP) layer, which drafts the token after next.
 //
-// It attends only to the reply, and to at most kWindow tokens of that. So it adds nothing to the cost of a prompt or
-// to the cache, and its guesses know of earlier text only what the model's hidden rows carry.
-class PredictionLayer {
+// It attends only to the reply, and to at most kWindow tokens of that. So it costs nothing in prefill or in the prefix
+// cache. It knows of earlier text only through the model's hidden states.
+class MtpLayer {
  public:
   static constexpr int kWindow = 1024;
 
-  // Its state for one sequence.
+  // Its inputs and KV cache for one sequence.
   class Context {
    public:
     [[nodiscard]] bool ready() const { return !unread_.empty(); }
 
    private:
-    friend class PredictionLayer;
+    friend class MtpLayer;
 
-    std::vector<float> unread_;  // rows of input
-    int position_ = 0;           // of the first of them
-    int guesses_ = 0;            // since the last token noted
-    std::vector<float> guess_;   // the row of input that the latest gives
+    std::vector<float> unread_;     // rows of input
+    int position_ = 0;              // of the first of them
+    int depth_ = 0;                 // tokens drafted since the last `note`
+    std::vector<float> draft_row_;  // the input row for the next draft token
     std::optional<LoneSequence> state_;
   };
 
   // `runner` runs the predictor's graph.
-  PredictionLayer(Predictor::Input input, std::unique_ptr<Runner> runner)
+  MtpLayer(Predictor::Input input, std::unique_ptr<Runner> runner)
       : input_(std::move(input)), runner_(std::move(runner)) {}
 
   // The most memory that it takes, for this many sequences.
@@ -43,7 +43,7 @@ class PredictionLayer {
 
   // `token` was drawn from the logits that `hidden` gave.
   void note(Context& context, std::span<const float> hidden, Token token) const;
-  // The next guess for each context, which must have been `ready` before its first.
+  // The next draft token for each context. A context must be `ready` when its draft starts.
   std::span<const Token> predict(std::span<Context* const> contexts);
   void rest() { runner_->rest(); }
 
@@ -55,7 +55,7 @@ class PredictionLayer {
   Predictor::Input input_;
   std::unique_ptr<Runner> runner_;
   std::vector<Chunk> chunks_;
-  std::vector<Token> guesses_;
+  std::vector<Token> drafts_;
 };
 
 }  // namespace hone

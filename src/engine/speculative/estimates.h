@@ -2,25 +2,25 @@
 
 namespace hone {
 
-// How often one kind of guess has lately been right.
-class Acceptance {
+// A moving estimate of how often one kind of draft token is accepted.
+class AcceptanceRate {
  public:
-  constexpr explicit Acceptance(double prior) : prior_(prior) {}
+  constexpr explicit AcceptanceRate(double prior) : prior_(prior) {}
 
-  [[nodiscard]] double chance() const { return (right_ + kPriorGuesses * prior_) / (made_ + kPriorGuesses); }
-  void record(bool right);
-  // Lets the evidence age, so that a kind of guess that was given up is tried again now and then.
+  [[nodiscard]] double probability() const { return (accepted_ + kPriorDrafts * prior_) / (drafted_ + kPriorDrafts); }
+  void record(bool accepted);
+  // Decays towards the prior, so that a kind of draft that was given up is tried again now and then.
   void fade();
 
  private:
-  static constexpr double kPriorGuesses = 4;
+  static constexpr double kPriorDrafts = 4;
 
   double prior_;
-  double right_ = 0;
-  double made_ = 0;
+  double accepted_ = 0;
+  double drafted_ = 0;
 };
 
-// The time of a step that only decodes, as a line through the latest steps: so much, and so much more for each token.
+// The time of a decode step, as a linear function of its tokens, fitted to the latest steps.
 class StepCost {
  public:
   void record(int tokens, double seconds);

@@ -8,10 +8,11 @@
 
 namespace hone::state {
 
-// Blocks of one size. The lowest free one goes first, so blocks taken together lie in a row.
-class Pool {
+// An allocator of equal blocks: KV pages, window pages or snapshots. The lowest free block goes first, so that blocks
+// taken together are contiguous.
+class BlockPool {
  public:
-  explicit Pool(std::unique_ptr<StateMemory> memory);  // null for a pool that is never used
+  explicit BlockPool(std::unique_ptr<StateMemory> memory);  // null for a pool that is never used
 
   // Its contents are undefined. Throws, and changes nothing, if there is no memory for it.
   std::byte* take();

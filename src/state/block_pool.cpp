@@ -1,4 +1,4 @@
-#include "state/pool.h"
+#include "state/block_pool.h"
 
 #include <algorithm>
 #include <iterator>
@@ -8,11 +8,11 @@
 
 namespace hone::state {
 
-Pool::Pool(std::unique_ptr<StateMemory> memory)
+BlockPool::BlockPool(std::unique_ptr<StateMemory> memory)
     : memory_(std::move(memory)),
       block_bytes_(memory_ ? memory_->shape().state_bytes + memory_->shape().extra_bytes : 0) {}
 
-std::byte* Pool::take() {
+std::byte* BlockPool::take() {
   if (free_.empty()) {
     if (end_ == memory_->shape().blocks) fail("the state pool is exhausted; please report this");
     memory_->claim(end_);
@@ -25,12 +25,12 @@ std::byte* Pool::take() {
   return memory_->block(index);
 }
 
-void Pool::give(std::byte* block) {
+void BlockPool::give(std::byte* block) {
   free_.emplace(memory_->index(block), true);
   ++spare_;
 }
 
-void Pool::trim(size_t keep) {
+void BlockPool::trim(size_t keep) {
   if (spare_ == 0) return;
   auto block = std::next(free_.begin(), static_cast<ptrdiff_t>(std::min(keep, free_.size())));
   while (block != free_.end()) {

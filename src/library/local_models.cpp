@@ -1,4 +1,4 @@
-#include "library/shelf.h"
+#include "library/local_models.h"
 
 #include <fmt/core.h>
 

@@ -1,12 +1,12 @@
-#include "engine/drafts/estimates.h"
+#include "engine/speculative/estimates.h"
 
 #include <algorithm>
 
 namespace hone {
 namespace {
 
-constexpr double kKeptByAGuess = 1 - 1.0 / 64;
-constexpr double kKeptByFading = 1 - 1.0 / 256;
+constexpr double kDecayPerDraft = 1 - 1.0 / 64;
+constexpr double kDecayPerStep = 1 - 1.0 / 256;
 
 constexpr double kStepWeight = 1.0 / 32;
 constexpr double kStall = 3;  // a step that takes longer than this many times its due was interrupted
@@ -16,14 +16,14 @@ constexpr double kPriorVariance = 0.05;
 
 }  // namespace
 
-void Acceptance::record(bool right) {
-  right_ = right_ * kKeptByAGuess + (right ? 1 : 0);
-  made_ = made_ * kKeptByAGuess + 1;
+void AcceptanceRate::record(bool accepted) {
+  accepted_ = accepted_ * kDecayPerDraft + (accepted ? 1 : 0);
+  drafted_ = drafted_ * kDecayPerDraft + 1;
 }
 
-void Acceptance::fade() {
-  right_ *= kKeptByFading;
-  made_ *= kKeptByFading;
+void AcceptanceRate::fade() {
+  accepted_ *= kDecayPerStep;
+  drafted_ *= kDecayPerStep;
 }
 
 void StepCost::record(int tokens, double seconds) {

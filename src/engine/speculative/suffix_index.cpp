@@ -1,4 +1,4 @@
-#include "engine/drafts/suffix_index.h"
+#include "engine/speculative/suffix_index.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "state/tree.h"
+#include "state/prefix_tree.h"
 
 #include <algorithm>
 
@@ -10,9 +10,9 @@ size_t common_prefix(std::span<const Token> a, std::span<const Token> b) {
   return static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
 }
 
-Tree::Tree(Digest identity) { root_.key = identity; }
+PrefixTree::PrefixTree(Digest identity) { root_.key = identity; }
 
-Match Tree::match(std::span<const Token> tokens) const {
+Match PrefixTree::match(std::span<const Token> tokens) const {
   Match match;
   for (const Node* node = &root_; node != nullptr;) {
     const auto rest = tokens.subspan(match.length);
@@ -23,7 +23,8 @@ Match Tree::match(std::span<const Token> tokens) const {
       if (!child->page.exists()) continue;
       const auto common = static_cast<int>(common_prefix(child->tokens, rest));
       if (common == std::ssize(child->tokens) && child->snapshot.exists()) match.snapshots.push_back(child);
-      if (common < child->asked && common < std::ssize(rest)) longest_in_prompt = std::max(longest_in_prompt, common);
+      if (common < child->prompt_tokens && common < std::ssize(rest))
+        longest_in_prompt = std::max(longest_in_prompt, common);
       if (common > longest || (common == longest && common > 0 && child->page.memory != nullptr)) {
         best = child;
         longest = common;
@@ -38,7 +39,7 @@ Match Tree::match(std::span<const Token> tokens) const {
   return match;
 }
 
-Node& Tree::child(Node& parent, std::span<const Token> tokens, const Digest& tag) {
+Node& PrefixTree::child(Node& parent, std::span<const Token> tokens, const Digest& tag) {
   const Digest key = digest(std::as_bytes(tokens), parent.key);
   const auto [entry, fresh] = nodes_.try_emplace(key);
   Node& node = entry->second;
@@ -55,12 +56,12 @@ Node& Tree::child(Node& parent, std::span<const Token> tokens, const Digest& tag
   return node;
 }
 
-Node* Tree::find(const Digest& key) {
+Node* PrefixTree::find(const Digest& key) {
   const auto entry = nodes_.find(key);
   return entry == nodes_.end() ? nullptr : &entry->second;
 }
 
-void Tree::erase(Node& leaf) {
+void PrefixTree::erase(Node& leaf) {
   std::erase(leaf.parent->children, &leaf);
   nodes_.erase(Digest{leaf.key});
 }

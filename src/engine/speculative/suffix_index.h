@@ -7,14 +7,14 @@
 
 namespace hone {
 
-// Finds where a growing sequence has ended before as it ends now. It takes about eight bytes a token.
+// N-gram (prompt) lookup: finds an earlier occurrence of a growing sequence's suffix. About eight bytes a token.
 class SuffixIndex {
  public:
   static constexpr int kShortest = 3;
   static constexpr int kCertain = 32;  // no match is sought that is longer than this
 
   struct Match {
-    int end = 0;     // so the token here is what came next
+    int end = 0;     // the position after the occurrence, where a draft starts
     int length = 0;  // 0: there is none
   };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "engine/drafts/drafter.h"
+#include "engine/speculative/drafter.h"
 
 namespace hone {
 namespace {
@@ -43,13 +43,13 @@ double speed_up(Tokens tokens, const Tokens& reply, double per_token) {
   for (auto next = reply.begin(); next != reply.end();) {
     Drafter::Decoder decoder{&history, tokens, static_cast<int>(reply.end() - next) - 1};
     drafter.draft({&decoder, 1}, 31);
-    const std::span<const Token> guesses = history.draft().subspan(1);
-    for (size_t place = 0; place == 0 || (place <= guesses.size() && guesses[place - 1] == tokens.back()); ++place) {
+    const std::span<const Token> drafts = history.draft().subspan(1);
+    for (size_t place = 0; place == 0 || (place <= drafts.size() && drafts[place - 1] == tokens.back()); ++place) {
       tokens.push_back(*next++);
       drafter.observe(history, tokens, {});
     }
-    const double seconds = 1 + per_token * static_cast<double>(guesses.size());
-    drafter.record(static_cast<int>(guesses.size()) + 1, seconds);
+    const double seconds = 1 + per_token * static_cast<double>(drafts.size());
+    drafter.record(static_cast<int>(drafts.size()) + 1, seconds);
     time += seconds;
   }
   return static_cast<double>(reply.size()) / time;
