@@ -40,7 +40,7 @@ void add_rows(std::vector<Outcome>& rows, const TestedDevice& device, Step step,
   }
 }
 
-// Such as "failures/cuda-0.operators.ProjectQ4_K".
+// Such as "failures/cuda-0.operators.MatmulQ4_K".
 std::string evidence_folder(const Subject& subject) {
   std::string name = fmt::format("{}.{}", subject.device, word(subject.step));
   if (!subject.part.empty()) name += "." + subject.part.substr(0, 40);

@@ -148,7 +148,7 @@ double CountingDevice::count(const Job& job) {
     const auto* from = reinterpret_cast<const std::byte*>(job["from"]);
     fetched_[job["to"]].assign(from, from + job["records"] * job["record_bytes"]);
   }
-  if (job.type() == "Attend") return count_attention(job);
+  if (job.type() == "Attention") return count_attention(job);
   if (job.type() == "Delta") {
     const auto* sequences = reinterpret_cast<const SequenceRecord*>(fetched_.at(job["sequences"]).data());
     double tokens = 0;
@@ -179,15 +179,15 @@ double CountingDevice::count(const Job& job) {
 }
 
 double CountingDevice::count_attention(const Job& job) {
-  const auto* shares = reinterpret_cast<const ShareRecord*>(fetched_.at(job["shares"]).data());
+  const auto* splits = reinterpret_cast<const SplitRecord*>(fetched_.at(job["splits"]).data());
   const auto window = static_cast<int>(job["cache.window"]);
   const int width = job.last[0] - job.first[0];
   double pairs = 0;  // of a query and a key
-  for (const ShareRecord& share : std::span(shares + job.first[1], shares + job.last[1])) {
-    if (share.tokens > 0) tally_.attention_blocks += width;
-    for (int position = share.position; position < share.position + share.tokens; ++position) {
-      const int start = std::max(share.first_page * kPageTokens, window_start(position, window));
-      pairs += std::max(0, std::min(share.last_page * kPageTokens, position + 1) - start);
+  for (const SplitRecord& split : std::span(splits + job.first[1], splits + job.last[1])) {
+    if (split.tokens > 0) tally_.attention_blocks += width;
+    for (int position = split.position; position < split.position + split.tokens; ++position) {
+      const int start = std::max(split.first_page * kPageTokens, window_start(position, window));
+      pairs += std::max(0, std::min(split.last_page * kPageTokens, position + 1) - start);
     }
   }
   const double flops = 4 * pairs * static_cast<double>(width * job["group"] * job["cache.head_size"]);

@@ -52,7 +52,8 @@ TEST_P(Devices, ReplaysLaunchesInOrderWithAllTheirArguments) {
 TEST_P(Devices, GivesKernelsAllItsSharedMemoryAndTheHosts) {
   const int most = card_->properties().shared_bytes;
   const auto module = kernel(
-      fmt::format("share_word({0} - 4 * t, t); barrier(); store_word(at, shared_word({0} - 4 * (t ^ 33)));", most - 4),
+      fmt::format("store_shared_word({0} - 4 * t, t); barrier(); store_word(at, shared_word({0} - 4 * (t ^ 33)));",
+                  most - 4),
       most);
   const auto memory = card_->allocate(4 * kThreads, Place::host);
   run(*module, *memory);

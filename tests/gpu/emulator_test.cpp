@@ -55,7 +55,7 @@ TEST_F(MetalDouble, ChecksAddressSpacesAndRaces) {
   EXPECT_THAT([&] { kernel("thread uint4& own = shared_memory_[0];"); }, throws("address space"));
   EXPECT_THAT([&] { kernel("arguments_[0] = 0;"); }, throws("read-only"));
   const auto memory = holding(Words(kThreads));
-  EXPECT_THAT([&] { run(*kernel("share_word(4 * t, 1u); shared_word(0);"), *memory); }, throws("a race"));
+  EXPECT_THAT([&] { run(*kernel("store_shared_word(4 * t, 1u); shared_word(0);"), *memory); }, throws("a race"));
 }
 
 TEST_F(MetalDouble, ChecksBounds) {
@@ -88,23 +88,23 @@ TEST_P(EmulatedBug, IsCaughtAndItsRemedyIsNot) {
 
 // clang-format off
 const Bug kBugs[] = {
-    {"MissingBarrier", "await_inputs(); share_word(4 * t, 1); barrier(); share_word(4 * t, 2); @barrier();@"
+    {"MissingBarrier", "await_inputs(); store_shared_word(4 * t, 1); barrier(); store_shared_word(4 * t, 2); @barrier();@"
                        "shared_word(4 * (t ^ 32));", "a race"},
-    {"OverwrittenTooSoon", "await_inputs(); share_word(4 * t, 1); barrier(); shared_word(0); @barrier();@"
-                           "if (t == 63) share_word(0, 2);", "which another thread reads"},
-    {"MissingSyncLanes", "await_inputs(); share_word(4 * t, t); shuffle_word(0, 1); @sync_lanes();@"
+    {"OverwrittenTooSoon", "await_inputs(); store_shared_word(4 * t, 1); barrier(); shared_word(0); @barrier();@"
+                           "if (t == 63) store_shared_word(0, 2);", "which another thread reads"},
+    {"MissingSyncLanes", "await_inputs(); store_shared_word(4 * t, t); shuffle_word(0, 1); @sync_lanes();@"
                          "shared_word(4 * (t ^ 1));", "a race"},
-    {"SyncLanesBetweenWarps", "await_inputs(); share_word(4 * t, t); sync_lanes(); @barrier();@ shared_word(0);",
+    {"SyncLanesBetweenWarps", "await_inputs(); store_shared_word(4 * t, t); sync_lanes(); @barrier();@ shared_word(0);",
                               "which thread 0 writes, in thread 32"},
     {"CopyNotAwaited", "await_inputs(); copy_to_shared(16 * t, ARGUMENT(0)); @await_copies();@ barrier();"
                        "shared_word(0);", "has not awaited a copy"},
-    {"CounterReadTooSoon", "await_inputs(); if (t == 0) share_word(0, 0); barrier(); shared_increment(0); @barrier();@"
+    {"CounterReadTooSoon", "await_inputs(); if (t == 0) store_shared_word(0, 0); barrier(); shared_increment(0); @barrier();@"
                            "if (t == 63) shared_word(0);", "a race"},
-    {"SharedNeverWritten", "await_inputs(); @share_word(4 * t, 1);@ shared_word(4 * t);", "nothing has written"},
-    {"WrongLane", "await_inputs(); if (t < 16) share_words(16 * t, Words(1u)); barrier();"
+    {"SharedNeverWritten", "await_inputs(); @store_shared_word(4 * t, 1);@ shared_word(4 * t);", "nothing has written"},
+    {"WrongLane", "await_inputs(); if (t < 16) store_shared_words(16 * t, Words(1u)); barrier();"
                   "load_matrices(16 * (t @% 16@));", "nothing has written"},
     {"WriteOutOfBounds", "await_inputs(); store_word(at + 4 @- 4@, 1);", "out of bounds: 4 bytes at 512"},
-    {"SharedOutOfBounds", "await_inputs(); share_word(4 * t + 772 @- 4@, 1);", "at cuda.h:"},
+    {"SharedOutOfBounds", "await_inputs(); store_shared_word(4 * t + 772 @- 4@, 1);", "at cuda.h:"},
     {"IndexOutOfBounds", "await_inputs(); int kept[4]; kept[t @% 4@] = 1;", "at body:1"},
     {"Misaligned", "await_inputs(); load_words(ARGUMENT(0) + 8 @+ 8@);", "misaligned"},
     {"BlocksRace", "await_inputs(); store_word(at, load_word(at) + 1); load_word(ARGUMENT(0) + 4 * t"

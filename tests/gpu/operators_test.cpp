@@ -1,5 +1,5 @@
 // The operator suite of doctor/operators, on every back end.
-// Tests are named like Quick/Operators.Agree/Cuda_ProjectQ6_K.
+// Tests are named like Quick/Operators.Agree/Cuda_MatmulQ6_K.
 
 #include <gtest/gtest.h>
 

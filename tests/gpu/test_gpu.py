@@ -109,7 +109,7 @@ def test_operators_with_a_real_cards_limits(build, architecture):
     ],
     ids=["a missing barrier", "a wrong lane", "a write out of bounds"],
 )
-@pytest.mark.parametrize("case", ["ProjectQ5_1", pytest.param("Hybrid", marks=pytest.mark.full)])
+@pytest.mark.parametrize("case", ["MatmulQ5_1", pytest.param("Hybrid", marks=pytest.mark.full)])
 def test_a_bug_planted_in_the_kernels_fails_the_suite(build, case, bug, complaint):
     output = failure_with(bug, build, case)
     assert re.search(complaint, output), output
@@ -117,18 +117,18 @@ def test_a_bug_planted_in_the_kernels_fails_the_suite(build, case, bug, complain
 
 # Each is a case, some text of the kernels, and what replaces it. They show only deep in a context.
 OFF_BY_ONE = {
-    "a token misses itself": ("Deep", "PAGE_TOKENS, share.tokens)", "PAGE_TOKENS - (page > 1000), share.tokens)"),
-    "a token sees the next": ("Deep", "PAGE_TOKENS, share.tokens)", "PAGE_TOKENS + (page > 1000), share.tokens)"),
+    "a token misses itself": ("Deep", "PAGE_TOKENS, split.tokens)", "PAGE_TOKENS - (page > 1000), split.tokens)"),
+    "a token sees the next": ("Deep", "PAGE_TOKENS, split.tokens)", "PAGE_TOKENS + (page > 1000), split.tokens)"),
     "a split lacks its last page": (
         "Deep",
-        "share.last_page; page +=",
-        "share.last_page - (!WIDE && share.first_page == 0 && share.position > 65000); page +=",
+        "split.last_page; page +=",
+        "split.last_page - (!WIDE && split.first_page == 0 && split.position > 65000); page +=",
     ),
-    "a page's start has 16 bits": ("Deep", "(share.pages + page) * 8", "(share.pages + page % 1024) * 8"),
+    "a page's start has 16 bits": ("Deep", "(split.pages + page) * 8", "(split.pages + page % 1024) * 8"),
     "a position has 16 bits": (
         "DeepWindow",
-        "share = {int(a[0]), int(a[1]), int(a[2])",
-        "share = {int(a[0]), int(a[1]), int(a[2] & 0xffffu)",
+        "split = {int(a[0]), int(a[1]), int(a[2])",
+        "split = {int(a[0]), int(a[1]), int(a[2] & 0xffffu)",
     ),
     "a window starts late": ("DeepWindow", "position >= end - c.window", "position > end - c.window"),
     "a window starts early": ("DeepWindow", "position >= end - c.window", "position >= end - c.window - 1"),
@@ -187,7 +187,7 @@ def test_default_kernels_keep_to_their_registers(nvrtc_report, headline, version
     for log in nvrtc_report(version, architecture, headline):
         # ptxas may spill a few words to fit more blocks on a multiprocessor. With a cache other than q8, a
         # chunk's attention needs a few more registers than some chips have.
-        allowed = 128 if re.match(r"attend .* (16|4) bits .* for chunk", log) else 16
+        allowed = 128 if re.match(r"flash attention .* (16|4) bits .* for chunk", log) else 16
         assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= allowed, log
 
 

@@ -49,12 +49,12 @@ mma_halves(floats, small_halves(a), small_halves(b[0]), small_halves(b[1]));
 for (int i = 0; i < 4; ++i) put(float_bits(floats[i] + 0.0625f));  // 19
 
 copy_to_shared(16 + 16 * t, in);
-if (t == 0) share_word(0, 0u);
+if (t == 0) store_shared_word(0, 0u);
 await_copies();
 barrier();
-put_all(load_matrices(16 + 16 * (b[0] % THREADS)));  // 23
-share_word(2048 + 4 * shared_increment(0), 1u);      // in any order, each thread gets a place of its own
-share_pair(4096 + 8 * t, Pair(a[0], b[0]));
+put_all(load_matrices(16 + 16 * (b[0] % THREADS)));     // 23
+store_shared_word(2048 + 4 * shared_increment(0), 1u);  // in any order, each thread gets a place of its own
+store_shared_pair(4096 + 8 * t, Pair(a[0], b[0]));
 sync_lanes();
 put(shared_pair(4096 + 8 * (t ^ 7))[1]);  // 27
 barrier();

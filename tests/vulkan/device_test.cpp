@@ -155,8 +155,8 @@ TEST_P(Vulkan, SharesBetweenThreads) {
   const Words in = random_words(kThreads);
   const Words out = compute(R"(
       const uint x = load_word(ARGUMENT(0) + 4 * t);
-      share_pair(16 + 8 * t, Pair(x, ~x));
-      if (t == 0) share_word(4, 0u);
+      store_shared_pair(16 + 8 * t, Pair(x, ~x));
+      if (t == 0) store_shared_word(4, 0u);
       barrier();
       shared_increment(4);
       barrier();
@@ -186,7 +186,7 @@ void Vulkan::check_tiles() {
         FOR_UNROLLED (int k = 0; k < 16; k += TILE) {
           multiply_tiles(sum, load_left(2 * k, 48), load_right(16 * 48 + 2 * k, 48));
         }
-        share_tile(2048, 80, sum);
+        store_shared_tile(2048, 80, sum);
       }
       barrier();
       for (int i = t; i < TILE * TILE; i += THREADS) {

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 # The device compiles slowly, so the quick tests take each kernel source once or twice.
-QUICK = ["Vulkan_FeedForward", "Vulkan_Attend8Bits6*", "Vulkan_Convolve4", "Vulkan_DeltaTiled", "Vulkan_Experts"]
-QUICK += ["Baseline_ProjectIQ4_XS", "Baseline_Attend4Bits6*"]
+QUICK = ["Vulkan_FeedForward", "Vulkan_Attention8Bits6*", "Vulkan_Conv1dOf4", "Vulkan_DeltaTiled", "Vulkan_Experts"]
+QUICK += ["Baseline_MatmulIQ4_XS", "Baseline_Attention4Bits6*"]
 
 
 @pytest.mark.parametrize(

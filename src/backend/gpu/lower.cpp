@@ -311,7 +311,7 @@ class Fuser {
   }
 
   Result lower(const op::Attention& op, const Node& node) {
-    // A step has one table of shares for each kind of state.
+    // A step has one table of splits for each kind of state.
     const op::Attention& like = *attention_.emplace(op.state(), &op).first->second;
     if (std::tie(op.heads, op.kv_heads, op.head_size, op.window) !=
         std::tie(like.heads, like.kv_heads, like.head_size, like.window)) {
@@ -414,7 +414,7 @@ int table_capacity(Count table, const Options& options) {
   if (table == Count::drafts) return kStepDrafts;
   return table == Count::pages
              ? kMostPages
-             : options.step_tokens + (table == Count::shares || table == Count::window_shares ? kSpareShares : 0);
+             : options.step_tokens + (table == Count::splits || table == Count::window_splits ? kSpareSplits : 0);
 }
 
 bool on_tiles(const Target& target, const Options& options, const Matrix& weight) {

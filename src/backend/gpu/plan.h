@@ -57,7 +57,7 @@ struct Held {
 // A launch or, without a kernel, an Experts node that the host computes.
 struct Stage {
   std::unique_ptr<Kernel> kernel;
-  bool merges = false;  // the shares of the stage before it, with which it takes turns in passes
+  bool merges = false;  // the splits of the stage before it, with which it takes turns in passes
   Value host_node = 0;
   std::vector<Operand> reads;   // buffers
   std::vector<Operand> writes;  // likewise

@@ -14,17 +14,17 @@ enum : int { kFresh, kDeep, kRepeating };  // the sequences
 constexpr int kLentPages = 2;
 constexpr int kTileTokens = 128;  // the most that a block of any kernel takes at once
 constexpr int kDeepTokens = 6;
-constexpr int kFewShares = 7;
-constexpr int kManyShares = 256;  // one for each page
+constexpr int kFewSplits = 7;
+constexpr int kManySplits = 256;  // one for each page
 
 }  // namespace
 
 Probe::Probe(Program& program, Runner& runner) : program_(program), sequences_(kRepeating + 1) {
-  // The second page grows more common towards the end of the context, and of each of a few shares. So attention that
+  // The second page grows more common towards the end of the context, and of each of a few splits. So attention that
   // stops early in either gives another mixture.
   const int pages = program.device().properties().software ? 6 : 131;
   for (int page = 0; page < pages; ++page)
-    sequences_[kDeep].borrowed.push_back(page + page * kFewShares % pages >= pages ? 1 : 0);
+    sequences_[kDeep].borrowed.push_back(page + page * kFewSplits % pages >= pages ? 1 : 0);
   sequences_[kRepeating].repeats = true;
   plan_batches();
   make_inputs();
@@ -38,22 +38,22 @@ void Probe::plan_batches() {
   int fresh = std::max(kTileTokens, kLentPages * kPageTokens) + 5;
   while (fresh > 0 && fresh + kDeepTokens > room) {
     const int tokens = std::min({room, fresh, fresh + kDeepTokens - room});
-    add_batch({{kFresh, tokens, 1}}, kFewShares);
+    add_batch({{kFresh, tokens, 1}}, kFewSplits);
     fresh -= tokens;
   }
   // Four blocks take an expert's tiles in turn.
   const int repeating = thorough ? 4 * kTileTokens + 3 : 0;
-  add_batch({{kFresh, fresh, kFewTokens}, {kDeep, kDeepTokens, 3}, {kRepeating, repeating, kTileTokens}}, kFewShares);
-  add_batch({{kFresh, 2, 2}, {kDeep, 4, 3, 2}}, kFewShares);
-  add_batch({{kDeep, 1, 1}}, kFewShares);
-  add_batch({{kDeep, 1, 1}}, kFewShares);
+  add_batch({{kFresh, fresh, kFewTokens}, {kDeep, kDeepTokens, 3}, {kRepeating, repeating, kTileTokens}}, kFewSplits);
+  add_batch({{kFresh, 2, 2}, {kDeep, 4, 3, 2}}, kFewSplits);
+  add_batch({{kDeep, 1, 1}}, kFewSplits);
+  add_batch({{kDeep, 1, 1}}, kFewSplits);
   if (!thorough) return;
-  add_batch({{kDeep, 3, 3}}, kManyShares);
-  add_batch({{kDeep, 1, 1}}, kManyShares);
+  add_batch({{kDeep, 3, 3}}, kManySplits);
+  add_batch({{kDeep, 1, 1}}, kManySplits);
 }
 
 // With as much of each part as a step has room for.
-void Probe::add_batch(std::vector<Part> parts, int shares) {
+void Probe::add_batch(std::vector<Part> parts, int splits) {
   int tokens = program_.options().step_tokens;
   int outputs = program_.options().step_outputs;
   for (Part& part : parts) {
@@ -65,7 +65,7 @@ void Probe::add_batch(std::vector<Part> parts, int shares) {
     part.end = static_cast<int>(all.size());
   }
   std::erase_if(parts, [](const Part& part) { return part.tokens == 0; });
-  batches_.push_back({std::move(parts), shares});
+  batches_.push_back({std::move(parts), splits});
 }
 
 void Probe::make_inputs() {
@@ -134,14 +134,14 @@ void Probe::begin(const Batch& batch) {
                       .windows = blocks_[StateKind::window][part.sequence]});
     tokens += part.tokens;
   }
-  Sharings sharings = program_.sharings(workload_of(tokens));
-  for (Sharing& sharing : sharings) {
-    sharing.shares = batch.shares;
-    if (batch.shares == kManyShares && program_.device().properties().features.split_attention) sharing.least_pages = 1;
+  SplitPolicies policies = program_.split_policies(workload_of(tokens));
+  for (SplitPolicy& policy : policies) {
+    policy.splits = batch.splits;
+    if (batch.splits == kManySplits && program_.device().properties().features.split_attention) policy.least_pages = 1;
     // The long context then has a pass of its own.
-    sharing.pass_pages = std::min(sharing.pass_pages, static_cast<int>(sequences_[kDeep].borrowed.size()));
+    policy.pass_pages = std::min(policy.pass_pages, static_cast<int>(sequences_[kDeep].borrowed.size()));
   }
-  program_.begin(chunks, sharings);
+  program_.begin(chunks, policies);
 }
 
 }  // namespace hone::gpu

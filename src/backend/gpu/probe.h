@@ -9,7 +9,7 @@
 namespace hone::gpu {
 
 // The made-up steps of a check, and the state that they run in. They are short, but reach what long runs do: a second
-// tile of tokens, several sequences, drafts, and attention in several passes and shares over a long context.
+// tile of tokens, several sequences, drafts, and attention in several passes and splits over a long context.
 class Probe {
  public:
   struct Sequence {
@@ -31,7 +31,7 @@ class Probe {
   };
   struct Batch {
     std::vector<Part> parts;
-    int shares = 0;  // into which attention cuts a long context
+    int splits = 0;  // into which attention cuts a long context
   };
 
   Probe(Program& program, Runner& runner);
@@ -45,7 +45,7 @@ class Probe {
 
  private:
   void plan_batches();
-  void add_batch(std::vector<Part> parts, int shares);
+  void add_batch(std::vector<Part> parts, int splits);
   void make_inputs();
   void reserve(Runner& runner, StateKind kind);
 

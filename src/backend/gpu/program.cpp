@@ -88,18 +88,18 @@ void Program::use(CompiledKernel& compiled, const Settings& settings, std::share
   compiled.binary = std::move(binary);
   for (const Stage* stage : compiled.replays) bound_.at(stage).code = stage->kernel->code(settings);
   for (const Stage* stage : compiled.stages) bound_.at(stage).code = stage->kernel->code(settings);
-  choose_sharing();
+  choose_split_policies();
 }
 
-// Layers whose caches differ in type read one table of shares, so a share has no more tokens than any of them takes.
-void Program::choose_sharing() {
-  sharing_ = {};
+// Layers whose caches differ in type read one table of splits, so a split has no more tokens than any of them takes.
+void Program::choose_split_policies() {
+  split_policies_ = {};
   for (const auto& [name, compiled] : kernels_) {
     for (const Stage* stage : compiled.stages) {
       const Bound& bound = bound_.at(stage);
-      if (!bound.code || bound.code->sharing.tokens == 0) continue;
-      const Sharing& own = bound.code->sharing;
-      Sharing& chosen = sharing_[bound.workload][own.window > 0 ? 1 : 0];
+      if (!bound.code || bound.code->split_policy.tokens == 0) continue;
+      const SplitPolicy& own = bound.code->split_policy;
+      SplitPolicy& chosen = split_policies_[bound.workload][own.window > 0 ? 1 : 0];
       const double page_load = std::max(own.page_load, chosen.page_load);
       if (chosen.tokens == 0 || own.tokens < chosen.tokens) chosen = own;
       chosen.page_load = page_load;
@@ -129,14 +129,16 @@ void Program::clear() {
   std::memset(host_->host, 0, host_->size);
 }
 
-void Program::begin(std::span<const Chunk> chunks) { begin(chunks, sharing_[workload_of(count_tokens(chunks))]); }
+void Program::begin(std::span<const Chunk> chunks) {
+  begin(chunks, split_policies_[workload_of(count_tokens(chunks))]);
+}
 
-void Program::begin(std::span<const Chunk> chunks, const Sharings& sharings) {
+void Program::begin(std::span<const Chunk> chunks, const SplitPolicies& policies) {
   for (const Chunk& chunk : chunks) graph_.check_tokens(chunk.tokens);
   const int tokens = count_tokens(chunks);
   if (tokens > options_.step_tokens) fail("a step of {} tokens is past the limit of {}", tokens, options_.step_tokens);
   const Workload workload = workload_of(tokens);
-  tables_.fill(chunks, sharings);
+  tables_.fill(chunks, policies);
   for (int table = 0; table < kTables; ++table) {
     const auto count = static_cast<Count>(table);
     if (counts()[count] > table_capacity(count, options_))
@@ -230,11 +232,11 @@ std::vector<Work> Program::work(std::span<const Stage* const> stages) const {
     const Code& code = *bound_.at(stages[0]).code;
     const auto together = stages.first(stages.size() > 1 && stages[1]->merges ? 2 : 1);
     stages = stages.subspan(together.size());
-    if (code.sharing.tokens == 0 && !code.merges) {
+    if (code.split_policy.tokens == 0 && !code.merges) {
       all.push_back(work(*together[0], nullptr));
       continue;
     }
-    for (const Pass& pass : tables_.shape().passes[code.sharing.window > 0 ? 1 : 0]) {
+    for (const Pass& pass : tables_.shape().passes[code.split_policy.window > 0 ? 1 : 0]) {
       for (const Stage* stage : together) all.push_back(work(*stage, &pass));
     }
   }
@@ -247,8 +249,8 @@ Work Program::work(const Stage& stage, const Pass* pass) const {
   for (const Operand operand : bound.code->arguments) work.arguments.push_back(resolve(bound.workload, operand));
   if (pass != nullptr) {
     work.counts[Count::tokens] = pass->tokens;
-    work.counts[Count::shares] = work.counts[Count::window_shares] = pass->shares;
-    work.first_y = stage.merges ? pass->first_token : pass->first_share;
+    work.counts[Count::splits] = work.counts[Count::window_splits] = pass->splits;
+    work.first_y = stage.merges ? pass->first_token : pass->first_split;
   }
   const Cost cost = stage.kernel->cost(work.counts[stage.kernel->target().rows], 0);
   work.load = pass != nullptr && !stage.merges ? pass->load : load_of(cost, device_->properties());

@@ -45,8 +45,8 @@ class Program {
   // Writes a step's tables and rows where its first launches will fetch them.
   void begin(std::span<const Chunk> chunks);
   // With attention cut otherwise than its kernels would have it.
-  void begin(std::span<const Chunk> chunks, const Sharings& sharings);
-  [[nodiscard]] const Sharings& sharings(Workload workload) const { return sharing_[workload]; }
+  void begin(std::span<const Chunk> chunks, const SplitPolicies& policies);
+  [[nodiscard]] const SplitPolicies& split_policies(Workload workload) const { return split_policies_[workload]; }
   // Writes the table for the accepted drafts of that step, which count as a step of no tokens.
   void begin_replay(std::span<const int> accepted);
   [[nodiscard]] const Counts& counts() const { return tables_.counts(); }
@@ -87,7 +87,7 @@ class Program {
   };
 
   void compile();
-  void choose_sharing();
+  void choose_split_policies();
   void lay_out_memory();
   void fill_rows(const Node& node, std::span<const Chunk> chunks, float* rows);
   [[nodiscard]] Work work(const Stage& stage, const Pass* pass) const;
@@ -104,7 +104,7 @@ class Program {
   TuningResults results_;
   std::map<std::string, CompiledKernel> kernels_;  // by name
   std::map<const Stage*, Bound> bound_;
-  PerWorkload<Sharings> sharing_{};
+  PerWorkload<SplitPolicies> split_policies_{};
 
   // Each holds the tables, then every plan's buffers; the device's, also the kept rows.
   std::unique_ptr<Memory> scratch_;

@@ -16,11 +16,11 @@ constexpr int kLoadSteps = 1024;
 int length(const auto& range) { return static_cast<int>(range.size()); }
 int power_above(int count) { return static_cast<int>(std::bit_ceil<unsigned>(count)); }
 
-int pages_of(const ShareRecord& share) { return share.last_page - share.first_page; }
+int pages_of(const SplitRecord& split) { return split.last_page - split.first_page; }
 
 }  // namespace
 
-void Tables::fill(std::span<const Chunk> chunks, const Sharings& sharings) {
+void Tables::fill(std::span<const Chunk> chunks, const SplitPolicies& policies) {
   sequences_.clear();
   pages_.clear();
   outputs_.clear();
@@ -38,20 +38,20 @@ void Tables::fill(std::span<const Chunk> chunks, const Sharings& sharings) {
     }
     counts[Count::longest] = std::max(counts[Count::longest], count);
   }
-  for (size_t kind = 0; kind < sharings.size(); ++kind) {
+  for (size_t kind = 0; kind < policies.size(); ++kind) {
     attention_[kind].tokens.clear();
-    attention_[kind].shares.clear();
-    if (sharings[kind].tokens == 0) continue;
-    list_runs(chunks, sharings[kind], attention_[kind]);
-    shape_.passes[kind] = share_out(sharings[kind], attention_[kind]);
+    attention_[kind].splits.clear();
+    if (policies[kind].tokens == 0) continue;
+    list_runs(chunks, policies[kind], attention_[kind]);
+    shape_.passes[kind] = plan_passes(policies[kind], attention_[kind]);
   }
   counts[Count::sequences] = length(sequences_);
-  counts[Count::shares] = length(attention_[0].shares);
+  counts[Count::splits] = length(attention_[0].splits);
   counts[Count::pages] = power_above(std::max(length(pages_), 256));
   counts[Count::outputs] = length(outputs_);
   counts[Count::drafts] = length(drafts_);
   counts[Count::window_tokens] = length(attention_[1].tokens);
-  counts[Count::window_shares] = length(attention_[1].shares);
+  counts[Count::window_splits] = length(attention_[1].splits);
 }
 
 void Tables::fill_replay(std::span<const int> accepted) {
@@ -67,20 +67,20 @@ void Tables::fill_replay(std::span<const int> accepted) {
   counts[Count::longest] = 1;  // one slice holds them all
 }
 
-// Makes one share of each run of tokens, with all the pages that it reads.
-void Tables::list_runs(std::span<const Chunk> chunks, const Sharing& sharing, Attention& attention) {
-  const auto first_page = [&](int position) { return window_start(position, sharing.window) / kPageTokens; };
+// Makes one split of each run of tokens, with all the pages that it reads.
+void Tables::list_runs(std::span<const Chunk> chunks, const SplitPolicy& policy, Attention& attention) {
+  const auto first_page = [&](int position) { return window_start(position, policy.window) / kPageTokens; };
   for (const Chunk& chunk : chunks) {
     const int end = chunk.position + length(chunk.tokens);
     const int pages = length(pages_) - first_page(chunk.position);
-    const auto blocks = sharing.window > 0 ? chunk.windows : chunk.pages;
+    const auto blocks = policy.window > 0 ? chunk.windows : chunk.pages;
     for (int page = first_page(chunk.position); page * kPageTokens < end; ++page) {
       pages_.push_back(DeviceStateMemory::address(blocks[page]));
     }
     for (int position = chunk.position; position < end; ++position) {
-      if ((position - chunk.position) % sharing.tokens == 0) {
-        const int tokens = std::min(sharing.tokens, end - position);
-        attention.shares.push_back({length(attention.tokens), tokens, position, 0, first_page(position),
+      if ((position - chunk.position) % policy.tokens == 0) {
+        const int tokens = std::min(policy.tokens, end - position);
+        attention.splits.push_back({length(attention.tokens), tokens, position, 0, first_page(position),
                                     ceil_div(position + tokens, kPageTokens), pages});
       }
       attention.tokens.push_back({pages_[pages + position / kPageTokens], position % kPageTokens});
@@ -88,43 +88,42 @@ void Tables::list_runs(std::span<const Chunk> chunks, const Sharing& sharing, At
   }
 }
 
-std::vector<Pass> Tables::share_out(const Sharing& sharing, Attention& attention) {
-  const std::vector<ShareRecord> runs = std::exchange(attention.shares, {});
-  std::vector<std::span<const ShareRecord>> groups;
+std::vector<Pass> Tables::plan_passes(const SplitPolicy& policy, Attention& attention) {
+  const std::vector<SplitRecord> runs = std::exchange(attention.splits, {});
+  std::vector<std::span<const SplitRecord>> groups;
   for (auto last = runs.begin(); last != runs.end();) {
     const auto first = last++;
-    for (int64_t pages = pages_of(*first); last != runs.end() && (pages += pages_of(*last)) <= sharing.pass_pages;)
+    for (int64_t pages = pages_of(*first); last != runs.end() && (pages += pages_of(*last)) <= policy.pass_pages;)
       ++last;
     groups.emplace_back(first, last);
   }
   std::vector<Pass> passes;
   passes.reserve(groups.size());
-  for (const auto group : groups) passes.push_back(add_pass(group, sharing, length(groups), attention));
+  for (const auto group : groups) passes.push_back(add_pass(group, policy, length(groups), attention));
   return passes;
 }
 
 // Cuts each run in proportion to its pages. Every pass has the slots to itself.
-Pass Tables::add_pass(std::span<const ShareRecord> runs, const Sharing& sharing, int passes, Attention& attention) {
-  auto& [tokens, shares] = attention;
-  const auto page_load = [&](const ShareRecord& run) {
-    return std::max(sharing.page_load, run.tokens * sharing.token_load);
+Pass Tables::add_pass(std::span<const SplitRecord> runs, const SplitPolicy& policy, int passes, Attention& attention) {
+  auto& [tokens, splits] = attention;
+  const auto page_load = [&](const SplitRecord& run) {
+    return std::max(policy.page_load, run.tokens * policy.token_load);
   };
-  Pass pass{.first_token = runs[0].row, .first_share = length(shares)};
+  Pass pass{.first_token = runs[0].row, .first_split = length(splits)};
   int64_t total = 0;
   int longest = 1;
-  for (const ShareRecord& run : runs) {
+  for (const SplitRecord& run : runs) {
     total += pages_of(run);
     longest = std::max(longest, run.tokens);
     pass.tokens += run.tokens;
     pass.load += pages_of(run) * page_load(run);
   }
-  // One run may be too long by itself. Its launch is then split, and each range of shares should fill the device.
-  const int ranges = std::max(1, static_cast<int>(std::ceil(std::min<double>(pass.load, sharing.slots))));
-  const int wanted =
-      std::min({sharing.shares * ranges, (sharing.slots - pass.tokens) / longest, kSpareShares / passes});
+  // One run may be too long by itself. Its launch is then split, and each range of splits should fill the device.
+  const int ranges = std::max(1, static_cast<int>(std::ceil(std::min<double>(pass.load, policy.slots))));
+  const int wanted = std::min({policy.splits * ranges, (policy.slots - pass.tokens) / longest, kSpareSplits / passes});
   int slot = 0;
-  for (const ShareRecord& run : runs) {
-    const int most = ceil_div(pages_of(run), sharing.least_pages);
+  for (const SplitRecord& run : runs) {
+    const int most = ceil_div(pages_of(run), policy.least_pages);
     const int cuts = std::clamp(static_cast<int>(int64_t{wanted} * pages_of(run) / total), 1, most);
     for (int i = 0; i < run.tokens; ++i) {
       TokenRecord& token = tokens[run.row + i];
@@ -132,17 +131,17 @@ Pass Tables::add_pass(std::span<const ShareRecord> runs, const Sharing& sharing,
     }
     for (int cut = 0; cut < cuts; ++cut, slot += run.tokens) {
       const auto bound = [&](int i) { return run.first_page + static_cast<int>(int64_t{pages_of(run)} * i / cuts); };
-      shares.push_back({run.row, run.tokens, run.position, slot, bound(cut), bound(cut + 1), run.pages});
+      splits.push_back({run.row, run.tokens, run.position, slot, bound(cut), bound(cut + 1), run.pages});
     }
   }
   // The longest first, so that none is left to run alone.
-  std::ranges::stable_sort(std::span(shares).subspan(pass.first_share), std::greater(), pages_of);
-  pass.shares = length(shares) - pass.first_share;
+  std::ranges::stable_sort(std::span(splits).subspan(pass.first_split), std::greater(), pages_of);
+  pass.splits = length(splits) - pass.first_split;
   if (ranges > 1) {
-    const ShareRecord& heaviest = shares[pass.first_share];
-    pass.load = pass.shares * page_load(heaviest) * pages_of(heaviest);
+    const SplitRecord& heaviest = splits[pass.first_split];
+    pass.load = pass.splits * page_load(heaviest) * pages_of(heaviest);
   } else if (passes == 1) {
-    shares.resize(pass.shares = std::max(pass.shares, std::min(power_above(pass.shares), wanted)));
+    splits.resize(pass.splits = std::max(pass.splits, std::min(power_above(pass.splits), wanted)));
   }
   pass.load = std::ceil(pass.load * kLoadSteps) / kLoadSteps;
   return pass;
@@ -151,8 +150,8 @@ Pass Tables::add_pass(std::span<const ShareRecord> runs, const Sharing& sharing,
 std::span<const std::byte> Tables::bytes(Count table) const {
   const auto of = [](const auto& records) { return std::as_bytes(std::span(records)); };
   const auto& [full, windowed] = attention_;
-  return std::array{of(full.tokens), of(sequences_), of(full.shares),     of(pages_),
-                    of(outputs_),    of(drafts_),    of(windowed.tokens), of(windowed.shares)}[static_cast<int>(table)];
+  return std::array{of(full.tokens), of(sequences_), of(full.splits),     of(pages_),
+                    of(outputs_),    of(drafts_),    of(windowed.tokens), of(windowed.splits)}[static_cast<int>(table)];
 }
 
 }  // namespace hone::gpu

@@ -10,15 +10,15 @@
 
 namespace hone::gpu {
 
-using Sharings = std::array<Sharing, 2>;  // of attention without a window, and with one
+using SplitPolicies = std::array<SplitPolicy, 2>;  // of attention without a window, and with one
 
-// Attention for some consecutive tokens: a launch for their shares, then one that merges those. A long step takes
-// several passes, each short enough for a submission and cut into enough shares to fill the device.
+// Attention for some consecutive tokens: a launch for their splits, then one that merges those. A long step takes
+// several passes, each short enough for a submission and cut into enough splits to fill the device.
 struct Pass {
   int first_token = 0;
   int tokens = 0;
-  int first_share = 0;
-  int shares = 0;
+  int first_split = 0;
+  int splits = 0;
   double load = 0;
 
   auto operator<=>(const Pass&) const = default;
@@ -27,7 +27,7 @@ struct Pass {
 // All that a step's launches depend on.
 struct StepShape {
   Counts counts{};
-  std::array<std::vector<Pass>, 2> passes;  // like Sharings
+  std::array<std::vector<Pass>, 2> passes;  // like SplitPolicies
 
   auto operator<=>(const StepShape&) const = default;
 };
@@ -35,7 +35,7 @@ struct StepShape {
 // A step's records. Counts that change as a sequence grows are rounded up, so that one recording serves many steps.
 class Tables {
  public:
-  void fill(std::span<const Chunk> chunks, const Sharings& sharings);
+  void fill(std::span<const Chunk> chunks, const SplitPolicies& policies);
   // Turns to the accepted drafts of the step that was filled in, as sequences over their saved rows.
   void fill_replay(std::span<const int> accepted);
 
@@ -46,12 +46,12 @@ class Tables {
  private:
   struct Attention {
     std::vector<TokenRecord> tokens;
-    std::vector<ShareRecord> shares;
+    std::vector<SplitRecord> splits;
   };
 
-  void list_runs(std::span<const Chunk> chunks, const Sharing& sharing, Attention& attention);
-  static std::vector<Pass> share_out(const Sharing& sharing, Attention& attention);
-  static Pass add_pass(std::span<const ShareRecord> runs, const Sharing& sharing, int passes, Attention& attention);
+  void list_runs(std::span<const Chunk> chunks, const SplitPolicy& policy, Attention& attention);
+  static std::vector<Pass> plan_passes(const SplitPolicy& policy, Attention& attention);
+  static Pass add_pass(std::span<const SplitRecord> runs, const SplitPolicy& policy, int passes, Attention& attention);
 
   StepShape shape_;
   std::array<Attention, 2> attention_;

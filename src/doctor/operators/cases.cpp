@@ -22,13 +22,13 @@ constexpr double kHalves = 4e-3;
 constexpr double kBytes = 0.02;
 constexpr double kBytesTwice = 0.06;
 
-void add_products(Cases& cases) {
+void add_matmuls(Cases& cases) {
   int turn = 0;
   for (const TypeInfo& info : all_types()) {
     const int columns = info.block == 256 ? 256 * (1 + turn % 3 / 2) : info.quantised() ? 32 * (3 + turn % 3) : 72;
     const auto draw = [=, type = info.type](Sketch& s) { s.project(s.embed(columns), 37 + turn, type, turn % 2 == 0); };
     const bool quick = std::ranges::count(std::array{Type::bf16, Type::q5_1, Type::q6_k, Type::iq4_xs}, info.type) != 0;
-    cases.push_back({fmt::format("Project{}", info.name), quick, draw, info.quantised() ? kBytes : kFloats});
+    cases.push_back({fmt::format("Matmul{}", info.name), quick, draw, info.quantised() ? kBytes : kFloats});
     ++turn;
   }
   const auto feed_forward = [](Type gate, Type up, Type down, int width, int hidden) {
@@ -50,13 +50,13 @@ void add_products(Cases& cases) {
   cases.push_back({"FeedForwardMixed", false, feed_forward(Type::q4_0, Type::f16, Type::q5_0, 64, 160), kBytesTwice});
   cases.push_back({"FeedForwardHalves", false, feed_forward(Type::f16, Type::f16, Type::f16, 40, 88), kHalves});
   cases.push_back({"FeedForwardExact", false, feed_forward(Type::f32, Type::f32, Type::f32, 40, 88), kFloats, 32});
-  cases.push_back({"ScaledProduct", false, shared_expert, kBytes});
+  cases.push_back({"ScaledMatmul", false, shared_expert, kBytes});
   const auto capped = [](Sketch& s) {
     s.graph.add(op::Matmul{s.matrix(Type::f16, 37, 72), s.floats(37), 1.5F}, {s.embed(72)});
   };
-  cases.push_back({"CappedProduct", false, capped, kHalves});
-  cases.push_back({"WideProduct", false, wide, kBytes});
-  cases.push_back({"TallProduct", false, tall, kBytes});
+  cases.push_back({"CappedMatmul", false, capped, kHalves});
+  cases.push_back({"WideMatmul", false, wide, kBytes});
+  cases.push_back({"TallMatmul", false, tall, kBytes});
 }
 
 void add_rows(Cases& cases) {
@@ -88,13 +88,13 @@ void add_rows(Cases& cases) {
   }
 }
 
-auto attention(int heads, int kv_heads, int size, bool turned, float sharpness = 1.5F, int window = 0) {
+auto attention(int heads, int kv_heads, int size, bool rope, float sharpness = 1.5F, int window = 0) {
   return [=](Sketch& s) {
     const Value x = s.embed(32);
-    const Value angles = turned ? s.angles(size / 16 * 8) : 0;
+    const Value angles = rope ? s.angles(size / 16 * 8) : 0;
     const auto side = [&](int count) {
       const Value plain = s.project(x, count * size);
-      return turned ? s.graph.add(op::Rope{size}, {s.norm(plain, size), angles}) : plain;
+      return rope ? s.graph.add(op::Rope{size}, {s.norm(plain, size), angles}) : plain;
     };
     const std::vector inputs{side(heads), side(kv_heads), s.project(x, kv_heads * size, Type::f16, true)};
     s.graph.add(op::Attention{heads, kv_heads, size, sharpness / std::sqrt(static_cast<float>(size)), window}, inputs);
@@ -131,8 +131,8 @@ void biased_keys(Sketch& s) {
 void add_attention(Cases& cases) {
   for (const auto& [bits, tolerance] : {std::pair(32, kFloats), {16, kHalves}, {8, 0.03}, {4, 0.3}}) {
     const auto add = [&](int heads, int kv_heads, int size, bool quick) -> OperatorCase& {
-      return cases.emplace_back(OperatorCase{fmt::format("Attend{}Bits{}Of{}By{}", bits, heads, kv_heads, size), quick,
-                                             attention(heads, kv_heads, size, heads % 3 == 0), tolerance, bits});
+      return cases.emplace_back(OperatorCase{fmt::format("Attention{}Bits{}Of{}By{}", bits, heads, kv_heads, size),
+                                             quick, attention(heads, kv_heads, size, heads % 3 == 0), tolerance, bits});
     };
     add(6, 2, 80, bits != 32);
     add(3, 3, 20, bits == 32);
@@ -149,10 +149,10 @@ void add_attention(Cases& cases) {
                      bits,
                      {{130}, {90, 30}, {1}, {35}, {1, 1}, {7, 2}, {1}}});
   }
-  cases.push_back({"AttendBiasedKeys", true, biased_keys, 0.03});
-  cases.push_back({"AttendWideHeads", false, attention(4, 1, 512, true), kHalves, 16});
+  cases.push_back({"AttentionBiasedKeys", true, biased_keys, 0.03});
+  cases.push_back({"AttentionWideHeads", false, attention(4, 1, 512, true), kHalves, 16});
   // A later page often outweighs all before it by more than halves can hold.
-  cases.push_back({"AttendSharply", false, attention(4, 1, 64, false, 10), 0.06, 16, {{250}, {1}, {3}}});
+  cases.push_back({"AttentionSharply", false, attention(4, 1, 64, false, 10), 0.06, 16, {{250}, {1}, {3}}});
 }
 
 // A token, then a few that cross position 65,536, another token, and a chunk.
@@ -191,9 +191,9 @@ void add_recurrent(Cases& cases) {
                          s.project(x, rule.value_heads), s.project(x, rule.value_heads)});
     };
   };
-  cases.push_back({"Convolve4", true, convolution(532, 4), kFloats});
-  cases.push_back({"Convolve1", false, convolution(12, 1), kFloats});
-  cases.push_back({"Convolve16", false, convolution(44, 16), kFloats});
+  cases.push_back({"Conv1dOf4", true, convolution(532, 4), kFloats});
+  cases.push_back({"Conv1dOf1", false, convolution(12, 1), kFloats});
+  cases.push_back({"Conv1dOf16", false, convolution(44, 16), kFloats});
   cases.push_back({"DeltaTiled", true, delta({2, 6, 20, 24, HeadOrder::tiled}), kHalves});
   cases.push_back({"DeltaGrouped", false, delta({2, 4, 128, 128, HeadOrder::grouped}), kHalves});
   cases.push_back({"DeltaNarrow", false, delta({1, 3, 36, 4, HeadOrder::grouped}), kHalves});
@@ -247,7 +247,7 @@ void add_models(Cases& cases) {
 const Cases& operator_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add : {add_models, add_depth, add_attention, add_experts, add_recurrent, add_rows, add_products})
+    for (const auto add : {add_models, add_depth, add_attention, add_experts, add_recurrent, add_rows, add_matmuls})
       add(cases);
     std::ranges::stable_partition(cases, &OperatorCase::quick);
     return cases;

@@ -33,9 +33,9 @@ inline bool loses_device() {
 
 // A kernel's source as a faulty compiler takes it. Under `split`, attention merges only the first share of a token.
 inline std::string miscompiled(std::string source) {
-  constexpr std::string_view kShares = "token.shares";
-  for (size_t at = 0; fails_with("split") && (at = source.find(kShares, at)) != std::string::npos;) {
-    source.replace(at, kShares.size(), "1");
+  constexpr std::string_view kSplits = "token.splits";
+  for (size_t at = 0; fails_with("split") && (at = source.find(kSplits, at)) != std::string::npos;) {
+    source.replace(at, kSplits.size(), "1");
   }
   return source;
 }

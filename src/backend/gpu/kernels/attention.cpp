@@ -47,7 +47,7 @@ class StoreHeadsKernel final : public AttentionKernel {
   [[nodiscard]] Code code(const Settings& /*settings*/) const override {
     const int team = spec_.size() / 4;
     Code code("attention_ends.h", std::max(team, 128));
-    code.share(kExchangeAt + 16 * code.threads);
+    code.reserve_shared(kExchangeAt + 16 * code.threads);
     for (int role = 0; role < 3; ++role) {
       const int heads = role == 0 ? spec_.op.heads : spec_.op.kv_heads;
       code.call("StoreHeads", "store_heads", ceil_div(heads, code.threads / team), target().each(1));
@@ -78,11 +78,11 @@ class MergeKernel final : public AttentionKernel {
   [[nodiscard]] Code code(const Settings& settings) const override {
     Code code = ranged_code("attention_ends.h", settings[Knob::threads]);
     code.merges = true;
-    code.sharing.window = spec_.op.window;
+    code.split_policy.window = spec_.op.window;
     const int teams = code.threads / (spec_.size() / 4);
     const int ways = for_chunk() ? 1 : teams;
     code.define("ROW_QUADS", 1);
-    code.share(kExchangeAt + 16 * code.threads + 8 * teams);
+    code.reserve_shared(kExchangeAt + 16 * code.threads + 8 * teams);
     code.call("Merge", "merge", ceil_div(spec_.op.heads, teams / ways), target().each(1));
     describe_cache(code);
     code.set("ways", ways);
@@ -98,7 +98,7 @@ class MergeKernel final : public AttentionKernel {
   }
 
  private:
-  [[nodiscard]] std::string description() const override { return "merge shares " + shape(); }
+  [[nodiscard]] std::string description() const override { return "merge splits " + shape(); }
   [[nodiscard]] std::vector<Choices> choices() const override {
     return {{Knob::threads, {for_chunk() ? 256 : 512, 128, 256, 512, 1024}}};
   }
@@ -108,7 +108,7 @@ class MergeKernel final : public AttentionKernel {
 };
 
 // What the kernels that attend have in common.
-class AttendKernel : public AttentionKernel {
+class FlashAttention : public AttentionKernel {
  public:
   using AttentionKernel::AttentionKernel;
 
@@ -122,30 +122,30 @@ class AttendKernel : public AttentionKernel {
             .integer_macs = 2.0 * tokens * positions * spec_.op.heads * spec_.op.head_size};
   }
 
-  [[nodiscard]] std::string description() const final { return "attend " + shape(); }
+  [[nodiscard]] std::string description() const final { return "flash attention " + shape(); }
 
   // A block takes `rows` pairs of a token and a head.
   void call(Code& code, const Settings& settings, int rows, int least_pages) const {
     const int group = spec_.group(rows);
     const int blocks = spec_.op.heads / group;
     if (!device().features.split_attention) least_pages = kMostPages;
-    code.sharing = {rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
-                    spec_.slots, spec_.op.window};
-    code.sharing.page_load = load_of(cost_over(0, kPageTokens), device());
-    code.sharing.token_load = load_of({.integer_macs = cost_over(1, kPageTokens).integer_macs}, device());
-    code.call("Attend", "attend", blocks, {Operand::count(spec_.shares()), 1});
+    code.split_policy = {rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
+                         spec_.slots, spec_.op.window};
+    code.split_policy.page_load = load_of(cost_over(0, kPageTokens), device());
+    code.split_policy.token_load = load_of({.integer_macs = cost_over(1, kPageTokens).integer_macs}, device());
+    code.call("Attention", "flash_attention", blocks, {Operand::count(spec_.splits()), 1});
     describe_cache(code);
     code.set("group", group);
     code.pass("queries", spec_.queries);
-    code.pass("shares", Operand::table(spec_.shares()));
+    code.pass("splits", Operand::table(spec_.splits()));
     code.pass("pages", Operand::table(Count::pages));
     code.pass_result("partials", spec_.partials);
   }
 };
 
-class PlainAttendKernel final : public AttendKernel {
+class PlainFlashAttention final : public FlashAttention {
  public:
-  using AttendKernel::AttendKernel;
+  using FlashAttention::FlashAttention;
 
   [[nodiscard]] Code code(const Settings& settings) const override {
     const int rows = settings[Knob::tile];
@@ -153,7 +153,7 @@ class PlainAttendKernel final : public AttendKernel {
     code.define("QUERY_ROWS", rows);
     code.define("CHANNELS_EACH", ceil_div(spec_.size(), code.threads));
     code.define("ROWS_EACH", rows / ceil_div(code.threads, spec_.size()));
-    code.share(4 * rows * (2 * kPageTokens + 1 + spec_.size()));
+    code.reserve_shared(4 * rows * (2 * kPageTokens + 1 + spec_.size()));
     call(code, settings, rows, 2);
     return code;
   }
@@ -168,9 +168,9 @@ class PlainAttendKernel final : public AttendKernel {
   }
 };
 
-class TiledAttendKernel final : public AttendKernel {
+class TiledFlashAttention final : public FlashAttention {
  public:
-  using AttendKernel::AttendKernel;
+  using FlashAttention::FlashAttention;
 
   [[nodiscard]] Code code(const Settings& settings) const override {
     const int rows = settings[Knob::tile];
@@ -184,7 +184,7 @@ class TiledAttendKernel final : public AttendKernel {
     code.define("COLUMN_TILES", tiles.columns);
     code.define("STAGED_BANDS", settings[Knob::stages]);
     const int scores = std::max(rows * 272, code.threads / device().lanes * tile * (4 * tile + 16));
-    code.share(768 + rows * (4 + 2 * spec_.size() + 16 + 144) + settings[Knob::stages] * 64 * 144 + scores);
+    code.reserve_shared(768 + rows * (4 + 2 * spec_.size() + 16 + 144) + settings[Knob::stages] * 64 * 144 + scores);
     call(code, settings, rows, 4);
     return code;
   }
@@ -220,9 +220,9 @@ class TiledAttendKernel final : public AttendKernel {
   }
 };
 
-class CudaAttendKernel final : public AttendKernel {
+class CudaFlashAttention final : public FlashAttention {
  public:
-  using AttendKernel::AttendKernel;
+  using FlashAttention::FlashAttention;
 
   [[nodiscard]] Code code(const Settings& settings) const override {
     Code code = ranged_code("attention_cuda.h", settings[Knob::threads]);
@@ -234,8 +234,8 @@ class CudaAttendKernel final : public AttendKernel {
     code.define("BANDS", for_chunk() ? 2 : settings[Knob::tile] / 8);
     code.define("WIDE", for_chunk() ? 1 : 0);
     const int queries = warps * 16 * spec_.size() * query_bits_ / 8;
-    code.share(for_chunk() ? queries + settings[Knob::stages] * spec_.head_bytes()
-                           : warps * 16 * 8 + std::max(queries, warps * 16 * 72 * 4));
+    code.reserve_shared(for_chunk() ? queries + settings[Knob::stages] * spec_.head_bytes()
+                                    : warps * 16 * 8 + std::max(queries, warps * 16 * 72 * 4));
     call(code, settings, for_chunk() ? 16 * warps : settings[Knob::tile], 4);
     return code;
   }
@@ -270,7 +270,7 @@ bool stores_heads_of(const RowProgram& program, const op::Attention& op) {
 int query_bits_of(const Target& target, const AttentionSpec& spec) {
   if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256) return 32;
   if (target.device->api == Api::cuda) return std::max(spec.bits, 8);
-  return TiledAttendKernel(target, spec, 16).candidates(target.workload).empty() ? 32 : 16;
+  return TiledFlashAttention(target, spec, 16).candidates(target.workload).empty() ? 32 : 16;
 }
 
 std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec) {
@@ -278,11 +278,11 @@ std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, c
   const int query_bits = query_bits_of(target, spec);
   std::unique_ptr<Kernel> attend;
   if (query_bits == 32) {
-    attend = std::make_unique<PlainAttendKernel>(target, spec, query_bits);
+    attend = std::make_unique<PlainFlashAttention>(target, spec, query_bits);
   } else if (target.device->api == Api::cuda) {
-    attend = std::make_unique<CudaAttendKernel>(target, spec, query_bits);
+    attend = std::make_unique<CudaFlashAttention>(target, spec, query_bits);
   } else {
-    attend = std::make_unique<TiledAttendKernel>(target, spec, query_bits);
+    attend = std::make_unique<TiledFlashAttention>(target, spec, query_bits);
   }
   return {std::make_unique<StoreHeadsKernel>(target, spec, query_bits), std::move(attend),
           std::make_unique<MergeKernel>(target, spec, query_bits)};

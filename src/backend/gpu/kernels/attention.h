@@ -7,7 +7,7 @@
 
 namespace hone::gpu {
 
-// Attention is three launches: store the heads, attend in shares, merge the shares.
+// Attention is three launches: store the heads, attend in splits, merge the splits.
 struct AttentionSpec {
   op::Attention op;
   int bits = 0;
@@ -20,7 +20,7 @@ struct AttentionSpec {
   Operand result;
 
   [[nodiscard]] Count tokens() const { return op.window > 0 ? Count::window_tokens : Count::tokens; }
-  [[nodiscard]] Count shares() const { return op.window > 0 ? Count::window_shares : Count::shares; }
+  [[nodiscard]] Count splits() const { return op.window > 0 ? Count::window_splits : Count::splits; }
   [[nodiscard]] int size() const;  // of a head, padded
   [[nodiscard]] int head_bytes() const;
   [[nodiscard]] size_t page_bytes() const { return size_t{1} * op.kv_heads * head_bytes(); }

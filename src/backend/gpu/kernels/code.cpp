@@ -56,7 +56,7 @@ void Code::pass_result(std::string_view field, Operand operand) {
 }
 
 void Code::define(const std::string& macro, int value) { macros_[macro] = std::max(macros_[macro], value); }
-void Code::share(int bytes) { shared_bytes = std::max(shared_bytes, round_up(bytes, 16)); }
+void Code::reserve_shared(int bytes) { shared_bytes = std::max(shared_bytes, round_up(bytes, 16)); }
 
 std::string Code::text(const Properties& device) const {
   constexpr std::array kPreludes{"cuda.h", "glsl.h", "metal.h"};

@@ -66,7 +66,7 @@ class Code {
 
   // These keep the largest that any call asks for.
   void define(const std::string& macro, int value);
-  void share(int bytes);
+  void reserve_shared(int bytes);
 
   [[nodiscard]] std::string text(const Properties& device) const;
   [[nodiscard]] std::array<int, 3> blocks(const Counts& counts) const;
@@ -77,8 +77,8 @@ class Code {
   int shared_bytes = 1024;
   std::vector<Operand> arguments;
   std::vector<Operand> results;  // among them
-  Sharing sharing;
-  bool merges = false;  // the shares of the launch before it, which has the same `sharing.window`
+  SplitPolicy split_policy;
+  bool merges = false;  // the splits of the launch before it, which has the same `split_policy.window`
 
  private:
   void end_call(std::string& body) const;

@@ -59,8 +59,8 @@ Code GemmKernel::code(const Settings& settings) const {
   code.define("ROW_TILES", row_tiles);
   code.define("TOKEN_TILES", token_tiles);
   code.define("STAGES", settings[Knob::stages]);
-  code.share(settings[Knob::stages] * (rows + tokens) * kStagedRowBytes);
-  code.share(code.threads / device().lanes * device().tile * (8 * device().tile + 16));
+  code.reserve_shared(settings[Knob::stages] * (rows + tokens) * kStagedRowBytes);
+  code.reserve_shared(code.threads / device().lanes * device().tile * (8 * device().tile + 16));
 
   for (const MatmulSpec& part : parts_) {
     const int blocks = ceil_div(part.weight->rows * part.sides(), rows);

@@ -110,12 +110,12 @@ Code GemvKernel::code(const Settings& settings) const {
     const Form form = input_form(*part.weight);
     describe_packed(code, "x", form, part.input_width());
     code.pass("x.rows", part.x);
-    code.share(prologue_at(part));
+    code.reserve_shared(prologue_at(part));
     if (!part.prologue) continue;
     code.set("prologue", true);
     code.set("x.in_shared", true);
     code.assign("x.rows", "Address(" + std::to_string(prologue_at(part)) + ")");
-    code.share(prologue_at(part) + row_bytes(form, part.input_width()));
+    code.reserve_shared(prologue_at(part) + row_bytes(form, part.input_width()));
     part.prologue->describe(code, "row");
   }
   return code;

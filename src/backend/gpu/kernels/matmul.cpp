@@ -31,8 +31,8 @@ Cost MatmulKernel::cost(int tokens, int /*depth*/) const {
   Cost cost;
   for (const MatmulSpec& part : parts_) {
     const Matrix& weight = *part.weight;
-    const double share_read = 1 - std::pow(1 - 1.0 * part.used() / weight.count, tokens);
-    cost.bytes += part.sides() * share_read * static_cast<double>(weight.bytes());
+    const double fraction_read = 1 - std::pow(1 - 1.0 * part.used() / weight.count, tokens);
+    cost.bytes += part.sides() * fraction_read * static_cast<double>(weight.bytes());
     cost.integer_macs += tokens * part.token_macs();
   }
   return cost;

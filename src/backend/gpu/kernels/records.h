@@ -11,9 +11,9 @@ namespace hone::gpu {
 struct TokenRecord {
   Address page = 0;
   int32_t place = 0;  // in the page
-  // Attention leaves its results in `shares` slots, `slot_stride` apart.
+  // Attention leaves its results in `splits` slots, `slot_stride` apart.
   int32_t slot = 0;
-  int32_t shares = 0;
+  int32_t splits = 0;
   int32_t slot_stride = 0;
   uint64_t unused = 0;
 };
@@ -26,7 +26,7 @@ struct SequenceRecord {
 };
 
 // A block's work in attention: some tokens of one sequence, and some of the pages that they read.
-struct ShareRecord {
+struct SplitRecord {
   int32_t row = 0;
   int32_t tokens = 0;  // 0 for no work
   int32_t position = 0;
@@ -38,32 +38,32 @@ struct ShareRecord {
 };
 
 // The lengths of the tables, and of the longest chunk. A page's record is its address; an output's or a draft's, its
-// row. Attention with a window has its own records of tokens and shares.
-enum class Count : uint8_t { tokens, sequences, shares, pages, outputs, drafts, window_tokens, window_shares, longest };
+// row. Attention with a window has its own records of tokens and splits.
+enum class Count : uint8_t { tokens, sequences, splits, pages, outputs, drafts, window_tokens, window_splits, longest };
 constexpr int kTables = 8;
-constexpr std::array<int, kTables> kRecordBytes{sizeof(TokenRecord), sizeof(SequenceRecord), sizeof(ShareRecord),
+constexpr std::array<int, kTables> kRecordBytes{sizeof(TokenRecord), sizeof(SequenceRecord), sizeof(SplitRecord),
                                                 sizeof(Address),     sizeof(int32_t),        sizeof(int32_t),
-                                                sizeof(TokenRecord), sizeof(ShareRecord)};
+                                                sizeof(TokenRecord), sizeof(SplitRecord)};
 
 constexpr int kMostPages = 1 << 18;    // of all a step's sequences
-constexpr int kSpareShares = 1 << 14;  // beyond one for each token
+constexpr int kSpareSplits = 1 << 14;  // beyond one for each token
 
 struct Counts : std::array<int, kTables + 1> {
   int& operator[](Count count) { return data()[static_cast<int>(count)]; }
   int operator[](Count count) const { return data()[static_cast<int>(count)]; }
 };
 
-// How an attention kernel wants a step cut into shares.
-struct Sharing {
+// How an attention kernel wants a step cut into splits.
+struct SplitPolicy {
   int tokens = 0;  // the most in one; 0 if the kernel is not attention
-  int shares = 0;  // that fill the device
+  int splits = 0;  // that fill the device
   int least_pages = 0;
   int slots = 0;  // that there is room for
   int window = 0;
   // The loads, as in watchdog.h, of reading a page, and of multiplying it for one token. The larger counts.
   double page_load = 0;
   double token_load = 0;
-  int pass_pages = 0;  // the most that the shares of one launch may read
+  int pass_pages = 0;  // the most that the splits of one launch may read
 };
 
 }  // namespace hone::gpu

@@ -58,7 +58,7 @@ Code DeltaKernel::code(const Settings& settings) const {
   code.define("KEY_QUADS", key_quads(rule));
   code.define("COLUMNS", settings[Knob::vectors]);
   code.define("STAGED", settings[Knob::tile]);
-  code.share(settings[Knob::tile] * (256 * key_quads(rule) + 4 * columns + 16));
+  code.reserve_shared(settings[Knob::tile] * (256 * key_quads(rule) + 4 * columns + 16));
   code.call("Delta", "delta", rule.value_heads * ceil_div(rule.value_size, columns), kEachSequence);
   code.set("key_heads", rule.key_heads);
   code.set("value_heads", rule.value_heads);

@@ -51,8 +51,8 @@ FN void stage_queries(Address upper_query, Address lower_query) {
   FOR_UNROLLED (int chunk = 0; chunk < kChunks; ++chunk) {
     const Words upper = load_words(upper_query + chunk * 64 + quarter() * 16);
     const Words lower = load_words(lower_query + chunk * 64 + quarter() * 16);
-    share_words(query_operand_at(chunk, 0), Words(upper[0], lower[0], upper[1], lower[1]));
-    share_words(query_operand_at(chunk, 1), Words(upper[2], lower[2], upper[3], lower[3]));
+    store_shared_words(query_operand_at(chunk, 0), Words(upper[0], lower[0], upper[1], lower[1]));
+    store_shared_words(query_operand_at(chunk, 1), Words(upper[2], lower[2], upper[3], lower[3]));
   }
 }
 
@@ -169,8 +169,8 @@ FN void sum_halves(Cache c, Warp& warp, Head head, float (&weights)[2][16], int 
 
 FN int own_row(int h) { return (WIDE ? subgroup_index() * 16 : 0) + lane_index() / 4 + 8 * h; }
 
-// `before` positions of the page precede the share's first token.
-FN void attend_page(Attend job, Warp& warp, Head head, int before, int tokens) {
+// `before` positions of the page precede the split's first token.
+FN void attend_page(Attention job, Warp& warp, Head head, int before, int tokens) {
   const Cache c = job.cache;
   float scores[2][16];
   score(c, head, scores);
@@ -200,15 +200,15 @@ FN void prefetch_page(Cache c, Address head) {
     prefetch(head + at);
 }
 
-FN Address row_partial(Attend job, ShareRecord share, int block, int row) {
-  return partial_at(job.cache, job.partials, share.slot + row / job.group, block * job.group + row % job.group);
+FN Address row_partial(Attention job, SplitRecord split, int block, int row) {
+  return partial_at(job.cache, job.partials, split.slot + row / job.group, block * job.group + row % job.group);
 }
 
-FN void store_rows(Attend job, ShareRecord share, int block, const Warp& warp) {
+FN void store_rows(Attention job, SplitRecord split, int block, const Warp& warp) {
   FOR_UNROLLED (int h = 0; h < BANDS; ++h) {
     const int row = own_row(h);
-    if (row >= share.tokens * job.group) continue;
-    const Address partial = row_partial(job, share, block, row);
+    if (row >= split.tokens * job.group) continue;
+    const Address partial = row_partial(job, split, block, row);
     if (quarter() == 0) store_pair(partial + SIZE * 4, Pair(float_bits(warp.top[h]), float_bits(warp.total[h])));
     FOR_UNROLLED (int n = 0; n < SIZE / 8; ++n) {
       store_pair(partial + n * 32 + quarter() * 8,
@@ -218,13 +218,13 @@ FN void store_rows(Attend job, ShareRecord share, int block, const Warp& warp) {
 }
 
 // Adds up the warps' results for the same rows, 64 channels at a time.
-FN void merge_warps(Attend job, ShareRecord share, int block, const Warp& warp) {
+FN void merge_warps(Attention job, SplitRecord split, int block, const Warp& warp) {
   constexpr int kSumsAt = kQueriesAt;
   constexpr int kRowBytes = 72 * 4;
-  const int rows = share.tokens * job.group;
+  const int rows = split.tokens * job.group;
   FOR_UNROLLED (int h = 0; h < BANDS; ++h) {
     const int at = (subgroup_index() * 16 + lane_index() / 4 + 8 * h) * 8;
-    if (quarter() == 0) share_pair(at, Pair(float_bits(warp.top[h]), float_bits(warp.total[h])));
+    if (quarter() == 0) store_shared_pair(at, Pair(float_bits(warp.top[h]), float_bits(warp.total[h])));
   }
   barrier();
   float factor[2];
@@ -239,7 +239,7 @@ FN void merge_warps(Attend job, ShareRecord share, int block, const Warp& warp) 
     }
     factor[h] = power_of_two(warp.top[h] - top);
     if (subgroup_index() == 0 && quarter() == 0 && row < rows) {
-      store_pair(row_partial(job, share, block, row) + SIZE * 4, Pair(float_bits(top), float_bits(total)));
+      store_pair(row_partial(job, split, block, row) + SIZE * 4, Pair(float_bits(top), float_bits(total)));
     }
   }
   FOR_UNROLLED (int first = 0; first < SIZE / 8; first += 8) {
@@ -247,7 +247,7 @@ FN void merge_warps(Attend job, ShareRecord share, int block, const Warp& warp) 
       const int row = lane_index() / 4 + i / 8 * 8;
       const Quad sums = warp.sums[first + i % 8] * factor[i / 8];
       const int at = kSumsAt + (subgroup_index() * 16 + row) * kRowBytes + i % 8 * 32 + quarter() * 8;
-      if (row < rows) share_pair(at, Pair(float_bits(sums[i / 8 * 2]), float_bits(sums[i / 8 * 2 + 1])));
+      if (row < rows) store_shared_pair(at, Pair(float_bits(sums[i / 8 * 2]), float_bits(sums[i / 8 * 2 + 1])));
     }
     barrier();
     for (int i = thread_index(); i < rows * 16; i += THREADS) {
@@ -255,26 +255,26 @@ FN void merge_warps(Attend job, ShareRecord share, int block, const Warp& warp) 
       FOR_UNROLLED (int other = 0; other < kWarps; ++other) {
         sums = sums + shared_quad(kSumsAt + (other * 16 + i / 16) * kRowBytes + i % 16 * 16);
       }
-      store_quad(row_partial(job, share, block, i / 16) + first * 32 + i % 16 * 16, sums);
+      store_quad(row_partial(job, split, block, i / 16) + first * 32 + i % 16 * 16, sums);
     }
     barrier();
   }
 }
 
-FN void attend(Attend job, int block) {
+FN void flash_attention(Attention job, int block) {
   const Cache c = job.cache;
-  const ShareRecord share = own_share(job);
-  const int first_page = share.first_page + (WIDE ? 0 : subgroup_index());
-  if (!WIDE && first_page < share.last_page) prefetch_page(c, head_in_page(job, share, first_page, block));
+  const SplitRecord split = own_split(job);
+  const int first_page = split.first_page + (WIDE ? 0 : subgroup_index());
+  if (!WIDE && first_page < split.last_page) prefetch_page(c, head_in_page(job, split, first_page, block));
   await_inputs();
-  if (share.tokens == 0) return;
+  if (split.tokens == 0) return;
 
-  const int rows = share.tokens * job.group;
+  const int rows = split.tokens * job.group;
   Warp warp;
   Address queries[2];
   FOR_UNROLLED (int h = 0; h < 2; ++h) {
     const int row = min(own_row(h), rows - 1);
-    queries[h] = query_at(c, job.queries, share.row + row / job.group, block * job.group + row % job.group);
+    queries[h] = query_at(c, job.queries, split.row + row / job.group, block * job.group + row % job.group);
     warp.scale[h] = query_scale(c, queries[h]);
     warp.top[h] = NO_LOGIT;
     warp.total[h] = 0.0f;
@@ -282,11 +282,11 @@ FN void attend(Attend job, int block) {
   stage_queries(queries[0], queries[1]);
   FOR_UNROLLED (int n = 0; n < SIZE / 8; ++n) warp.sums[n] = Quad(0.0f);
 
-  if (STAGES == 2) stage_page(c, head_in_page(job, share, first_page, block), first_page % 2 * head_bytes(c));
-  FOR_ROLLED (int page = first_page; page < share.last_page; page += WIDE ? 1 : kWarps) {
-    const Head head{STAGES == 2 ? 0 : head_in_page(job, share, page, block),
+  if (STAGES == 2) stage_page(c, head_in_page(job, split, first_page, block), first_page % 2 * head_bytes(c));
+  FOR_ROLLED (int page = first_page; page < split.last_page; page += WIDE ? 1 : kWarps) {
+    const Head head{STAGES == 2 ? 0 : head_in_page(job, split, page, block),
                     STAGES == 2 ? page % 2 * head_bytes(c) : 0};
-    if (!WIDE && page + kWarps < share.last_page) prefetch_page(c, head_in_page(job, share, page + kWarps, block));
+    if (!WIDE && page + kWarps < split.last_page) prefetch_page(c, head_in_page(job, split, page + kWarps, block));
     if (STAGES == 1) {
       barrier();
       stage_page(c, head.global, 0);
@@ -295,11 +295,11 @@ FN void attend(Attend job, int block) {
       await_copies();
       barrier();
     }
-    if (STAGES == 2 && page + 1 < share.last_page) {
-      stage_page(c, head_in_page(job, share, page + 1, block), head_bytes(c) - head.staged);
+    if (STAGES == 2 && page + 1 < split.last_page) {
+      stage_page(c, head_in_page(job, split, page + 1, block), head_bytes(c) - head.staged);
     }
     sync_lanes();  // or the compiler would hoist the queries into registers that it does not have
-    attend_page(job, warp, head, share.position - page * PAGE_TOKENS, share.tokens);
+    attend_page(job, warp, head, split.position - page * PAGE_TOKENS, split.tokens);
   }
 
   FOR_UNROLLED (int h = 0; h < BANDS; ++h) {
@@ -310,6 +310,6 @@ FN void attend(Attend job, int block) {
     warp.sums[n] = Quad(warp.sums[n - 1][2], warp.sums[n - 1][3], 0.0f, 0.0f);
   }
   // Read again, to spare the loop some registers.
-  if (!WIDE) merge_warps(job, own_share(job), block, warp);
-  if (WIDE) store_rows(job, own_share(job), block, warp);
+  if (!WIDE) merge_warps(job, own_split(job), block, warp);
+  if (WIDE) store_rows(job, own_split(job), block, warp);
 }

@@ -1,4 +1,4 @@
-// Before attention, queries are packed and keys and values stored; after it, the shares of each token are merged.
+// Before attention, queries are packed and keys and values stored; after it, the splits of each token are merged.
 #pragma once
 
 #include "cache.h"
@@ -82,7 +82,7 @@ FN void store_heads(StoreHeads job, int block) {
 struct Merge {
   int first_y;
   Cache cache;
-  int ways;  // teams that divide one head's shares between them
+  int ways;  // teams that divide one head's splits between them
   Address tokens;
   Address partials;
   bool has_sinks;
@@ -120,12 +120,12 @@ FN void merge(Merge job, int block) {
     blend.top = load_float(job.sinks + Address(head * 4)) * LOG2_E;
     blend.total = 1.0f;
   }
-  for (int first = way; first < token.shares && head < c.heads; first += 4 * job.ways) {
+  for (int first = way; first < token.splits && head < c.heads; first += 4 * job.ways) {
     Quad sums[4];
     Pair facts[4];
     FOR_UNROLLED (int i = 0; i < 4; ++i) {
       Address partial = partial_at(c, job.partials, token.slot + (first + i * job.ways) * token.slot_stride, head);
-      bool exists = first + i * job.ways < token.shares;
+      bool exists = first + i * job.ways < token.splits;
       sums[i] = exists ? load_quad(partial + Address(channel * 4)) : Quad(0.0f);
       facts[i] = exists ? load_pair(partial + Address(c.size * 4)) : Pair(float_bits(NO_LOGIT), 0u);
     }
@@ -133,9 +133,9 @@ FN void merge(Merge job, int block) {
   }
   if (job.ways > 1) {
     int facts_at = FREE_SHARED + THREADS * 16;
-    share_quad(FREE_SHARED + thread_index() * 16, blend.sums);
+    store_shared_quad(FREE_SHARED + thread_index() * 16, blend.sums);
     if (channel == 0)
-      share_pair(facts_at + thread_index() / team * 8, Pair(float_bits(blend.top), float_bits(blend.total)));
+      store_shared_pair(facts_at + thread_index() / team * 8, Pair(float_bits(blend.top), float_bits(blend.total)));
     barrier();
     for (int other = 1; other < job.ways && way == 0; ++other) {
       blend_in(blend, shared_quad(FREE_SHARED + (thread_index() + other * team) * 16),

@@ -1,5 +1,5 @@
 // Attention in floats, for any device and cache type. A block takes QUERY_ROWS pairs of a token and a head through a
-// share's pages. For each page a thread first scores one position, then helps with one row's softmax, then sums
+// split's pages. For each page a thread first scores one position, then helps with one row's softmax, then sums
 // CHANNELS_EACH channels of the values for ROWS_EACH rows.
 #pragma once
 
@@ -36,7 +36,7 @@ FN void score_page(Cache c, Address head) {
   }
   float scale = c.bits <= 8 ? load_float(head + Address(scales_at(c) + position * 4)) : 1.0f;
   FOR_UNROLLED (int r = 0; r < SCORES_EACH; ++r) {
-    share_float(SCORES_AT + ((first_row + r) * PAGE_TOKENS + position) * 4, scores[r] * scale);
+    store_shared_float(SCORES_AT + ((first_row + r) * PAGE_TOKENS + position) * 4, scores[r] * scale);
   }
 }
 
@@ -58,9 +58,9 @@ FN void weigh_page(Cache c, Address head, int seen, INOUT(float) top, INOUT(floa
     total += weight;
     if (c.bits <= 8 && in_sight(c, first + i, seen))
       weight *= load_float(head + Address(scales_at(c) + (PAGE_TOKENS + first + i) * 4));
-    share_float(WEIGHTS_AT + (thread_index() * 8 + i) * 4, weight);
+    store_shared_float(WEIGHTS_AT + (thread_index() * 8 + i) * 4, weight);
   }
-  if (first == 0) share_float(KEPT_AT + thread_index() / 8 * 4, kept);
+  if (first == 0) store_shared_float(KEPT_AT + thread_index() / 8 * 4, kept);
 }
 
 struct ValueSums {
@@ -86,16 +86,16 @@ FN void sum_page(Cache c, Address head, int written, INOUT(ValueSums) own) {
   }
 }
 
-FN void attend(Attend job, int block) {
+FN void flash_attention(Attention job, int block) {
   Cache c = job.cache;
-  ShareRecord share = own_share(job);
+  SplitRecord split = own_split(job);
   await_inputs();
-  if (share.tokens == 0) return;
-  int rows = share.tokens * job.group;
+  if (split.tokens == 0) return;
+  int rows = split.tokens * job.group;
   for (int i = thread_index() * 4; i < QUERY_ROWS * c.size; i += THREADS * 4) {
     int row = min(i / c.size, rows - 1);
-    Address query = query_at(c, job.queries, share.row + row / job.group, block * job.group + row % job.group);
-    share_quad(QUERIES_AT + i * 4, load_quad(query + Address(i % c.size * 4)) * query_scale(c, query));
+    Address query = query_at(c, job.queries, split.row + row / job.group, block * job.group + row % job.group);
+    store_shared_quad(QUERIES_AT + i * 4, load_quad(query + Address(i % c.size * 4)) * query_scale(c, query));
   }
   barrier();
 
@@ -104,25 +104,25 @@ FN void attend(Attend job, int block) {
   float total = 0.0f;
   bool weighs = thread_index() < QUERY_ROWS * 8;
   int own_row = thread_index() / 8;
-  for (int page = share.first_page; page < share.last_page; ++page) {
-    Address head = head_in_page(job, share, page, block);
-    int before = share.position - page * PAGE_TOKENS;  // positions of the page before the first token
+  for (int page = split.first_page; page < split.last_page; ++page) {
+    Address head = head_in_page(job, split, page, block);
+    int before = split.position - page * PAGE_TOKENS;  // positions of the page before the first token
     score_page(c, head);
     barrier();
     if (weighs) weigh_page(c, head, before + min(own_row, rows - 1) / job.group + 1, top, total);
     barrier();
-    sum_page(c, head, before + share.tokens, own);
+    sum_page(c, head, before + split.tokens, own);
   }
 
   if (weighs) total = team_sum(total, 8);
   if (weighs && own_row < rows && thread_index() % 8 == 0) {
     Address partial =
-        partial_at(c, job.partials, share.slot + own_row / job.group, block * job.group + own_row % job.group);
+        partial_at(c, job.partials, split.slot + own_row / job.group, block * job.group + own_row % job.group);
     store_pair(partial + Address(c.size * 4), Pair(float_bits(top), float_bits(total)));
   }
   FOR_UNROLLED (int i = 0; i < CHANNELS_EACH * ROWS_EACH; ++i) {
     int row = thread_index() / c.size * ROWS_EACH + i % ROWS_EACH;
-    Address partial = partial_at(c, job.partials, share.slot + row / job.group, block * job.group + row % job.group);
+    Address partial = partial_at(c, job.partials, split.slot + row / job.group, block * job.group + row % job.group);
     int channel = (i / ROWS_EACH * THREADS + thread_index()) % c.size;
     if (row < rows) store_float(partial + Address(channel * 4), own.sums[i / ROWS_EACH][i % ROWS_EACH]);
   }

@@ -1,10 +1,10 @@
 // Attention on the prelude's tiles, for any cache type but floats. A block takes QUERY_ROWS pairs of a token and a head
-// through a share's pages. A page's keys, and then its values, pass through shared memory as halves, in bands of 64
+// through a split's pages. A page's keys, and then its values, pass through shared memory as halves, in bands of 64
 // channels, STAGED_BANDS at a time, while the next half page is on its way into registers. Of the scores, and of each
 // band of the sums, a subgroup holds ROW_TILES x COLUMN_TILES tiles.
 //
 // A tile's rows cannot be rescaled. So a row keeps the base of its weights until one would overflow a half, which is
-// rare; then the sums so far move to the share's result, where they can be.
+// rare; then the sums so far move to the split's result, where they can be.
 #pragma once
 
 #include "cache.h"
@@ -77,13 +77,13 @@ FN void stage_piece(Cache c, Words piece, int at, int band, int written) {
       int left = written - piece_column() - 2 * i;
       if (written < 64) piece[i] &= left > 1 ? 0xffffffffu : left == 1 ? 0xffffu : 0u;
     }
-    share_words(at, piece);
+    store_shared_words(at, piece);
     return;
   }
   FOR_UNROLLED (int i = 0; i < 4; i += 2) {
     Pair low = scale_bytes(own_nibbles(c, piece[i], 64 * band), 0, 1.0f, 0.0f);
     Pair high = scale_bytes(own_nibbles(c, piece[i + 1], 64 * band), 0, 1.0f, 0.0f);
-    share_words(at + 8 * i, Words(low[0], low[1], high[0], high[1]));
+    store_shared_words(at + 8 * i, Words(low[0], low[1], high[0], high[1]));
   }
 }
 
@@ -104,9 +104,9 @@ FN void stage_scales(Pair scales, int written) {
   int position = thread_index();
   if (CACHE_BITS == 16 || position >= PAGE_TOKENS) return;
   float value_scale = position < written ? bits_float(scales[1]) : 1.0f;
-  share_word(KEY_SCALES_AT + 4 * position, scales[0]);
-  share_float(VALUE_LOGS_AT + 4 * position, log(value_scale) * LOG2_E);
-  share_float(VALUE_INVERSES_AT + 4 * position, 1.0f / value_scale);
+  store_shared_word(KEY_SCALES_AT + 4 * position, scales[0]);
+  store_shared_float(VALUE_LOGS_AT + 4 * position, log(value_scale) * LOG2_E);
+  store_shared_float(VALUE_INVERSES_AT + 4 * position, 1.0f / value_scale);
 }
 
 FN void clear(INOUT(Tiles) sums) {
@@ -142,7 +142,7 @@ FN void score_page(Cache c, INOUT(Fetched) fetched, Address head, int written) {
   }
   FOR_UNROLLED (int i = 0; i < ROW_TILES; ++i) {
     FOR_UNROLLED (int j = 0; j < COLUMN_TILES; ++j) {
-      share_tile(SCORES_AT + row_place(i) * SCORES_ROW + 4 * column_place(j), SCORES_ROW, scores.tiles[i][j]);
+      store_shared_tile(SCORES_AT + row_place(i) * SCORES_ROW + 4 * column_place(j), SCORES_ROW, scores.tiles[i][j]);
     }
   }
   barrier();
@@ -178,15 +178,15 @@ FN void weigh_page(Cache c, INOUT(Softmax) softmax, int seen) {
     softmax.base = top - FIRST_WEIGHT;
     softmax.total *= kept;
   }
-  if (thread_index() % TEAM == 0) share_float(KEPT_AT + 4 * row, kept);
+  if (thread_index() % TEAM == 0) store_shared_float(KEPT_AT + 4 * row, kept);
 
   FOR_UNROLLED (int q = 0; q < QUADS_EACH; ++q) {
     int first = (q * TEAM + thread_index() % TEAM) * 4;
     Quad weights;
     FOR_UNROLLED (int i = 0; i < 4; ++i) weights[i] = power_of_two(logits[q][i] - softmax.base);
     softmax.total += dot(weights, CACHE_BITS <= 8 ? shared_quad(VALUE_INVERSES_AT + 4 * first) : Quad(1.0f));
-    share_pair(WEIGHTS_AT + row * HALVES_ROW + 2 * first,
-               Pair(pack_halves(weights[0], weights[1]), pack_halves(weights[2], weights[3])));
+    store_shared_pair(WEIGHTS_AT + row * HALVES_ROW + 2 * first,
+                      Pair(pack_halves(weights[0], weights[1]), pack_halves(weights[2], weights[3])));
   }
 }
 
@@ -198,23 +198,23 @@ FN bool base_has_moved() {
   return lanes_max(moved) != 0u;
 }
 
-FN Address row_partial(Attend job, ShareRecord share, int block, int row) {
-  return partial_at(job.cache, job.partials, share.slot + row / job.group, block * job.group + row % job.group);
+FN Address row_partial(Attention job, SplitRecord split, int block, int row) {
+  return partial_at(job.cache, job.partials, split.slot + row / job.group, block * job.group + row % job.group);
 }
 
-// Adds a subgroup's sums to the share's result. Each element is always the same lane's.
-FN void move_sums(Attend job, ShareRecord share, int block, INOUT(Sums) sums, bool rebase) {
+// Adds a subgroup's sums to the split's result. Each element is always the same lane's.
+FN void move_sums(Attention job, SplitRecord split, int block, INOUT(Sums) sums, bool rebase) {
   int at = SCORES_AT + subgroup_index() * TILE * TILE_ROW;
   FOR_UNROLLED (int n = 0; n < BANDS * ROW_TILES * COLUMN_TILES; ++n) {
     int band = n / (ROW_TILES * COLUMN_TILES);
     int row_tile = n / COLUMN_TILES % ROW_TILES;
-    share_tile(at, TILE_ROW, sums.bands[band].tiles[row_tile][n % COLUMN_TILES]);
+    store_shared_tile(at, TILE_ROW, sums.bands[band].tiles[row_tile][n % COLUMN_TILES]);
     sync_lanes();
     for (int i = 4 * lane_index(); i < TILE * TILE; i += 4 * LANES) {
       int row = row_place(row_tile) + i / TILE;
-      if (row >= share.tokens * job.group) break;
+      if (row >= split.tokens * job.group) break;
       int channel = 64 * band + column_place(n % COLUMN_TILES) + i % TILE;
-      Address result = row_partial(job, share, block, row) + Address(4 * channel);
+      Address result = row_partial(job, split, block, row) + Address(4 * channel);
       Quad values = shared_quad(at + i / TILE * TILE_ROW + i % TILE * 4);
       if (sums.moved) values = values + load_quad(result);
       store_quad(result, rebase ? values * shared_float(KEPT_AT + 4 * row) : values);
@@ -225,40 +225,40 @@ FN void move_sums(Attend job, ShareRecord share, int block, INOUT(Sums) sums, bo
   sums.moved = true;
 }
 
-FN Address row_query(Attend job, ShareRecord share, int block, int row) {
-  int real = min(row, share.tokens * job.group - 1);
-  return query_at(job.cache, job.queries, share.row + real / job.group, block * job.group + real % job.group);
+FN Address row_query(Attention job, SplitRecord split, int block, int row) {
+  int real = min(row, split.tokens * job.group - 1);
+  return query_at(job.cache, job.queries, split.row + real / job.group, block * job.group + real % job.group);
 }
 
-FN void attend(Attend job, int block) {
+FN void flash_attention(Attention job, int block) {
   Cache c = job.cache;
-  ShareRecord share = own_share(job);
+  SplitRecord split = own_split(job);
   await_inputs();
-  if (share.tokens == 0) return;
+  if (split.tokens == 0) return;
 
-  Address head = head_in_page(job, share, share.first_page, block);
+  Address head = head_in_page(job, split, split.first_page, block);
   Fetched fetched = {};
   FOR_UNROLLED (int band = 0; band < STORED_BANDS; ++band) fetch_band(c, fetched, head, false, band);
   for (int i = 8 * thread_index(); i < QUERY_ROWS * SIZE; i += 8 * THREADS) {
-    share_words(QUERIES_AT + i / SIZE * QUERY_ROW + i % SIZE * 2,
-                load_words(row_query(job, share, block, i / SIZE) + Address(i % SIZE * 2)));
+    store_shared_words(QUERIES_AT + i / SIZE * QUERY_ROW + i % SIZE * 2,
+                       load_words(row_query(job, split, block, i / SIZE) + Address(i % SIZE * 2)));
   }
   int row = thread_index() / TEAM;
-  Softmax softmax = {query_scale(c, row_query(job, share, block, row)), NO_LOGIT, 0.0f};
+  Softmax softmax = {query_scale(c, row_query(job, split, block, row)), NO_LOGIT, 0.0f};
   Sums sums;
   FOR_UNROLLED (int band = 0; band < BANDS; ++band) clear(sums.bands[band]);
   sums.moved = false;
 
-  FOR_ROLLED (int page = share.first_page; page < share.last_page; ++page) {
-    Address next = page + 1 < share.last_page ? head_in_page(job, share, page + 1, block) : Address(0);
-    int before = share.position - page * PAGE_TOKENS;  // positions of the page before the first token
-    score_page(c, fetched, head, before + share.tokens);
-    weigh_page(c, softmax, before + min(row / job.group + 1, share.tokens));
+  FOR_ROLLED (int page = split.first_page; page < split.last_page; ++page) {
+    Address next = page + 1 < split.last_page ? head_in_page(job, split, page + 1, block) : Address(0);
+    int before = split.position - page * PAGE_TOKENS;  // positions of the page before the first token
+    score_page(c, fetched, head, before + split.tokens);
+    weigh_page(c, softmax, before + min(row / job.group + 1, split.tokens));
     FOR_UNROLLED (int first = 0; first < BANDS; first += STAGED_BANDS) {
       if (first > 0) barrier();
-      stage_bands(c, fetched, true, first, before + share.tokens, next);
+      stage_bands(c, fetched, true, first, before + split.tokens, next);
       barrier();
-      if (first == 0 && page > share.first_page && base_has_moved()) move_sums(job, share, block, sums, true);
+      if (first == 0 && page > split.first_page && base_has_moved()) move_sums(job, split, block, sums, true);
       FOR_UNROLLED (int n = 0; n < STAGED_BANDS; ++n) {
         multiply_band(sums.bands[first + n], WEIGHTS_AT, HALVES_ROW, first + n);
       }
@@ -266,10 +266,10 @@ FN void attend(Attend job, int block) {
     head = next;
   }
 
-  move_sums(job, share, block, sums, false);
+  move_sums(job, split, block, sums, false);
   float total = team_sum(softmax.total, TEAM);
-  if (row < share.tokens * job.group && thread_index() % TEAM == 0) {
-    store_pair(row_partial(job, share, block, row) + Address(4 * SIZE),
+  if (row < split.tokens * job.group && thread_index() % TEAM == 0) {
+    store_pair(row_partial(job, split, block, row) + Address(4 * SIZE),
                Pair(float_bits(softmax.base), float_bits(total)));
   }
 }

@@ -54,7 +54,7 @@ FN Address query_at(Cache c, Address queries, int token, int head) {
 }
 FN float query_scale(Cache c, Address query) { return load_float(query + Address(c.size * c.query_bits / 8)); }
 
-// A share's result for one head is a weighted sum of values, then a quad that starts with the base-2 logit whose
+// A split's result for one head is a weighted sum of values, then a quad that starts with the base-2 logit whose
 // weight is 1, and the sum of the weights.
 FN Address partial_at(Cache c, Address partials, int slot, int head) {
   return partials + Address(slot * c.heads + head) * Address(c.size * 4 + 16);
@@ -72,20 +72,20 @@ FN Quad hadamard(Cache c, Quad x) {
   return x;
 }
 
-// The kernels between those of attention_ends.h. A block takes one share, and `group` heads that read one key head.
-struct Attend {
+// The kernels between those of attention_ends.h. A block takes one split, and `group` heads that read one key head.
+struct Attention {
   int first_y;
   Cache cache;
   int group;
   Address queries;
-  Address shares;
+  Address splits;
   Address pages;
   Address partials;
 };
 
-FN ShareRecord own_share(Attend job) { return load_share(job.shares, job.first_y + block_y()); }
+FN SplitRecord own_split(Attention job) { return load_split(job.splits, job.first_y + block_y()); }
 
-FN Address head_in_page(Attend job, ShareRecord share, int page, int block) {
+FN Address head_in_page(Attention job, SplitRecord split, int page, int block) {
   int kv_head = block * job.group / (job.cache.heads / job.cache.kv_heads);
-  return head_in(job.cache, load_address(job.pages + Address((share.pages + page) * 8)), kv_head);
+  return head_in(job.cache, load_address(job.pages + Address((split.pages + page) * 8)), kv_head);
 }

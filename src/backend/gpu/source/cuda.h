@@ -35,9 +35,9 @@ FN void store_words(Address at, Words value) { store_global(at, value); }
 FN uint shared_word(int at) { return load_shared<uint>(at); }
 FN Pair shared_pair(int at) { return load_shared<Pair>(at); }
 FN Words shared_words(int at) { return load_shared<Words>(at); }
-FN void share_word(int at, uint value) { store_shared(at, value); }
-FN void share_pair(int at, Pair value) { store_shared(at, value); }
-FN void share_words(int at, Words value) { store_shared(at, value); }
+FN void store_shared_word(int at, uint value) { store_shared(at, value); }
+FN void store_shared_pair(int at, Pair value) { store_shared(at, value); }
+FN void store_shared_words(int at, Words value) { store_shared(at, value); }
 
 // Replaces each byte of `codes`, which is below 16, by that byte of the table.
 FN uint look_up(Words table, uint codes) {
@@ -83,11 +83,11 @@ FN void multiply_tiles(SumTile& sum, LeftTile left, RightTile right) {
   mma_halves(sum.columns[1], left, right[2], right[3]);
 }
 
-FN void share_tile(int at, int stride, SumTile sum) {
+FN void store_shared_tile(int at, int stride, SumTile sum) {
   const int lane = thread_index() % 32;
   FOR_UNROLLED (int i = 0; i < 4; ++i) {
     const Quad values = sum.columns[i / 2];
-    share_pair(at + (lane / 4 + i % 2 * 8) * stride + i / 2 * 32 + lane % 4 * 8,
-               Pair(float_bits(values[i % 2 * 2]), float_bits(values[i % 2 * 2 + 1])));
+    store_shared_pair(at + (lane / 4 + i % 2 * 8) * stride + i / 2 * 32 + lane % 4 * 8,
+                      Pair(float_bits(values[i % 2 * 2]), float_bits(values[i % 2 * 2 + 1])));
   }
 }

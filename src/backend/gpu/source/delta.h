@@ -61,14 +61,14 @@ FN void stage_token(Delta job, int row, int head, int first_column, int at, bool
   float overlap = team_sum(sums[2], 8) * query_scale * key_scale;
   if (!wanted) return;
   FOR_UNROLLED (int v = 0; v < VALUE_QUADS; ++v) {
-    if ((v * 8 + member) * 4 < BLOCK_COLUMNS) share_quad(at + VALUES_AT + (v * 8 + member) * 16, values[v]);
+    if ((v * 8 + member) * 4 < BLOCK_COLUMNS) store_shared_quad(at + VALUES_AT + (v * 8 + member) * 16, values[v]);
   }
   FOR_UNROLLED (int q = 0; q < KEY_QUADS; ++q) {
-    share_quad(at + (q * 8 + member) * 16, key[q] * key_scale);
-    share_quad(at + QUERY_AT + (q * 8 + member) * 16, query[q] * query_scale);
+    store_shared_quad(at + (q * 8 + member) * 16, key[q] * key_scale);
+    store_shared_quad(at + QUERY_AT + (q * 8 + member) * 16, query[q] * query_scale);
   }
   float decay = exp(rate * softplus(a));
-  if (member == 0) share_quad(at + GATES_AT, Quad(decay, sigmoid(b), overlap, 0.0f));
+  if (member == 0) store_shared_quad(at + GATES_AT, Quad(decay, sigmoid(b), overlap, 0.0f));
 }
 
 struct Columns {

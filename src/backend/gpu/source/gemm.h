@@ -77,9 +77,10 @@ FN Words float_halves(Weights w, Address matrix, int row, int column) {
               quad_halves(sixteen_bit_quad(w, stored[2], stored[3])));
 }
 
-FN void share_scaled(int at, Words bytes, int zero, float scale, float offset) {
-  share_words(at, join(scale_bytes(bytes[0], zero, scale, offset), scale_bytes(bytes[1], zero, scale, offset)));
-  share_words(at + 16, join(scale_bytes(bytes[2], zero, scale, offset), scale_bytes(bytes[3], zero, scale, offset)));
+FN void store_shared_scaled(int at, Words bytes, int zero, float scale, float offset) {
+  store_shared_words(at, join(scale_bytes(bytes[0], zero, scale, offset), scale_bytes(bytes[1], zero, scale, offset)));
+  store_shared_words(at + 16,
+                     join(scale_bytes(bytes[2], zero, scale, offset), scale_bytes(bytes[3], zero, scale, offset)));
 }
 
 FN void stage_weights(Matmul p, Area area, int column, int stage) {
@@ -92,15 +93,15 @@ FN void stage_weights(Matmul p, Area area, int column, int stage) {
       if (!past_end(w, own)) {
         halves = float_halves(w, staged_matrix(p, area.expert, staged), matrix_row(p, area.first_row, staged), own);
       }
-      share_words(stage + staged * STAGED_ROW + thread_index() % 8 * 16, halves);
+      store_shared_words(stage + staged * STAGED_ROW + thread_index() % 8 * 16, halves);
     }
     return;
   }
   FOR_UNROLLED (int i = 0; i < UNITS_EACH; ++i) {
     Quad factors = unit_factors(w, area.units[i]);
     int at = stage + (i * THREADS + thread_index()) / 2 * STAGED_ROW + thread_index() % 2 * 64;
-    share_scaled(at, unit_bytes(w, area.units[i], false), w.zero, factors[0], factors[2]);
-    share_scaled(at + 32, unit_bytes(w, area.units[i], true), w.zero, factors[1], factors[3]);
+    store_shared_scaled(at, unit_bytes(w, area.units[i], false), w.zero, factors[0], factors[2]);
+    store_shared_scaled(at + 32, unit_bytes(w, area.units[i], true), w.zero, factors[1], factors[3]);
   }
 }
 
@@ -110,7 +111,7 @@ FN void stage_inputs(Gemm job, Area area, int column, int stage) {
   int own = column + thread_index() % 8 * 8;
   FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i) {
     int at = stage + (BLOCK_ROWS + (i * THREADS + thread_index()) / 8) * STAGED_ROW + thread_index() % 8 * 16;
-    if (past_end(w, own)) share_words(at, Words(0u));
+    if (past_end(w, own)) store_shared_words(at, Words(0u));
     if (!past_end(w, own)) copy_to_shared(at, job.x + Address(uint(area.sources[i] * w.columns + own) * 2u));
   }
 }
@@ -179,8 +180,8 @@ FN void multiply_area(Gemm job, Area area) {
   FOR_UNROLLED (int t = 0; t < TOKEN_TILES; ++t) {
     if (token_place(t) >= area.tokens) continue;
     FOR_UNROLLED (int r = 0; r < ROW_TILES; r += 2) {
-      share_tile(at, SUMS_ROW, sums.tiles[t][r]);
-      share_tile(at + 4 * TILE, SUMS_ROW, sums.tiles[t][r + 1]);
+      store_shared_tile(at, SUMS_ROW, sums.tiles[t][r]);
+      store_shared_tile(at + 4 * TILE, SUMS_ROW, sums.tiles[t][r + 1]);
       sync_lanes();
       store_sums(job, area, at, t, r);
       sync_lanes();

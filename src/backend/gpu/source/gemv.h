@@ -113,13 +113,13 @@ FN void add_batch(Gemv job, INOUT(RowSums) own, INOUT(Batch) batch, int first_un
   FOR_UNROLLED (int k = 0; k < UNROLL; ++k) {
     if (k * job.team >= summed_units(p)) continue;
     int unit = min(own_unit(job, first_unit, k), summed_units(p) - 1);
-    float share = p.routing == SCATTER ? shared_float(CHOICES_AT + unit / row_units(p.weights) * 8 + 4) : 1.0f;
-    if (summed_units(p) % (UNROLL * job.team) != 0 && own_unit(job, first_unit, k) != unit) share = 0.0f;
+    float router_weight = p.routing == SCATTER ? shared_float(CHOICES_AT + unit / row_units(p.weights) * 8 + 4) : 1.0f;
+    if (summed_units(p) % (UNROLL * job.team) != 0 && own_unit(job, first_unit, k) != unit) router_weight = 0.0f;
     FOR_UNROLLED (int t = 0; t < TOKENS; ++t) {
       if (t >= job.tile) continue;
       Slice x = get_slice(job, job.prologue ? t : min(first_token + t, p.tokens - 1), unit);
       FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
-        if (i < ROWS || p.gated) own.sums[i][t] += share * unit_dot(p.weights, batch.units[k][i], x);
+        if (i < ROWS || p.gated) own.sums[i][t] += router_weight * unit_dot(p.weights, batch.units[k][i], x);
       }
     }
   }
@@ -186,11 +186,11 @@ FN void multiply_rows(Gemv job, INOUT(Batch) batch, Band band, int first_token, 
   }
 }
 
-FN void share_choices(Router router, int token) {
+FN void store_shared_choices(Router router, int token) {
   if (subgroup_index() != 0) return;
   Choices choices = choose_experts(router, token);
   FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
-    if (lane_index() == 0) share_pair(CHOICES_AT + slot * 8, choice_pair(choices, slot));
+    if (lane_index() == 0) store_shared_pair(CHOICES_AT + slot * 8, choice_pair(choices, slot));
   }
 }
 
@@ -206,7 +206,7 @@ FN void gemv(Gemv job, int block) {
   Batch batch;
 
   if (p.routing == SCATTER) {
-    share_choices(job.router, first_token);
+    store_shared_choices(job.router, first_token);
     barrier();
   }
   if (p.routing != GATHER) fetch_batch(job, batch, band, 0);
@@ -222,7 +222,7 @@ FN void gemv(Gemv job, int block) {
   await_inputs();
 
   if (p.routing == GATHER) {
-    share_choices(job.router, first_token);
+    store_shared_choices(job.router, first_token);
     barrier();
     fetch_batch(job, batch, band, 0);
   }

@@ -106,18 +106,18 @@ void store_words(Address at, Words value) { WordsPointer(at).value = value; }
 uint shared_word(int at) { return shared_memory[at >> 4][at >> 2 & 3]; }
 Pair shared_pair(int at) { return Pair(shared_memory[at >> 4][at >> 2 & 2], shared_memory[at >> 4][at >> 2 & 2 | 1]); }
 Words shared_words(int at) { return shared_memory[at >> 4]; }
-void share_word(int at, uint value) { shared_memory[at >> 4][at >> 2 & 3] = value; }
-void share_pair(int at, Pair value) {
+void store_shared_word(int at, uint value) { shared_memory[at >> 4][at >> 2 & 3] = value; }
+void store_shared_pair(int at, Pair value) {
   shared_memory[at >> 4][at >> 2 & 2] = value[0];
   shared_memory[at >> 4][at >> 2 & 2 | 1] = value[1];
 }
-void share_words(int at, Words value) { shared_memory[at >> 4] = value; }
+void store_shared_words(int at, Words value) { shared_memory[at >> 4] = value; }
 uint shared_increment(int at) {
   return atomicAdd(shared_memory[at >> 4][at >> 2 & 3], 1u, gl_ScopeWorkgroup, 0, gl_SemanticsRelaxed);
 }
 
 void prefetch(Address at) {}
-void copy_to_shared(int offset, Address at) { share_words(offset, load_words(at)); }
+void copy_to_shared(int offset, Address at) { store_shared_words(offset, load_words(at)); }
 void await_copies() {}
 
 // Arithmetic.

@@ -55,7 +55,7 @@ void multiply_tiles(inout SumTile sum, LeftTile left, RightTile right) {
   }
 }
 
-void share_tile(int at, int stride, SumTile sum) {
+void store_shared_tile(int at, int stride, SumTile sum) {
   FOR_UNROLLED (int i = 0; i < kDown * kAcross; ++i) {
     const int first = at + i / kAcross * UNIT_ROWS * stride + i % kAcross * UNIT_COLUMNS * 4;
     coopMatStore(sum.parts[i], shared_memory, first >> 4, stride >> 4, gl_CooperativeMatrixLayoutRowMajor);
@@ -111,10 +111,10 @@ void multiply_tiles(inout SumTile sum, LeftTile left, RightTile right) {
   }
 }
 
-void share_tile(int at, int stride, SumTile sum) {
+void store_shared_tile(int at, int stride, SumTile sum) {
   FOR_UNROLLED (int i = 0; i < kPatchRows * kPatchColumns; ++i) {
-    share_word(at + (patch_row() + i / kPatchColumns) * stride + (patch_column() + i % kPatchColumns) * 4,
-               float_bits(sum.sums[i]));
+    store_shared_word(at + (patch_row() + i / kPatchColumns) * stride + (patch_column() + i % kPatchColumns) * 4,
+                      float_bits(sum.sums[i]));
   }
 }
 

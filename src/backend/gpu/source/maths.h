@@ -25,8 +25,8 @@ FN void store_float(Address at, float value) { store_word(at, float_bits(value))
 FN void store_quad(Address at, Quad value) { store_words(at, as_words(value)); }
 FN float shared_float(int at) { return bits_float(shared_word(at)); }
 FN Quad shared_quad(int at) { return as_quad(shared_words(at)); }
-FN void share_float(int at, float value) { share_word(at, float_bits(value)); }
-FN void share_quad(int at, Quad value) { share_words(at, as_words(value)); }
+FN void store_shared_float(int at, float value) { store_shared_word(at, float_bits(value)); }
+FN void store_shared_quad(int at, Quad value) { store_shared_words(at, as_words(value)); }
 
 // Rows of floats are padded to whole quads.
 FN Address float_at(Address rows, int width, int row, int index) {
@@ -85,7 +85,7 @@ FN float team_reduce(float value, int team, bool largest) {
     }
   }
   if (team <= LANES) return value;
-  if (lane_index() == 0) share_float(subgroup_index() * 4, value);
+  if (lane_index() == 0) store_shared_float(subgroup_index() * 4, value);
   barrier();
   int first = thread_index() / team * (team / LANES);
   value = shared_float(first * 4);
@@ -104,7 +104,7 @@ FN float team_max(float value, int team) { return team_reduce(value, team, true)
 FN Quad exchange(Quad own, int mask) {
   if (mask < LANES)
     return Quad(shuffle(own[0], mask), shuffle(own[1], mask), shuffle(own[2], mask), shuffle(own[3], mask));
-  share_quad(FREE_SHARED + thread_index() * 16, own);
+  store_shared_quad(FREE_SHARED + thread_index() * 16, own);
   barrier();
   Quad other = shared_quad(FREE_SHARED + (thread_index() ^ mask) * 16);
   barrier();

@@ -65,15 +65,15 @@ FN threadgroup char* shared_at(int at) { return reinterpret_cast<threadgroup cha
 FN uint shared_word(int at) { return *reinterpret_cast<const threadgroup uint*>(shared_at(at)); }
 FN Pair shared_pair(int at) { return *reinterpret_cast<const threadgroup Pair*>(shared_at(at)); }
 FN Words shared_words(int at) { return *reinterpret_cast<const threadgroup Words*>(shared_at(at)); }
-FN void share_word(int at, uint value) { *reinterpret_cast<threadgroup uint*>(shared_at(at)) = value; }
-FN void share_pair(int at, Pair value) { *reinterpret_cast<threadgroup Pair*>(shared_at(at)) = value; }
-FN void share_words(int at, Words value) { *reinterpret_cast<threadgroup Words*>(shared_at(at)) = value; }
+FN void store_shared_word(int at, uint value) { *reinterpret_cast<threadgroup uint*>(shared_at(at)) = value; }
+FN void store_shared_pair(int at, Pair value) { *reinterpret_cast<threadgroup Pair*>(shared_at(at)) = value; }
+FN void store_shared_words(int at, Words value) { *reinterpret_cast<threadgroup Words*>(shared_at(at)) = value; }
 FN uint shared_increment(int at) {
   return atomic_fetch_add_explicit(reinterpret_cast<threadgroup atomic_uint*>(shared_at(at)), 1u, memory_order_relaxed);
 }
 
 FN void prefetch(Address at) {}
-FN void copy_to_shared(int offset, Address at) { share_words(offset, load_words(at)); }
+FN void copy_to_shared(int offset, Address at) { store_shared_words(offset, load_words(at)); }
 FN void await_copies() {}
 
 // Arithmetic.
@@ -125,6 +125,6 @@ FN void multiply_tiles(INOUT(SumTile) sum, LeftTile left, RightTile right) {
   simdgroup_multiply_accumulate(sum, left, right, sum);
 }
 
-FN void share_tile(int at, int stride, SumTile sum) {
+FN void store_shared_tile(int at, int stride, SumTile sum) {
   simdgroup_store(sum, reinterpret_cast<threadgroup float*>(shared_at(at)), ulong(stride / 4));
 }

@@ -91,7 +91,7 @@ struct Group {
 
 // A list's order varies from run to run, which changes no result.
 FN void group(Group job, int expert) {
-  if (thread_index() == 0) share_word(0, 0u);
+  if (thread_index() == 0) store_shared_word(0, 0u);
   await_inputs();
   barrier();
   Address list = job.lists + Address(expert * job.capacity * 4);

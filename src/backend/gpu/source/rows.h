@@ -101,17 +101,17 @@ FN Address packed_at(Packed p, int row, int offset) {
 }
 
 FN void put_word(Packed p, int row, int offset, uint value) {
-  if (p.in_shared) share_word(int(packed_at(p, row, offset)), value);
+  if (p.in_shared) store_shared_word(int(packed_at(p, row, offset)), value);
   if (!p.in_shared) store_word(packed_at(p, row, offset), value);
 }
 
 FN void put_pair(Packed p, int row, int offset, Pair value) {
-  if (p.in_shared) share_pair(int(packed_at(p, row, offset)), value);
+  if (p.in_shared) store_shared_pair(int(packed_at(p, row, offset)), value);
   if (!p.in_shared) store_pair(packed_at(p, row, offset), value);
 }
 
 FN void put_words(Packed p, int row, int offset, Words value) {
-  if (p.in_shared) share_words(int(packed_at(p, row, offset)), value);
+  if (p.in_shared) store_shared_words(int(packed_at(p, row, offset)), value);
   if (!p.in_shared) store_words(packed_at(p, row, offset), value);
 }
 

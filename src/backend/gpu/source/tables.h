@@ -15,7 +15,7 @@ struct TokenRecord {
   Address page;
   int place;
   int slot;
-  int shares;
+  int splits;
   int slot_stride;
 };
 
@@ -40,7 +40,7 @@ FN SequenceRecord load_sequence(Address table, int index) {
   return sequence;
 }
 
-struct ShareRecord {
+struct SplitRecord {
   int row;
   int tokens;
   int position;
@@ -50,9 +50,9 @@ struct ShareRecord {
   int pages;
 };
 
-FN ShareRecord load_share(Address table, int index) {
+FN SplitRecord load_split(Address table, int index) {
   Words a = load_words(table + Address(index * 32));
   Words b = load_words(table + Address(index * 32 + 16));
-  ShareRecord share = {int(a[0]), int(a[1]), int(a[2]), int(a[3]), int(b[0]), int(b[1]), int(b[2])};
-  return share;
+  SplitRecord split = {int(a[0]), int(a[1]), int(a[2]), int(a[3]), int(b[0]), int(b[1]), int(b[2])};
+  return split;
 }
