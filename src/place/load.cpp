@@ -15,7 +15,6 @@
 #include "graph/digest.h"
 #include "place/chain.h"
 #include "place/cut.h"
-#include "place/host_experts.h"
 #include "place/runner.h"
 #include "plan/cache_bits.h"
 #include "plan/cost.h"
@@ -61,29 +60,29 @@ class Loader {
     return std::nullopt;
   }
 
-  GpuShare share(const Layout& layout, const Stage& stage, const std::shared_ptr<HostExperts>& host) const {
+  GpuShare share(const Layout& layout, const Stage& stage, const std::shared_ptr<cpu::HostNodes>& host) const {
     Piece piece = cut_piece(graph_, layout.cuts[stage.first], layout.cuts[stage.last]);
     gpu::Options options = gpu_options(graph_, options_, layout.demand.step_tokens);
     if (stage.last < layout.demand.segments.size()) options.step_outputs = options.step_tokens;
     for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {
-      if (const auto* experts = std::get_if<op::Moe>(&graph_[value].op)) {
-        options.host_experts[piece.renamed.at(value)] = host->add(*experts);
+      if (std::holds_alternative<op::Moe>(graph_[value].op)) {
+        options.host_nodes[piece.renamed.at(value)] = host->add(graph_, value);
       }
     }
     return {layout.cards[*stage.gpu], std::move(piece.graph), std::move(options)};
   }
 
   // Null if the layout needs none.
-  [[nodiscard]] std::shared_ptr<HostExperts> host_experts(const Layout& layout) const {
+  [[nodiscard]] std::shared_ptr<cpu::HostNodes> host_experts(const Layout& layout) const {
     const auto on_host = [](const Stage& stage) { return stage.host_expert_bytes > 0; };
     if (std::ranges::none_of(layout.placement.stages, on_host)) return nullptr;
-    return std::make_shared<HostExperts>(options_, layout.demand.step_tokens);
+    return std::make_shared<cpu::HostNodes>(options_, layout.demand.step_tokens);
   }
 
   [[nodiscard]] std::unique_ptr<Runner> load(const Layout& layout) {
     const std::string plan = describe(layout.placement, layout.demand, layout.hardware);
     if (std::exchange(logged_plan_, plan) != plan) logger().info("{}", plan);
-    const std::shared_ptr<HostExperts> host = host_experts(layout);
+    const std::shared_ptr<cpu::HostNodes> host = host_experts(layout);
     std::vector<std::unique_ptr<Runner>> runners;
     for (const Stage& stage : layout.placement.stages) {
       if (!stage.gpu) {
@@ -248,7 +247,7 @@ Loaded load(const Graph& graph, const EngineOptions& options, int own_context, c
 std::vector<GpuShare> gpu_shares(const Graph& graph, const EngineOptions& options, int own_context) {
   Loader loader(graph, options, own_context, open_api, {.room = kFirstContext});
   const auto shares_of = [&](const Layout& layout) {
-    const std::shared_ptr<HostExperts> host = loader.host_experts(layout);
+    const std::shared_ptr<cpu::HostNodes> host = loader.host_experts(layout);
     std::vector<GpuShare> shares;
     for (const Stage& stage : layout.placement.stages) {
       if (stage.gpu) shares.push_back(loader.share(layout, stage, host));

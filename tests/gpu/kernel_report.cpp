@@ -36,7 +36,7 @@ struct NamedCode {
 std::vector<Options> ways_to_load(const Graph& graph) {
   const auto routes = [](const Node& node) { return std::holds_alternative<op::Moe>(node.op); };
   const auto experts = static_cast<Value>(std::ranges::find_if(graph.nodes(), routes) - graph.nodes().begin());
-  return {{.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_experts = {{experts, {}}}}};
+  return {{.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_nodes = {{experts, {}}}}};
 }
 
 // By source.

@@ -11,7 +11,6 @@
 #include "place/broken_device.h"
 #include "place/chain.h"
 #include "place/cut.h"
-#include "place/host_experts.h"
 #include "place/load.h"
 #include "place/runner.h"
 
@@ -132,15 +131,18 @@ TEST(Chain, CutsChangeNoBitAndItsStateCanBeMoved) {
   for (size_t i = 0; i < 3; ++i) EXPECT_EQ(last_row(rows.subspan(i, 1)), expected);
 }
 
-TEST(HostExperts, LayersThatShareKernelsKeepTheirOwnWeights) {
+TEST(HostNodes, LayersThatShareKernelsKeepTheirOwnWeights) {
   constexpr int kTokens = 5;
   constexpr size_t kWidth = MadeUpModel::kWidth;
   const auto is_experts = [](const Node& node) { return std::holds_alternative<op::Moe>(node.op); };
   std::array<op::Moe, 2> layers;
   layers.fill(std::get<op::Moe>(std::ranges::find_if(graph().nodes(), is_experts)->op));
   std::swap(layers[1].gate, layers[1].down);
-  const auto host = std::make_shared<HostExperts>(kOnCpu, kTokens);
-  const std::array computers{host->add(layers[0]), host->add(layers[1])};
+  const auto host = std::make_shared<cpu::HostNodes>(kOnCpu, kTokens);
+  Graph both;
+  const std::vector<Value> inputs{both.add(op::Input{kWidth}), both.add(op::Input{3})};
+  const std::array computers{host->add(both, both.add(layers[0], inputs)),
+                             host->add(both, both.add(layers[1], inputs))};
 
   std::mt19937 random;
   const std::vector<float> x = normal_floats(kTokens * kWidth, random);
@@ -148,7 +150,7 @@ TEST(HostExperts, LayersThatShareKernelsKeepTheirOwnWeights) {
   for (size_t layer = 0; layer < layers.size(); ++layer) {
     std::vector<float> out(x.size());
     std::vector<float> expected(x.size());
-    computers[layer](kTokens, x.data(), logits.data(), out.data());
+    computers[layer](kTokens, std::array{x.data(), logits.data()}, out.data());
     for (size_t t = 0; t < kTokens; ++t) {
       reference::experts(layers[layer], {&x[t * kWidth], kWidth}, {&logits[t * 4], 3}, {&expected[t * kWidth], kWidth});
     }

@@ -152,7 +152,9 @@ class Fuser {
   }
 
   Result lower(const op::Embedding& op, const Node& node) { return plain(part::Embedding{&op}, node); }
-  Result lower(const op::Input& op, const Node& node) { return plain(part::Input{op.width}, node); }
+  Result lower(const op::Input& op, const Node& node) {
+    return plain(part::Input{op.width, static_cast<Value>(results_.size())}, node);
+  }
   Result lower(const op::RopeTable& op, const Node& node) { return plain(part::RopeTable{&op}, node); }
   Result lower(const op::KeepOutputs& /*op*/, const Node& node) { return plain(part::Keep{}, node); }
   Result lower(const op::Conv1d& op, const Node& node) { return plain(part::Conv1d{&op, node.width}, node); }

@@ -27,6 +27,7 @@ struct Embedding {
 };
 struct Input {
   int width;
+  Value value;
 };
 struct RopeTable {
   const op::RopeTable* op;

@@ -7,7 +7,7 @@ namespace hone::gpu {
 
 Needs needs(const Graph& graph, const Properties& device, const Options& options) {
   Options all_on_device = options;
-  all_on_device.host_experts.clear();
+  all_on_device.host_nodes.clear();
   const Plans plans(graph, device, all_on_device);
   const StateLayout& state = plans.all[0].state;
   Needs needs{std::vector<size_t>(graph.nodes().size()), plans.device_bytes(options), state.page_bytes,

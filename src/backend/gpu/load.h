@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 
+#include "backend/cpu/host_nodes.h"
 #include "device/gpu.h"
 #include "graph/cost.h"
 #include "graph/graph.h"
@@ -25,16 +25,13 @@ class KernelFault : public Error {
   std::string log;     // the compiler's, if that refused it
 };
 
-// Computes an Experts node on the host, from its two inputs. Rows lie round_up(width, 4) floats apart.
-using HostExperts = std::function<void(int tokens, const float* x, const float* logits, float* out)>;
-
 struct Options {
   int cache_bits = 8;  // 32 also keeps every matmul's input out of halves
   Tuning tuning = Tuning::stored;
   int threads = 1;  // on the host
   int step_tokens = 2048;
   int step_outputs = 64;
-  std::map<Value, HostExperts> host_experts;
+  std::map<Value, cpu::HostNode> host_nodes;  // those that the CPU computes
 };
 
 // Bytes of device memory.

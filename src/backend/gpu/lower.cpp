@@ -274,7 +274,7 @@ class Fuser {
   }
 
   Result lower(const op::Moe& op, const Node& node) {
-    if (options_.host_experts.contains(here())) return experts_on_host(node);
+    if (options_.host_nodes.contains(here())) return experts_on_host(node);
     MatmulSpec spec{.weight = &op.up,
                     .routing = Routing::gather,
                     .router = {&op, floats(input(node, 1)), constant_if_any(op.scales)}};

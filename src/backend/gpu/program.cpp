@@ -260,8 +260,9 @@ Work Program::work(const Stage& stage, const Pass* pass) const {
 void Program::compute_on_host(const Stage& stage) const {
   const Bound& bound = bound_.at(&stage);
   const auto rows = [&](Operand buffer) { return on_host(bound.workload, buffer); };
-  options_.host_experts.at(stage.host_node)(counts()[bound.rows], rows(stage.reads[0]), rows(stage.reads[1]),
-                                            rows(stage.writes[0]));
+  std::vector<const float*> inputs(stage.reads.size());
+  std::ranges::transform(stage.reads, inputs.begin(), rows);
+  options_.host_nodes.at(stage.host_node)(counts()[bound.rows], inputs, rows(stage.writes[0]));
 }
 
 std::vector<float> Program::download(const Stage& stage, const Held& held, int first, int count) const {

@@ -1,0 +1,83 @@
+#include "backend/cpu/host_nodes.h"
+
+#include <algorithm>
+
+#include "backend/cpu/calls.h"
+#include "base/numbers.h"
+#include "base/topology.h"
+
+namespace hone::cpu {
+namespace {
+
+// Input i is the value i.
+Graph lone_node(const Graph& graph, Value value) {
+  Graph alone;
+  std::vector<Value> inputs;
+  for (const Value input : graph[value].inputs) inputs.push_back(alone.add(op::Input{graph[input].width}));
+  alone.add(graph[value].op, std::move(inputs));
+  return alone;
+}
+
+}  // namespace
+
+struct HostNodes::Loaded {
+  Loaded(Graph graph, HostNodes& host)
+      : program(std::move(graph), host.options_, host.pool_),
+        plan(program.plan()),
+        weights(program),
+        calls(bind_calls(program, weights, host.step_tokens_)),
+        step{host.pool_, plan} {
+    weights.load(host.pool_);
+    const size_t bytes = (plan.token_bytes + plan.buffers[plan.logits].row_bytes) * host.step_tokens_;
+    const Reservation& scratch = host.scratch_.try_emplace(bytes, bytes, Reservation::Pages::huge).first->second;
+    step.scratch = reinterpret_cast<char*>(scratch.data());
+    step.logits = step.scratch + plan.token_bytes * host.step_tokens_;
+  }
+
+  void run(int tokens, std::span<const float* const> inputs, float* out) {
+    step.rows = tokens;
+    step.tokens.resize(tokens);
+    for (size_t index = 0; index < calls.launches.size(); ++index) {
+      step.works.clear();
+      for (size_t i = 0; i < calls.launches[index].size(); ++i) {
+        const Part& part = plan.launches[index][i];
+        if (const auto* input = std::get_if<part::Input>(&part.what)) point_at(inputs[input->value], input->width);
+        calls.launches[index][i](step);
+      }
+      launch(step.pool, step.works);
+    }
+    const int width = program.graph().nodes().back().width;
+    for (int row = 0; row < tokens; ++row, out += round_up(width, 4))
+      std::copy_n(step.buffer(plan.logits).at(row), width, out);
+  }
+
+  void point_at(const float* rows, int width) {
+    step.inputs.clear();
+    for (int row = 0; row < step.rows; ++row, rows += round_up(width, 4)) step.inputs.push_back(rows);
+  }
+
+  Program program;
+  const Plan& plan;
+  Weights weights;
+  Calls calls;
+  Step step;
+};
+
+HostNodes::HostNodes(EngineOptions options, int step_tokens)
+    : options_(std::move(options)), step_tokens_(step_tokens), pool_(thread_count(options_.threads)) {}
+
+HostNode HostNodes::add(const Graph& graph, Value value) {
+  const auto node = std::make_shared<Loaded>(lone_node(graph, value), *this);
+  weight_bytes_ += node->weights.bytes();
+  return [self = shared_from_this(), node](int tokens, std::span<const float* const> inputs, float* out) {
+    if (tokens > 0) node->run(tokens, inputs, out);
+  };
+}
+
+size_t HostNodes::scratch_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [size, scratch] : scratch_) bytes += size;
+  return bytes;
+}
+
+}  // namespace hone::cpu
