@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "engine/step_loop.h"
-
 namespace hone {
 
 void Channel::send(Update update) {
@@ -46,21 +44,5 @@ void Channel::cancel() {
   const std::lock_guard lock(mutex_);
   if (!ended_ && !cancelled_.exchange(true)) wake_();
 }
-
-Updates::Updates(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
-Updates::Updates(Updates&&) noexcept = default;
-
-Updates& Updates::operator=(Updates&& other) noexcept {
-  std::swap(channel_, other.channel_);
-  return *this;
-}
-
-Updates::~Updates() {
-  if (channel_) cancel();
-}
-
-std::optional<Update> Updates::next() { return channel_->receive(std::nullopt); }
-std::optional<Update> Updates::next(std::chrono::milliseconds timeout) { return channel_->receive(timeout); }
-void Updates::cancel() { channel_->cancel(); }
 
 }  // namespace hone

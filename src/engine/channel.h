@@ -6,6 +6,7 @@
 #include <deque>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -35,6 +36,24 @@ class Channel {
   std::deque<Update> updates_;
   std::exception_ptr error_;
   bool ended_ = false;
+};
+
+// The reader's end of a channel. Updates wait there until read, so a slow reader holds up no one. Destroying the last
+// copy cancels the job.
+class Updates {
+ public:
+  explicit Updates(const std::shared_ptr<Channel>& channel)
+      : channel_(channel.get(), [channel](Channel*) { channel->cancel(); }) {}
+
+  // Waits for the next update. Gives nothing after update::Ended, or when the time runs out. Throws if the job failed.
+  std::optional<Update> next(std::optional<std::chrono::milliseconds> timeout = {}) {
+    return channel_->receive(timeout);
+  }
+  // Stops the work within a step; update::Ended follows. Safe from any thread.
+  void cancel() { channel_->cancel(); }
+
+ private:
+  std::shared_ptr<Channel> channel_;
 };
 
 }  // namespace hone

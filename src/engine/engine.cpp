@@ -3,12 +3,14 @@
 #include <future>
 #include <utility>
 
+#include "backend/cpu/footprint.h"
 #include "backend/cpu/load.h"
 #include "backend/sources.h"
 #include "base/fail.h"
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/spare_memory.h"
+#include "engine/budget.h"
 #include "engine/job_maker.h"
 #include "engine/open.h"
 #include "engine/reply.h"
@@ -78,8 +80,15 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions option
   weights.verify_reads();
   // The kernels of every device, since a GPU may leave its experts to the CPU.
   const Digest identity = digest(sources_digest("").hex(), digest(model.graph, weights.digest()));
-  engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->layer.get(), system_memory,
-                                            [&weights] { weights.verify_reads(); });
+  try {
+    engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->layer.get(), system_memory,
+                                              [&weights] { weights.verify_reads(); });
+  } catch (const Error&) {
+    const RunnerLimits limits = joint_limits(*engine->runner, engine->layer.get());
+    const StateLayout& state = engine->runner->state_layout();
+    if (!cpu::has_room(limits, state, options)) cpu::fail_over_budget(limits, state, options);
+    throw;
+  }
   engine->info = {files.name, model.family, engine->loop->context(), engine->runner->limits().vocabulary, on_gpu};
   return engine;
 }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/step_loop.h"
+#include "engine/channel.h"
 #include "hone/engine.h"
 #include "text/reply_parser.h"
 #include "text/tokenizer.h"

@@ -6,7 +6,6 @@
 #include <future>
 #include <mutex>
 
-#include "backend/cpu/footprint.h"
 #include "base/fail.h"
 #include "base/heap.h"
 #include "base/log.h"
@@ -24,22 +23,6 @@ namespace {
 constexpr auto kHousekeepingInterval = std::chrono::seconds(1);
 constexpr auto kReloadInterval = std::chrono::minutes(1);  // while that fails, and no request comes
 
-void check(const Job& job, int vocabulary, int context) {
-  const auto unknown = [&](Token token) { return token < 0 || token >= vocabulary; };
-  const auto length = static_cast<int>(job.prompt.size());
-  if (length == 0) throw InvalidRequest("prompt", "the prompt is empty");
-  if (length >= context) throw ContextOverflow(length, context - 1);
-  if (job.max_tokens < 1) throw InvalidRequest("max_tokens", "max_tokens must be at least 1");
-  if (const auto token = std::ranges::find_if(job.prompt, unknown); token != job.prompt.end()) {
-    throw InvalidRequest("prompt", fmt::format("token {} is not among the model's {}", *token, vocabulary));
-  }
-  for (const auto& [token, bias] : job.sampling.logit_bias) {
-    if (unknown(token)) {
-      throw InvalidRequest("logit_bias", fmt::format("token {} is not among the model's {}", token, vocabulary));
-    }
-  }
-}
-
 }  // namespace
 
 class StepLoop::Impl {
@@ -49,7 +32,6 @@ class StepLoop::Impl {
       : runner_(runner),
         mtp_(mtp),
         model_(model),
-        vocabulary_(runner.limits().vocabulary),
         system_(std::move(system)),
         options_(options),
         cache_(make_cache()),
@@ -59,8 +41,6 @@ class StepLoop::Impl {
     const RunnerLimits limits = joint_limits(runner, mtp);
     const size_t fixed = limits.weight_bytes + limits.scratch_bytes;
     if (context_ == 0) {
-      if (!cpu::has_room(limits, runner.state_layout(), options))
-        cpu::fail_over_budget(limits, runner.state_layout(), options);
       fail("the model takes {}, which leaves no memory for a conversation; close other programs", format_bytes(fixed));
     }
     if (context_ < options.context) logger().warn("the memory budget limits the context to {} tokens", context_);
@@ -78,8 +58,9 @@ class StepLoop::Impl {
   }
 
   Updates submit(Job job, Digest tag) {
-    check(job, vocabulary_, context_);
-    job.max_tokens = std::min(job.max_tokens, context_ - static_cast<int>(job.prompt.size()));
+    const auto length = static_cast<int>(job.prompt.size());
+    if (length >= context_) throw ContextOverflow(length, context_ - 1);
+    job.max_tokens = std::min(job.max_tokens, context_ - length);
     auto channel = std::make_shared<Channel>([this] { wake(); });
     auto sequence = std::make_unique<Sequence>(std::move(job), channel);
     sequence->tag = tag;
@@ -93,7 +74,7 @@ class StepLoop::Impl {
     inbox_.push_back(std::move(sequence));
     woken_ = true;
     changed_.notify_one();
-    return Updates(std::move(channel));
+    return Updates(channel);
   }
 
   Status status() const {
@@ -307,7 +288,6 @@ class StepLoop::Impl {
   Runner& runner_;
   MtpLayer* mtp_;
   Digest model_;
-  int vocabulary_;
   std::function<SystemMemory()> system_;
   EngineOptions options_;
   StateBudget budget_;

@@ -7,34 +7,14 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
-#include "engine/job.h"
+#include "engine/channel.h"
 #include "graph/runner.h"
 #include "hone/options.h"
 #include "hone/status.h"
 
 namespace hone {
 
-class Channel;
 class MtpLayer;
-
-// One job's updates. They wait here until read, so a slow reader holds up no one. Destroying it cancels the job.
-class Updates {
- public:
-  explicit Updates(std::shared_ptr<Channel> channel);
-  Updates(Updates&&) noexcept;
-  Updates& operator=(Updates&&) noexcept;
-  ~Updates();
-
-  // Waits for the next update; nothing after update::Ended. Throws if the job failed.
-  std::optional<Update> next();
-  // The same, but also gives nothing when the time runs out.
-  std::optional<Update> next(std::chrono::milliseconds timeout);
-  // Stops the work within a step; update::Ended follows. Safe from any thread.
-  void cancel();
-
- private:
-  std::shared_ptr<Channel> channel_;
-};
 
 // The engine's main loop: one thread that owns the runner, the prefix cache and the batch. It reloads the runner when a
 // device is lost, or when that makes room for more KV cache. Every method is safe from any thread.
@@ -49,7 +29,7 @@ class StepLoop {
   // Cancels what is running, and writes the cache to disk.
   ~StepLoop();
 
-  // Throws InvalidRequest, ContextOverflow or QueueFull. What the job adds to the cache gets the tag.
+  // The job must be valid, as JobMaker's are. Throws ContextOverflow or QueueFull. What it caches gets the tag.
   Updates submit(Job job, Digest tag = {});
 
   // The most tokens in one sequence: `options.context`, or fewer if the memory budget holds no more.

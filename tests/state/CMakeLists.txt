@@ -1,5 +1,5 @@
-# State is tested through the step loop, as it is used.
-hone_test(state hone_engine)
+# The prefix cache is tested through the step loop, as it is used.
+hone_test(state hone_step_loop)
 
 # Run by test_one_answer.py.
 add_executable(hone_one_answer one_answer.cpp)

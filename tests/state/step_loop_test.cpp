@@ -249,10 +249,8 @@ TEST_F(Loop, AFullQueueRefuses) {
   EXPECT_EQ(loop().status().totals.refused, 1);
 }
 
-TEST_F(Loop, BadJobsAreRefusedAtOnce) {
+TEST_F(Loop, TheContextLimitsPromptAndReply) {
   options_.context = 100;
-  EXPECT_THROW(loop().submit(Ask{}.job()), InvalidRequest);
-  EXPECT_THROW(loop().submit(Ask{{FakeRunner::kVocabulary}}.job()), InvalidRequest);
   EXPECT_THROW(loop().submit(Ask{text(100, 1)}.job()), ContextOverflow);
   Updates generous = loop().submit(Ask{.prompt = text(90, 1), .max_tokens = 1000000}.job());
   EXPECT_EQ(read(generous).tokens.size(), 10);
