@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Measures how a Hone server shares its time, memory and disk, from the outside. Prints JSON.
 
-  cache.py share   MODEL   one agent decodes while another's long prompt is read
-  cache.py restart MODEL   the first token of a long conversation after a restart
-  cache.py idle    MODEL   the memory that goes back to the system after --idle
-  cache.py soak    MODEL   many clients, random disconnects and a tight budget
+  cache.py interleave MODEL   one agent decodes during the prefill of another's long prompt
+  cache.py restart    MODEL   the first token of a long conversation after a restart
+  cache.py idle       MODEL   the memory that goes back to the system after --idle
+  cache.py soak       MODEL   many clients, random disconnects and a tight budget
 
 Prompts are random, so no earlier run's cache can answer them. Linux only.
 """
@@ -71,8 +71,8 @@ def started(args: argparse.Namespace, flags: str = "", warm_up: bool = True) -> 
         yield server
 
 
-def share(args: argparse.Namespace) -> Figures:
-    def read_prompt(server: Server) -> float:
+def interleave(args: argparse.Namespace) -> Figures:
+    def prefill(server: Server) -> float:
         return server.generate(CHAT, 8, messages=[message("user", args.tokens)]).first_token_s
 
     def decode(server: Server, arrivals: list[float], stop: threading.Event) -> None:
@@ -85,13 +85,13 @@ def share(args: argparse.Namespace) -> Figures:
         return sum(start < arrival <= end for arrival in arrivals) / (end - start)
 
     with started(args) as server, ThreadPoolExecutor(1) as pool:
-        alone_s = read_prompt(server)
+        alone_s = prefill(server)
         arrivals: list[float] = []
         stop = threading.Event()
         decoder = pool.submit(decode, server, arrivals, stop)
         time.sleep(3)
         start = time.perf_counter()
-        shared_s = read_prompt(server)
+        shared_s = prefill(server)
         end = time.perf_counter()
         time.sleep(2)
         stop.set()
@@ -186,7 +186,7 @@ def soak(args: argparse.Namespace) -> Figures:
         **{outcome: outcomes[outcome] for outcome in ("completed", "disconnected", "lost")},
         "left_over": len(end["sessions"]) + end["queued"],
         "preemptions": end["totals"]["preemptions"],
-        "cached_share": end["totals"]["cached_tokens"] / end["totals"]["prompt_tokens"],
+        "cached_fraction": end["totals"]["cached_tokens"] / end["totals"]["prompt_tokens"],
         "budget_mib": budget / MIB,
         "peak_counted_mib": max(sum(sample[kind] for kind in kinds) for sample in samples) / MIB,
         "peak_resident_mib": max(resident),
@@ -196,7 +196,7 @@ def soak(args: argparse.Namespace) -> Figures:
 
 
 if __name__ == "__main__":
-    workloads = {workload.__name__: workload for workload in (share, restart, idle, soak)}
+    workloads = {workload.__name__: workload for workload in (interleave, restart, idle, soak)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("model", type=Path)

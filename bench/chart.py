@@ -64,7 +64,7 @@ def draw_kernels(files: list[Path]) -> Figure:
     kernels = [kernel for file in files for kernel in json.loads(file.read_bytes())["kernels"]]
     kernels = [kernel for kernel in kernels if kernel["share_of_limit"]]  # some have no limit to compare with
     if not kernels:
-        sys.exit("the files hold no kernel with a share of its limit")
+        sys.exit("the files hold no kernel with a limit to compare with")
     chart = Figure(figsize=(10, 1.2 + 0.3 * len(kernels)), layout="constrained")
     axes, rows = chart.subplots(), range(len(kernels))
     tuned = axes.barh(rows, [k["share_of_limit"] for k in kernels], 0.75, color=ACCENT, label="tuned")
@@ -73,7 +73,7 @@ def draw_kernels(files: list[Path]) -> Figure:
     axes.bar_label(tuned, fmt="{:.0%}", padding=3)
     axes.axvline(1, color="black", linewidth=1, linestyle="dashed")
     axes.set_yticks(rows, [f"{k['name']} ({k['workload']})" for k in kernels])
-    axes.set(xlabel="share of the machine's limit", ylim=(len(kernels) - 0.5, -0.5))
+    axes.set(xlabel="fraction of the machine's limit", ylim=(len(kernels) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x")
     chart.legend(loc="outside upper right", ncols=2)

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Copies a Llama's safetensors folder, and gives its keys biases like Qwen2.5's, for `hone eval` to measure.
 
-The bias goes to each head's two slowest rotary pairs. Those hardly turn, so it adds nearly the same to all of a
-query's scores, and the model predicts much as before.
+The bias goes to each head's two lowest RoPE frequencies. Those hardly vary with position, so it adds nearly the same
+to all of a query's scores, and the model predicts much as before.
 """
 
 import argparse

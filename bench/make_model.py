@@ -165,7 +165,7 @@ def main() -> None:
     parser.add_argument("--mix", type=str.lower, choices=[*FILE_TYPES, *(t.name.lower() for t in TYPES)])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--parallel", action="store_true", help="use every core; a seed then gives other weights")
-    parser.add_argument("--skew", type=float, default=0, help="gives the routers favourite experts; 0.3 is strong")
+    parser.add_argument("--skew", type=float, default=0, help="makes some experts hot; 0.3 is strong")
     args = parser.parse_args()
     family = FAMILIES[args.family]
     layers = family.layers[0] if args.layers is None else args.layers

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compares the decode speed that `hone models` expects with what `hone bench` measures.
 
-The two take turns, since a shared machine's speed drifts. The exit status is 1 if any model is off by more than 25%.
+The two alternate, since a shared machine's speed drifts. The exit status is 1 if any model is off by more than 25%.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures decode with speculation on and off. Two servers take turns, and their replies must be equal.
+"""Measures decode with speculative decoding on and off. Two servers alternate, and their replies must be equal.
 
 copy   a real model writes out again a file that its prompt holds
 write  a real model goes on with that file, which it has not seen
@@ -36,15 +36,15 @@ def measure(args: argparse.Namespace) -> Figures:
         totals = status(on)["totals"]
 
     pairs = list(zip(replies["off"], replies["on"], strict=True))
-    if any(plain.text != guessed.text for plain, guessed in pairs):
+    if any(plain.text != drafted.text for plain, drafted in pairs):
         sys.exit("speculation changed a reply")
     text = replies["on"][0].text
     return {
         **{f"{name}_per_s": statistics.median(reply.tokens_per_s for reply in made) for name, made in replies.items()},
-        "speed_up": statistics.median(guessed.tokens_per_s / plain.tokens_per_s for plain, guessed in pairs),
+        "speed_up": statistics.median(drafted.tokens_per_s / plain.tokens_per_s for plain, drafted in pairs),
         "drafted_per_token": totals["drafted_tokens"] / totals["completion_tokens"],
         "accepted_per_token": totals["accepted_tokens"] / totals["completion_tokens"],
-        "copied_share": len(os.path.commonprefix([text, source[200:]])) / len(text),
+        "copied_fraction": len(os.path.commonprefix([text, source[200:]])) / len(text),
     }
 
 

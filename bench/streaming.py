@@ -67,7 +67,7 @@ def measure(args: argparse.Namespace) -> Figures:
         "hit_rate": 1 - missed / used,
         "read_in_vain": 1 - missed / read,
         "disk_mib_per_s": rate / MIB,
-        "share_of_disk": streamed.tokens_per_s * missed / args.tokens / rate,
+        "fraction_of_disk": streamed.tokens_per_s * missed / args.tokens / rate,
     }
 
 

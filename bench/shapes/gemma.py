@@ -93,7 +93,7 @@ def layer_tensors(size: Size, index: int, experts: int) -> list[Tensor]:
 
 def tensors(size: Size, layers: int, experts: int, vocab: int) -> list[Tensor]:
     pairs = GLOBAL_HEAD // 2
-    divisors = tuple(1.0 if pair < pairs // 4 else 1e30 for pair in range(pairs))  # only a quarter rotate
+    divisors = tuple(1.0 if pair < pairs // 4 else 1e30 for pair in range(pairs))  # RoPE on a quarter
     return [
         matrix("token_embd", (size.hidden, vocab)),
         Tensor("rope_freqs.weight", (pairs,), 0.0, 0.0, values=divisors),

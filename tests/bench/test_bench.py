@@ -88,9 +88,9 @@ def test_the_depth_chart_reads_a_race_s_output(tmp_path, capsys, monkeypatch):
 
 
 def test_the_kernel_chart(tmp_path, monkeypatch):
-    kernel = {"name": "product <q4>", "workload": "decode", "default_us": 9, "tuned_us": 6, "share_of_limit": 0.87}
+    kernel = {"name": "matmul <q4>", "workload": "decode", "default_us": 9, "tuned_us": 6, "share_of_limit": 0.87}
     (tmp_path / "tune").write_text(json.dumps({"kernels": [kernel]}))
-    assert {"product <q4> (decode)", "87%"} <= draw(monkeypatch, "kernels", tmp_path / "tune")
+    assert {"matmul <q4> (decode)", "87%"} <= draw(monkeypatch, "kernels", tmp_path / "tune")
 
 
 def test_divergence_is_from_the_base(tmp_path):

@@ -29,7 +29,7 @@ def test_logits(arm, tiny_model, tier):
 
 
 @pytest.mark.parametrize(("tier", "instruction"), [("neon-i8mm", "smmla"), ("neon-dot", "sdot")])
-def test_products_multiply_bytes_and_do_not_spill(arm_kernels, tier, instruction):
+def test_matmuls_multiply_bytes_and_do_not_spill(arm_kernels, tier, instruction):
     for name in SHORT_BLOCKS + LONG_BLOCKS:
         text = (arm_kernels(tier, "s") / f"{name}.s").read_text()
         loops = [assembly.inner_loop(blocks) for blocks in assembly.functions(text, "multiply_(?:staged_)?tile")]
@@ -50,12 +50,12 @@ def test_attention_multiplies_bytes_and_does_not_spill(arm_kernels, bits):
 
 @pytest.mark.parametrize("cpu", assembly.PEAKS)
 @pytest.mark.parametrize("name", SHORT_BLOCKS + LONG_BLOCKS)
-def test_a_prompts_product_nears_the_dot_product_peak(arm_kernels, cross_tools, name, cpu):
+def test_a_prefill_matmul_nears_the_dot_product_peak(arm_kernels, cross_tools, name, cpu):
     """By llvm-mca's model of the core, not by a clock. `-s` shows the figures."""
     (blocks,) = assembly.functions((arm_kernels("neon-i8mm", "s") / f"{name}.s").read_text(), "multiply_staged_tile")
     units = 1 if name in SHORT_BLOCKS else 8
     lines = assembly.one_block_of_weights(blocks, units)
     work = 32 * assembly.count(assembly.inner_loop(blocks), "smmla") * units
-    share = work / assembly.cycles(cross_tools / "llvm-mca", lines, cpu) / assembly.PEAKS[cpu]
-    print(f"{name} on {cpu}: {share:.0%}")
-    assert share >= (0.55 if name in SLOWER else 0.8)
+    fraction = work / assembly.cycles(cross_tools / "llvm-mca", lines, cpu) / assembly.PEAKS[cpu]
+    print(f"{name} on {cpu}: {fraction:.0%}")
+    assert fraction >= (0.55 if name in SLOWER else 0.8)
