@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace hone {
@@ -36,5 +37,12 @@ size_t resident_bytes();
 
 // Such as "2.1 GiB".
 std::string format_bytes(size_t bytes);
+
+// Gives the memory that the allocator holds for later back to the system.
+void trim_heap();
+
+// The bytes that the GPU with these PCI ids has to itself, or 0 if the system does not say. For an integrated GPU, that
+// is the firmware's carve-out, which system_memory() leaves out.
+size_t dedicated_video_memory(uint32_t vendor, uint32_t device);
 
 }  // namespace hone

@@ -8,6 +8,15 @@ namespace hone {
 // Such as "Linux 6.8.0 x86_64". It never holds the machine's own name.
 std::string system_name();
 
+// Each is empty if the system has none.
+std::string user_name();
+std::string host_name();
+
+// Seconds that all processors together have spent working since the system started.
+double busy_seconds();
+
+bool on_battery();
+
 // The cores' worth of time that this process is held to, rounded up, if it is held to any.
 std::optional<int> cpu_quota();
 

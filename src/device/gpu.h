@@ -7,7 +7,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
+
+#include "device/errors.h"
 
 // A GPU as the rest of Hone sees it, whatever drives it. Every failure is a thrown Error that names its cause.
 namespace hone::gpu {
@@ -18,15 +21,21 @@ enum class Api : uint8_t { cuda, vulkan, metal };
 
 // What Hone can do without, should a driver get it wrong.
 struct Features {
-  bool overlap = true;          // a launch starts while the one before it ends
-  bool recordings = true;       // a step that comes again is replayed
-  bool split_attention = true;  // several blocks share one token's context
-  bool matrices = true;         // the matrix unit
-  bool byte_dot = true;         // an instruction for dot products of bytes
-  bool halves = true;           // arithmetic in them
+  bool overlap = true;          // a launch starts while the one before it ends (programmatic dependent launch)
+  bool recordings = true;       // a step that comes again is replayed, as a CUDA graph or a command buffer
+  bool split_attention = true;  // split-KV: several blocks divide one token's context between them
+  bool matrices = true;         // the matrix unit: tensor cores, cooperative matrices or simdgroup matrices
+  bool byte_dot = true;         // an instruction for int8 dot products, such as dp4a
+  bool halves = true;           // float16 arithmetic
 
   bool operator==(const Features&) const = default;
 };
+
+// Each with its name, as it follows "without". The cheapest to lose come first.
+inline constexpr std::pair<bool Features::*, std::string_view> kFeatures[] = {
+    {&Features::overlap, "overlapped launches"},     {&Features::recordings, "recordings"},
+    {&Features::byte_dot, "integer dot products"},   {&Features::matrices, "its matrix unit"},
+    {&Features::split_attention, "split attention"}, {&Features::halves, "16-bit arithmetic"}};
 
 struct Properties {
   Api api{};
@@ -38,11 +47,11 @@ struct Properties {
   size_t dedicated = 0;  // bytes of unified memory that the firmware keeps from the system; they are used first
   bool software = false;
   int units = 0;         // multiprocessors, or an estimate
-  int lanes = 0;         // threads in a subgroup: a power of two, at least 8
+  int lanes = 0;         // threads in a subgroup (a warp): a power of two, at least 8
   int most_threads = 0;  // in a block
   int shared_bytes = 0;  // the most that a block may have
-  int tile = 0;          // the side of its prelude's tiles of halves: 8 or 16, or 0 if it has none
-  // The most work in one run or replay, even on a large GPU, lest a watchdog reset it. Infinite if there is none.
+  int tile = 0;          // the side of the float16 tiles that it multiplies: 8 or 16, or 0 if it has none
+  // The most work in one run or replay, since a watchdog resets a GPU that takes too long. Infinite if there is none.
   double submission_flops = 200e9;
   // Those that are in use and could be given up.
   Features features;

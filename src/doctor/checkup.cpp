@@ -9,9 +9,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/folders.h"
-#include "base/process.h"
 #include "base/shared_library.h"
-#include "device/absent.h"
 #include "device/cpu/compiler.h"
 #include "doctor/redact.h"
 #include "graph/lone_sequence.h"
@@ -114,8 +112,7 @@ std::string check_compiler() {
   const SharedLibrary library("hone doctor", Compiler(usable_tiers()[0]).compile(R"(
       extern "C" [[gnu::visibility("default")]] int square(int x) { return x * x; })"));
   if (library.function<int(int)>("square")(12) != 144) fail("its code gives wrong results; install Hone again");
-  const std::string version =
-      run_process({(tools_folder() / program_file("clang")).string(), "--version"}, "", std::chrono::minutes(1)).output;
+  const std::string version = CompilerTool("clang").run({"--version"}).output;
   return version.substr(0, version.find(" ("));  // where it was built from follows
 }
 

@@ -7,7 +7,6 @@
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/hash.h"
-#include "base/login.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/signals.h"

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/folders.h"
-#include "base/login.h"
+#include "base/system.h"
 #include "base/variables.h"
-#include "device/cpu/compiler.h"
+#include "device/tools.h"
 
 namespace hone::doctor {
 namespace {

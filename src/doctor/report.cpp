@@ -7,7 +7,6 @@
 #include <cmath>
 #include <span>
 
-#include "base/activity.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/system.h"

@@ -6,7 +6,6 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/worker.h"
-#include "device/compiler_log.h"
 #include "doctor/operators/run.h"
 #include "doctor/steps/steps.h"
 
@@ -66,22 +65,15 @@ PartRunner prepare(const Context& context) {
   return {};
 }
 
-template <class Fault>
-Outcome kernel_failure(const Job& job, const Fault& fault) {
-  return {.result = Result::failed,
-          .detail = fault.what(),
-          .source_file = store_source(job, fault.source),
-          .compiler_log = fault.log};
-}
-
 Outcome attempt_part(const Job& job, const std::function<Outcome()>& run) try {
   return run();
 } catch (const Skipped& skipped) {
   return {Result::skipped, skipped.what()};
-} catch (const gpu::KernelFault& fault) {
-  return kernel_failure(job, fault);
-} catch (const CompileError& fault) {
-  return kernel_failure(job, fault);
+} catch (const KernelError& fault) {
+  return {.result = Result::failed,
+          .detail = fault.what(),
+          .source_file = store_source(job, fault.source),
+          .compiler_log = fault.log};
 } catch (const std::exception& error) {
   return {Result::failed, error.what()};
 }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/numbers.h"
-#include "device/lost.h"
+#include "device/errors.h"
 #include "state/outline.h"
 
 namespace hone {

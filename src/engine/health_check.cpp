@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/log.h"
-#include "device/lost.h"
+#include "device/errors.h"
 #include "graph/lone_sequence.h"
 
 namespace hone {

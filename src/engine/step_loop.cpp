@@ -7,12 +7,11 @@
 #include <mutex>
 
 #include "base/fail.h"
-#include "base/heap.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/spare_memory.h"
 #include "base/thread.h"
-#include "device/lost.h"
+#include "device/errors.h"
 #include "engine/batch.h"
 #include "engine/budget.h"
 #include "engine/health_check.h"

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/entries.h"
 #include "base/fail.h"
 #include "base/folders.h"
-#include "base/log.h"
 #include "base/numbers.h"
 #include "format/model_files.h"
-#include "tune/entries.h"
 
 namespace hone {
 namespace {
@@ -45,20 +44,10 @@ std::optional<Digest> contents_digest(const File& file, const FileStamp& stamp, 
   const Entries records(cache_folder() / "digests");
   std::error_code ignored;
   const Digest key = digest(std::filesystem::weakly_canonical(file.path(), ignored).string());
-  Record record;
-  if (const auto bytes = records.read(key); bytes && bytes->size() == sizeof record) {
-    bytes->copy(reinterpret_cast<char*>(&record), sizeof record);
-    if (record.stamp == stamp) return record.contents;
-  }
+  if (const auto record = records.read_as<Record>(key); record && record->stamp == stamp) return record->contents;
 
   const std::optional<Digest> contents = hash_contents(file, stamp, stop);
-  if (!contents) return std::nullopt;
-  record = {stamp, *contents};
-  try {
-    records.write(key, {reinterpret_cast<const char*>(&record), sizeof record});
-  } catch (const Error& error) {
-    logger().debug("the next start will hash the model again: {}", error.what());
-  }
+  if (contents) records.try_write(key, Entries::bytes_of(Record{stamp, *contents}));
   return contents;
 }
 

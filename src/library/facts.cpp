@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/heap.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "base/overloaded.h"
 #include "hone/error.h"

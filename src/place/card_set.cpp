@@ -6,7 +6,7 @@
 #include "backend/gpu/load.h"
 #include "base/fail.h"
 #include "base/log.h"
-#include "device/lost.h"
+#include "device/errors.h"
 
 namespace hone::place {
 

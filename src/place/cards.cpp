@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/log.h"
-#include "device/absent.h"
+#include "device/errors.h"
 
 namespace hone::place {
 namespace {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "backend/sources.h"
+#include "base/entries.h"
 #include "base/folders.h"
-#include "device/features.h"
-#include "device/lost.h"
-#include "tune/entries.h"
+#include "device/errors.h"
+#include "device/gpu.h"
 
 namespace hone::place {
 namespace {
@@ -58,10 +58,7 @@ void Fallback::drop_all(std::string cause) {
 }
 
 void Fallback::remember() const {
-  try {
-    if (changed_ && lasting_) outcomes().write(key_, static_cast<char>(trial_) + cause_);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next start finds it out again
-  }
+  if (changed_ && lasting_) outcomes().try_write(key_, static_cast<char>(trial_) + cause_);
 }
 
 }  // namespace hone::place

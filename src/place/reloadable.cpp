@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "device/lost.h"
+#include "device/errors.h"
 
 namespace hone::place {
 namespace {

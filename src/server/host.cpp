@@ -9,7 +9,6 @@
 #include <tuple>
 
 #include "base/folders.h"
-#include "base/heap.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <utility>
 
-#include "base/activity.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/process.h"
+#include "base/system.h"
 #include "hone/error.h"
 
 namespace hone {

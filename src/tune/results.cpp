@@ -1,7 +1,6 @@
 #include "tune/results.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace hone {
 
@@ -14,18 +13,14 @@ Configuration default_configuration(const Tunable& kernel) {
 }
 
 TuningResult TuningResults::read(const Tunable& kernel) const {
-  TuningResult result;
-  const auto stored = entries_.read(digest(kernel.name(), identity_));
-  if (stored && stored->size() == sizeof result) {
-    std::memcpy(&result, stored->data(), sizeof result);
-    const auto is_candidate = [&](Workload w) { return std::ranges::count(kernel.candidates(w), result.best[w]) > 0; };
-    if (std::ranges::all_of(kernel.workloads(), is_candidate)) return result;
-  }
+  const auto stored = entries_.read_as<TuningResult>(digest(kernel.name(), identity_));
+  const auto is_candidate = [&](Workload w) { return std::ranges::count(kernel.candidates(w), stored->best[w]) > 0; };
+  if (stored && std::ranges::all_of(kernel.workloads(), is_candidate)) return *stored;
   return {.best = default_configuration(kernel)};
 }
 
 void TuningResults::write(const Tunable& kernel, const TuningResult& result) const {
-  entries_.write(digest(kernel.name(), identity_), {reinterpret_cast<const char*>(&result), sizeof result});
+  entries_.write(digest(kernel.name(), identity_), Entries::bytes_of(result));
 }
 
 }  // namespace hone

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <optional>
-
+#include "base/entries.h"
 #include "base/folders.h"
-#include "tune/entries.h"
 #include "tune/tunable.h"
 
 namespace hone {

@@ -6,8 +6,8 @@
 
 #include "base/console.h"
 #include "base/files.h"
+#include "base/memory.h"
 #include "base/variables.h"
-#include "base/video_memory.h"
 
 int main(int argc, char** argv) {
   hone::prepare_console();

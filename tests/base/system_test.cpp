@@ -5,7 +5,6 @@
 #include <cstring>
 #include <set>
 
-#include "base/activity.h"
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/hash.h"
@@ -13,9 +12,9 @@
 #include "base/memory_file.h"
 #include "base/numbers.h"
 #include "base/process.h"
+#include "base/shared_library.h"
 #include "base/signals.h"
 #include "base/system.h"
-#include "base/system_library.h"
 #include "base/temporary_folder.h"
 #include "base/thread.h"
 #include "hone/error.h"
@@ -216,10 +215,10 @@ TEST(System, DescribesItselfAndFindsItsLibraries) {
   EXPECT_THAT(system_name(), testing::AnyOf(HasSubstr("Linux"), HasSubstr("macOS"), HasSubstr("Windows 10")));
   EXPECT_TRUE(home_folder().is_absolute() && data_folder().is_absolute() && data_folder() != cache_folder());
   EXPECT_GE(busy_seconds(), 0);
-  EXPECT_FALSE(SystemLibrary::open("no-such-library"));
-  const auto maths = SystemLibrary::open(kWindows                               ? "ucrtbase.dll"
-                                         : binary_format() == BinaryFormat::elf ? "libm.so.6"
-                                                                                : "libSystem.B.dylib");
+  EXPECT_FALSE(DynamicLibrary::open("no-such-library"));
+  const auto maths = DynamicLibrary::open(kWindows                               ? "ucrtbase.dll"
+                                          : binary_format() == BinaryFormat::elf ? "libm.so.6"
+                                                                                 : "libSystem.B.dylib");
   ASSERT_TRUE(maths);
   EXPECT_EQ(maths->function<double(double)>("floor")(2.5), 2);
 }

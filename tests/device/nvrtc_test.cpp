@@ -5,8 +5,8 @@
 #include <map>
 
 #include "base/files.h"
-#include "device/compiler_log.h"
 #include "device/cuda/nvrtc_search.h"
+#include "device/errors.h"
 #include "scratch_folder.h"
 
 namespace hone::gpu::cuda {

@@ -4,7 +4,6 @@
 
 #include "base/files.h"
 #include "base/folders.h"
-#include "base/login.h"
 #include "base/system.h"
 #include "doctor/redact.h"
 #include "doctor/report.h"

@@ -6,9 +6,8 @@
 
 #include "backend/gpu/runner.h"
 #include "backend/made_up_model.h"
-#include "device/lost.h"
+#include "device/errors.h"
 #include "device/metal/device.h"
-#include "device/out_of_memory.h"
 #include "gpu/cards.h"
 #include "graph/lone_sequence.h"
 

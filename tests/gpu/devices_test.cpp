@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/numbers.h"
-#include "device/compiler_log.h"
+#include "device/errors.h"
 #include "gpu/with_card.h"
 
 namespace hone::gpu {

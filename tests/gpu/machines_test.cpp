@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "base/numbers.h"
-#include "base/system_library.h"
-#include "device/lost.h"
+#include "base/shared_library.h"
+#include "device/errors.h"
 #include "device/metal/device.h"
 #include "gpu/with_card.h"
 
@@ -58,7 +58,7 @@ TEST(MetalDoubleMac, FallsBackToTheDefaultDevice) {
 }
 
 TEST(MetalDoubleMac, RenewsResidencyUntilItIsIdleAndAgainAfterARun) {
-  const auto requests = SystemLibrary::open(HONE_EMULATOR)->function<int()>("emulator_residency_requests");
+  const auto requests = DynamicLibrary::open(HONE_EMULATOR)->function<int()>("emulator_residency_requests");
   const auto is_renewed = [&] {
     const int before = requests();
     std::this_thread::sleep_for(30ms);

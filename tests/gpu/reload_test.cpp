@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "backend/made_up_model.h"
-#include "device/lost.h"
+#include "device/errors.h"
 #include "device/metal/device.h"
 #include "gpu/cards.h"
 #include "graph/lone_sequence.h"

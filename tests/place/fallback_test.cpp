@@ -3,8 +3,7 @@
 #include <random>
 
 #include "backend/gpu/load.h"
-#include "device/absent.h"
-#include "device/lost.h"
+#include "device/errors.h"
 #include "place/broken_device.h"
 #include "place/card_set.h"
 

@@ -5,7 +5,7 @@
 #include "backend/cpu/load.h"
 #include "backend/made_up_model.h"
 #include "base/numbers.h"
-#include "device/absent.h"
+#include "device/errors.h"
 #include "graph/lone_sequence.h"
 #include "graph/reference.h"
 #include "place/broken_device.h"

@@ -1,5 +1,5 @@
 // The step loop over a card that is lost, or that has too little room.
-#include "device/lost.h"
+#include "device/errors.h"
 #include "state/card_runner.h"
 #include "state/folder.h"
 

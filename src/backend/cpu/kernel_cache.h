@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "backend/cpu/kernels/kernel.h"
+#include "base/entries.h"
 #include "base/folders.h"
 #include "device/cpu/compiler.h"
-#include "tune/entries.h"
 
 namespace hone::cpu {
 

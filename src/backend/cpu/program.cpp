@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/overloaded.h"
-#include "device/compiler_log.h"
+#include "device/errors.h"
 #include "plan/cache_bits.h"
 
 namespace hone::cpu {

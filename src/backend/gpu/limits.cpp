@@ -1,5 +1,3 @@
-#include <cstring>
-
 #include "backend/gpu/kernels/matmul.h"
 #include "backend/gpu/kernels/watchdog.h"
 #include "backend/gpu/load.h"
@@ -61,16 +59,9 @@ Limits measure_limits(Device& device) {
   Modules modules(device);
   const Entries stored(cache_folder() / "tuning");
   const Digest key = digest("limits " + device.properties().uuid, modules.identity());
-  Limits limits;
-  if (const auto bytes = stored.read(key); bytes && bytes->size() == sizeof limits) {
-    std::memcpy(&limits, bytes->data(), sizeof limits);
-    return limits;
-  }
-  limits = measure(device, modules);
-  try {
-    stored.write(key, {reinterpret_cast<const char*>(&limits), sizeof limits});
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is measured again next time
-  }
+  if (const auto limits = stored.read_as<Limits>(key)) return *limits;
+  const Limits limits = measure(device, modules);
+  stored.try_write(key, Entries::bytes_of(limits));
   return limits;
 }
 

@@ -9,21 +9,9 @@
 #include "graph/cost.h"
 #include "graph/graph.h"
 #include "graph/runner.h"
-#include "hone/error.h"
 #include "hone/options.h"
 
 namespace hone::gpu {
-
-// A kernel did not compile or load, a launch or a recording was refused, or a result was wrong. The device may do
-// better with fewer Features.
-class KernelFault : public Error {
- public:
-  explicit KernelFault(const std::string& message, std::string source = {}, std::string log = {})
-      : Error(message), source(std::move(source)), log(std::move(log)) {}
-
-  std::string source;  // of the kernel at fault, as the compiler got it; empty if none is known
-  std::string log;     // the compiler's, if that refused it
-};
 
 struct Options {
   int cache_bits = 8;  // 32 also keeps every matmul's input out of halves

@@ -4,12 +4,8 @@
 
 #include <utility>
 
-#include "backend/gpu/load.h"
 #include "backend/sources.h"
 #include "base/folders.h"
-#include "device/compiler_log.h"
-#include "device/lost.h"
-#include "device/out_of_memory.h"
 
 namespace hone::gpu {
 namespace {
@@ -49,9 +45,7 @@ void Modules::obtain(Binary& binary, const Code& code) const {
   try {
     if (!image) binary.image = device_.compile(source(code));
     binary.module = device_.load(image ? *image : binary.image, code.threads, code.shared_bytes);
-  } catch (const Lost&) {
-    throw;
-  } catch (const OutOfMemory&) {
+  } catch (const DeviceError&) {
     throw;
   } catch (const Error& error) {
     binary.trust = Binary::Trust::broken;

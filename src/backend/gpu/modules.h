@@ -6,8 +6,8 @@
 #include <string>
 
 #include "backend/gpu/kernels/code.h"
+#include "base/entries.h"
 #include "base/thread_pool.h"
-#include "tune/entries.h"
 
 namespace hone::gpu {
 

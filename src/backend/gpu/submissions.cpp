@@ -1,9 +1,5 @@
 #include "backend/gpu/submissions.h"
 
-#include "backend/gpu/load.h"
-#include "device/lost.h"
-#include "device/out_of_memory.h"
-
 namespace hone::gpu {
 namespace {
 
@@ -11,9 +7,7 @@ template <class Call>
 void blaming_kernels(const Call& call) {
   try {
     call();
-  } catch (const Lost&) {
-    throw;
-  } catch (const OutOfMemory&) {
+  } catch (const DeviceError&) {
     throw;
   } catch (const Error& error) {
     throw KernelFault(error.what());

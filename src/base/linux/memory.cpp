@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <optional>
 
-#include "base/heap.h"
 #include "base/linux/cgroup.h"
 #include "base/numbers.h"
 
@@ -36,6 +36,12 @@ void apply_limit(const CgroupVersion& version, const fs::path& folder, SystemMem
   memory = {.total = std::min(memory.total, *limit), .available = std::min(memory.available, *limit - held)};
 }
 
+uint32_t pci_id_in(const std::filesystem::path& path) {
+  uint32_t id = 0;
+  std::ifstream(path) >> std::hex >> id;
+  return id;
+}
+
 }  // namespace
 
 SystemMemory system_memory() {
@@ -51,5 +57,17 @@ SystemMemory system_memory() {
 size_t resident_bytes() { return number_in("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
 
 void trim_heap() { malloc_trim(0); }
+
+// Only amdgpu has this file, and only AMD's firmware sets much aside.
+size_t dedicated_video_memory(uint32_t vendor, uint32_t device) {
+  std::error_code error;
+  for (const auto& card : std::filesystem::directory_iterator("/sys/class/drm", error)) {
+    const std::filesystem::path folder = card.path() / "device";
+    if (pci_id_in(folder / "vendor") == vendor && pci_id_in(folder / "device") == device) {
+      return number_in(folder / "mem_info_vram_total").value_or(0);
+    }
+  }
+  return 0;
+}
 
 }  // namespace hone

@@ -4,12 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/fail.h"
-
 namespace hone {
 
 SharedLibrary::SharedLibrary(const std::string& name, std::string_view image)
-    : memory_(memfd_create(name.c_str(), MFD_CLOEXEC)) {
+    : DynamicLibrary(name), memory_(memfd_create(name.c_str(), MFD_CLOEXEC)) {
   if (memory_.get() < 0 || write(memory_.get(), image.data(), image.size()) != std::ssize(image)) {
     fail_with_errno("make room for the kernel", name);
   }

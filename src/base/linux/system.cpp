@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include <unistd.h>
 #include "base/folders.h"
 #include "base/linux/cgroup.h"
 #include "base/numbers.h"
@@ -50,5 +51,26 @@ ArmFeatures arm_features() {
 std::filesystem::path usual_cache_folder() { return user_cache_folder() / "hone"; }
 std::filesystem::path usual_data_folder() { return xdg_folder("XDG_DATA_HOME", ".local/share") / "hone"; }
 std::filesystem::path executable_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+double busy_seconds() {
+  std::string label;
+  double user = 0;
+  double niced = 0;
+  double system = 0;
+  std::ifstream("/proc/stat") >> label >> user >> niced >> system;
+  return (user + niced + system) / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+bool on_battery() {
+  std::error_code none;
+  for (const auto& supply : std::filesystem::directory_iterator("/sys/class/power_supply", none)) {
+    std::string status;
+    std::string scope;  // "Device" for a mouse or the like
+    std::ifstream(supply.path() / "status") >> status;
+    std::ifstream(supply.path() / "scope") >> scope;
+    if (status == "Discharging" && scope != "Device") return true;
+  }
+  return false;
+}
 
 }  // namespace hone

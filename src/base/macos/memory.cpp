@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include "base/heap.h"
-
 namespace hone {
 
 // As Activity Monitor counts: what programs hold, what is wired and what is compressed is in use, and the rest is not.
@@ -31,5 +29,7 @@ size_t resident_bytes() {
 }
 
 void trim_heap() { malloc_zone_pressure_relief(nullptr, 0); }
+
+size_t dedicated_video_memory(uint32_t /*vendor*/, uint32_t /*device*/) { return 0; }  // Apple Silicon sets none aside
 
 }  // namespace hone

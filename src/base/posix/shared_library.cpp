@@ -2,16 +2,16 @@
 
 #include <dlfcn.h>
 
-#include "base/fail.h"
-
 namespace hone {
 
 SharedLibrary::~SharedLibrary() { dlclose(handle_); }
 
-void* SharedLibrary::symbol(const char* name) const {
-  void* address = dlsym(handle_, name);
-  if (address == nullptr) fail("a kernel lacks the function {}", name);
-  return address;
+std::optional<DynamicLibrary> DynamicLibrary::open(const std::filesystem::path& name) {
+  void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) return std::nullopt;
+  return DynamicLibrary(name, handle);
 }
+
+void* DynamicLibrary::symbol(const char* name) const { return dlsym(handle_, name); }
 
 }  // namespace hone

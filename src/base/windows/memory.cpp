@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/heap.h"
 #include "base/numbers.h"
 #include "base/windows/calls.h"
 

@@ -2,7 +2,6 @@
 
 #include <chrono>
 
-#include "base/fail.h"
 #include "base/files.h"
 #include "base/windows/calls.h"
 
@@ -29,7 +28,7 @@ HMODULE module(void* handle) { return static_cast<HMODULE>(handle); }
 
 }  // namespace
 
-SharedLibrary::SharedLibrary(const std::string& name, std::string_view image) {
+SharedLibrary::SharedLibrary(const std::string& name, std::string_view image) : DynamicLibrary(name) {
   const fs::path path = unique_name(kernels_folder() / "kernel", ".dll");
   AppendFile(path).append(image);
   SetThreadErrorMode(SEM_FAILCRITICALERRORS, nullptr);  // an error, and no dialogue
@@ -46,10 +45,17 @@ SharedLibrary::~SharedLibrary() {
   if (path.parent_path().filename() == "hone-kernels") DeleteFileW(path.c_str());
 }
 
-void* SharedLibrary::symbol(const char* name) const {
-  void* address = reinterpret_cast<void*>(GetProcAddress(module(handle_), name));
-  if (address == nullptr) fail("a kernel lacks the function {}", name);
-  return address;
+// Never from the current folder, which may be anybody's.
+std::optional<DynamicLibrary> DynamicLibrary::open(const std::filesystem::path& name) {
+  const std::filesystem::path path = name.has_parent_path() ? std::filesystem::absolute(name).make_preferred() : name;
+  const DWORD places = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS | (path.is_absolute() ? LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR : 0);
+  void* handle = LoadLibraryExW(path.c_str(), nullptr, places);
+  if (handle == nullptr) return std::nullopt;
+  return DynamicLibrary(name, handle);
+}
+
+void* DynamicLibrary::symbol(const char* name) const {
+  return reinterpret_cast<void*>(GetProcAddress(module(handle_), name));
 }
 
 }  // namespace hone

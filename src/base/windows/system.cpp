@@ -1,6 +1,5 @@
 #include "base/system.h"
 
-#include "base/activity.h"
 #include "base/fail.h"
 #include "base/folders.h"
 #include "base/usual_folders.h"
@@ -51,5 +50,8 @@ bool on_battery() {
   SYSTEM_POWER_STATUS power{};
   return GetSystemPowerStatus(&power) != 0 && power.ACLineStatus == 0;
 }
+
+std::string user_name() { return variable("USERNAME").value_or(""); }
+std::string host_name() { return variable("COMPUTERNAME").value_or(""); }
 
 }  // namespace hone

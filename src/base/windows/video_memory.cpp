@@ -1,6 +1,6 @@
-#include "base/video_memory.h"
+#include "base/memory.h"
 
-#include "base/system_library.h"
+#include "base/shared_library.h"
 #include "base/windows/calls.h"
 
 // After windows.h.
@@ -10,7 +10,7 @@
 namespace hone {
 
 size_t dedicated_video_memory(uint32_t vendor, uint32_t device) {
-  const auto dxgi = SystemLibrary::open("dxgi.dll");
+  const auto dxgi = DynamicLibrary::open("dxgi.dll");
   if (!dxgi) return 0;
   const auto create = dxgi->function<decltype(CreateDXGIFactory1)>("CreateDXGIFactory1");
   Microsoft::WRL::ComPtr<IDXGIFactory1> factory;

@@ -1,20 +1,12 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "base/hash.h"
 #include "device/cpu/tier.h"
-#include "hone/error.h"
+#include "device/tools.h"
 
 namespace hone {
 
-// The folder that holds Hone's own clang and LLD.
-std::filesystem::path tools_folder();
-
-// Runs Clang as a child process, which keeps LLVM out of this one's memory.
+// Compiles the CPU's kernels with Clang and LLD.
 class Compiler {
  public:
   explicit Compiler(Tier tier, const std::filesystem::path& tools = tools_folder(),
@@ -30,6 +22,7 @@ class Compiler {
  private:
   Tier tier_;
   BinaryFormat format_;
+  CompilerTool clang_;
   std::vector<std::string> command_;
   Digest identity_;
 };

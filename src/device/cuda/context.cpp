@@ -1,10 +1,7 @@
 #include "device/cuda/context.h"
 
 #include "base/fail.h"
-#include "device/lost.h"
-#include "device/out_of_memory.h"
-#include "device/stuck.h"
-#include "device/waiting.h"
+#include "device/drivers.h"
 
 namespace hone::gpu::cuda {
 

@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "base/system_library.h"
+#include "base/shared_library.h"
 #include "device/cuda/api.h"
 
 namespace hone::gpu::cuda {
 
 struct Driver {
-  SystemLibrary library;
+  DynamicLibrary library;
   HONE_DRIVER_FUNCTIONS(HONE_CUDA_MEMBER)
 
   [[nodiscard]] std::string describe(Result result) const;
@@ -49,7 +49,7 @@ class Context {
   int device_ = 0;
   std::string name_ = "an NVIDIA card";
   ContextHandle handle_ = nullptr;
-  std::string key_;  // in device/stuck.h
+  std::string key_;  // in device/drivers.h
   std::chrono::milliseconds time_limit_;
   mutable std::atomic<Result> lost_ = kSuccess;  // or why
 };

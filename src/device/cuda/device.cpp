@@ -5,13 +5,11 @@
 #include <mutex>
 
 #include "base/fail.h"
-#include "device/absent.h"
-#include "device/bounds.h"
 #include "device/cuda/context.h"
 #include "device/cuda/memory.h"
 #include "device/cuda/nvrtc.h"
 #include "device/cuda/nvrtc_search.h"
-#include "device/open_each.h"
+#include "device/drivers.h"
 
 namespace hone::gpu {
 namespace cuda {
@@ -188,14 +186,14 @@ class CudaDevice final : public Device {
   Stream stream_ = make_stream(context_, cleanup_);
 };
 
-SystemLibrary open_driver(const Setup& setup) {
+DynamicLibrary open_driver(const Setup& setup) {
   for (const auto& name : setup.drivers) {
-    if (const auto library = SystemLibrary::open(name)) return *library;
+    if (const auto library = DynamicLibrary::open(name)) return *library;
   }
   throw Absent("NVIDIA's driver is not installed");
 }
 
-int driver_version(const SystemLibrary& library) {
+int driver_version(const DynamicLibrary& library) {
   int version = 0;
   library.function<Result(int*)>("cuDriverGetVersion")(&version);
   if (version < kOldestDriver) {
@@ -208,7 +206,7 @@ int driver_version(const SystemLibrary& library) {
 }  // namespace
 
 std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
-  const SystemLibrary library = open_driver(setup);
+  const DynamicLibrary library = open_driver(setup);
   const int version = driver_version(library);
   const Driver driver{library};
   int count = 0;

@@ -10,14 +10,14 @@
 #include <vector>
 
 #include "base/console.h"
-#include "base/system_library.h"
+#include "base/shared_library.h"
 #include "device/cuda/api.h"
 
 namespace hone::gpu::cuda {
 namespace {
 
 struct Functions {
-  SystemLibrary library;
+  DynamicLibrary library;
   HONE_NVRTC_FUNCTIONS(HONE_CUDA_MEMBER)
 };
 
@@ -50,9 +50,9 @@ void preload_builtins(const Functions& call) {
   int minor = 0;
   check(call.nvrtcVersion(&major, &minor));
   const std::filesystem::path& path = call.library.name();
-  SystemLibrary::open(path.parent_path() / (path.extension() == ".dll"
-                                                ? fmt::format("nvrtc-builtins64_{}{}.dll", major, minor)
-                                                : fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)));
+  DynamicLibrary::open(path.parent_path() / (path.extension() == ".dll"
+                                                 ? fmt::format("nvrtc-builtins64_{}{}.dll", major, minor)
+                                                 : fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)));
 }
 
 bool compile(const Functions& call, std::span<char*> options) {
@@ -73,7 +73,7 @@ bool compile(const Functions& call, std::span<char*> options) {
 
 bool run(std::span<char*> arguments) {
   if (arguments.empty()) fail("usage: hone-nvrtc LIBRARY [OPTION...]");
-  const auto library = SystemLibrary::open(arguments[0]);
+  const auto library = DynamicLibrary::open(arguments[0]);
   if (!library) fail("cannot open {}", arguments[0]);
   const Functions call{*library};
   if (arguments.size() > 1) return compile(call, arguments.subspan(1));

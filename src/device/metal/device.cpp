@@ -9,14 +9,9 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/absent.h"
-#include "device/bounds.h"
-#include "device/compiler_log.h"
-#include "device/lost.h"
+#include "device/drivers.h"
 #include "device/metal/objc.h"
-#include "device/out_of_memory.h"
-#include "device/stuck.h"
-#include "device/waiting.h"
+#include "device/tools.h"
 
 namespace hone::gpu {
 namespace metal {
@@ -290,14 +285,14 @@ class MetalDevice final : public Device {
 
 // In a sandbox the list may be empty although there is a default device. Metal gives that only to a process that has
 // loaded Core Graphics.
-std::vector<Owned> all_devices(const Runtime& objc, const SystemLibrary& framework, const Setup& setup) {
+std::vector<Owned> all_devices(const Runtime& objc, const DynamicLibrary& framework, const Setup& setup) {
   const Owned list = objc.own(framework.function<Id()>("MTLCopyAllDevices")());
   std::vector<Owned> devices;
   for (Number index = 0; index < objc.send<Number>(list.get(), "count"); ++index) {
     devices.push_back(objc.make(objc.send<Id>(list.get(), "objectAtIndex:", index), "retain"));
   }
   if (!devices.empty()) return devices;
-  SystemLibrary::open(setup.graphics);
+  DynamicLibrary::open(setup.graphics);
   if (Owned device = objc.own(framework.function<Id()>("MTLCreateSystemDefaultDevice")())) {
     devices.push_back(std::move(device));
   }
@@ -307,8 +302,8 @@ std::vector<Owned> all_devices(const Runtime& objc, const SystemLibrary& framewo
 }  // namespace
 
 std::vector<std::shared_ptr<Device>> open_devices(const Setup& setup) {
-  const auto framework = SystemLibrary::open(setup.framework);
-  const auto runtime = SystemLibrary::open(setup.runtime);
+  const auto framework = DynamicLibrary::open(setup.framework);
+  const auto runtime = DynamicLibrary::open(setup.runtime);
   if (!framework || !runtime) throw Absent("Metal is only on a Mac");
   const Runtime objc(*runtime);
   if (objc.find_class("MTLResidencySetDescriptor") == nullptr) fail("Hone's Metal kernels need macOS 15 or later");

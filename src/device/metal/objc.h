@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/system_library.h"
+#include "base/shared_library.h"
 
 namespace hone::gpu::metal {
 
@@ -17,7 +17,7 @@ using Owned = std::unique_ptr<void, void (*)(Id)>;
 
 class Runtime {
  public:
-  explicit Runtime(const SystemLibrary& library)
+  explicit Runtime(const DynamicLibrary& library)
       : find_class_(library.function<Id(const char*)>("objc_getClass")),
         find_selector_(library.function<void*(const char*)>("sel_registerName")),
         send_(library.function<void()>("objc_msgSend")),

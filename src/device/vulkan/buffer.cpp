@@ -3,7 +3,6 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/out_of_memory.h"
 
 namespace hone::gpu::vulkan {
 namespace {

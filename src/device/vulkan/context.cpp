@@ -3,8 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "device/lost.h"
-#include "device/stuck.h"
+#include "device/drivers.h"
 
 namespace hone::gpu::vulkan {
 namespace {

@@ -3,9 +3,8 @@
 
 #include "base/fail.h"
 #include "base/numbers.h"
-#include "device/open_each.h"
+#include "device/drivers.h"
 #include "device/vulkan/buffer.h"
-#include "device/vulkan/glslang.h"
 #include "device/vulkan/open.h"
 #include "device/vulkan/pipeline.h"
 
@@ -22,9 +21,7 @@ struct Sequence final : Recording {
 };
 
 const Buffer& buffer_of(const Memory& memory, size_t offset, size_t bytes) {
-  if (offset > memory.size || bytes > memory.size - offset) {
-    fail("{} bytes at {} lie outside a GPU buffer of {}", bytes, offset, memory.size);
-  }
+  checked_offset(memory, offset, bytes);
   return static_cast<const Buffer&>(memory);
 }
 
@@ -32,7 +29,7 @@ class VulkanDevice final : public Device {
  public:
   VulkanDevice(std::shared_ptr<const Instance> instance, Adapter adapter)
       : context_(std::move(instance), std::move(adapter)) {
-    properties_.identity += fmt::format(" {} {}", glslang_.identity(), properties_.defines);
+    properties_.identity += fmt::format(" glslang {} {}", glslang_.identity(), properties_.defines);
     const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0, static_cast<uint32_t>(8 * (pushed_ + 1))};
     const VkPipelineLayoutCreateInfo info{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                           .pushConstantRangeCount = 1,
@@ -43,7 +40,7 @@ class VulkanDevice final : public Device {
   [[nodiscard]] const Properties& properties() const override { return properties_; }
   [[nodiscard]] size_t free_bytes() const override { return heaps_.free_bytes(); }
 
-  [[nodiscard]] std::string compile(std::string_view source) const override { return glslang_.compile(source); }
+  [[nodiscard]] std::string compile(std::string_view source) const override { return compile_glsl(glslang_, source); }
 
   [[nodiscard]] std::unique_ptr<Module> load(std::string_view image, int threads, int shared_bytes) override {
     if (threads > properties_.most_threads || threads % properties_.lanes != 0 ||
@@ -173,7 +170,7 @@ class VulkanDevice final : public Device {
                            &barrier, 0, nullptr, 0, nullptr);
   }
 
-  Glslang glslang_;
+  CompilerTool glslang_{"glslang"};
   Context context_;
   const Instance& vk_ = context_.vk;
   Properties properties_ = context_.adapter.properties;

@@ -3,17 +3,15 @@
 #include <string>
 
 #include "base/fail.h"
-#include "base/system_library.h"
-#include "device/absent.h"
-#include "device/lost.h"
-#include "device/out_of_memory.h"
+#include "base/shared_library.h"
+#include "device/errors.h"
 
 namespace hone::gpu::vulkan {
 namespace {
 
 PFN_vkGetInstanceProcAddr loader() {
   for (const char* name : {"libvulkan.so.1", "libvulkan.1.dylib", "vulkan-1.dll"}) {
-    if (const auto library = SystemLibrary::open(name)) {
+    if (const auto library = DynamicLibrary::open(name)) {
       return library->function<std::remove_pointer_t<PFN_vkGetInstanceProcAddr>>("vkGetInstanceProcAddr");
     }
   }

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "base/video_memory.h"
 
 #define HONE_VULKAN_FUNCTIONS(X)                     \
   X(AllocateCommandBuffers)                          \

@@ -1,64 +1,24 @@
 #include "device/vulkan/pipeline.h"
 
+#include "base/entries.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/folders.h"
-#include "base/hash.h"
-#include "device/compiler_log.h"
+#include "base/temporary_folder.h"
 
 namespace hone::gpu::vulkan {
 namespace {
 
 constexpr uint32_t kSpirvMagic = 0x07230203;
 
-// The driver's cache for one kernel. Its file begins with a digest, since drivers trust what they are given.
-class StoredCache {
- public:
-  StoredCache(const Context& context, std::string_view image)
-      : context_(context),
-        key_(digest(image, digest(context.adapter.properties.identity))),
-        path_(cache_folder() / "vulkan" / key_.hex()) {
-    const std::string data = read();
-    found_ = !data.empty();
-    const VkPipelineCacheCreateInfo info{.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
-                                         .initialDataSize = data.size(),
-                                         .pInitialData = data.data()};
-    cache_ = context.make<VkPipelineCache>(context.vk.CreatePipelineCache, context.vk.DestroyPipelineCache, info,
-                                           "load a kernel");
-  }
-
-  [[nodiscard]] VkPipelineCache handle() const { return cache_.get(); }
-
-  void save() const {
-    if (found_) return;
-    size_t size = 0;
-    if (context_.vk.GetPipelineCacheData(context_.device(), handle(), &size, nullptr) != VK_SUCCESS) return;
-    std::string data(size, '\0');
-    if (context_.vk.GetPipelineCacheData(context_.device(), handle(), &size, data.data()) != VK_SUCCESS) return;
-    data.resize(size);
-    try {
-      replace_file(path_, digest(data, key_).hex() + data);
-    } catch (const Error&) {  // the next start only takes longer
-    }
-  }
-
- private:
-  [[nodiscard]] std::string read() const {
-    try {
-      const std::string file = read_file(path_);
-      std::string data = file.substr(std::min(file.size(), key_.hex().size()));
-      return file.starts_with(digest(data, key_).hex()) ? data : "";
-    } catch (const Error&) {
-      return {};
-    }
-  }
-
-  const Context& context_;
-  Digest key_;
-  std::filesystem::path path_;
-  bool found_ = false;
-  Owned<VkPipelineCache> cache_;
-};
+// What the driver has put in a pipeline cache; empty if it does not say.
+std::string contents_of(const Context& context, VkPipelineCache cache) {
+  size_t size = 0;
+  if (context.vk.GetPipelineCacheData(context.device(), cache, &size, nullptr) != VK_SUCCESS) return {};
+  std::string data(size, '\0');
+  if (context.vk.GetPipelineCacheData(context.device(), cache, &size, data.data()) != VK_SUCCESS) return {};
+  return data.substr(0, size);
+}
 
 Owned<VkShaderModule> load_shader(const Context& context, std::string_view image) {
   std::vector<uint32_t> words(image.size() / 4 + 1);
@@ -71,6 +31,16 @@ Owned<VkShaderModule> load_shader(const Context& context, std::string_view image
 }
 
 }  // namespace
+
+std::string compile_glsl(const CompilerTool& glslang, std::string_view source) {
+  const TemporaryFolder folder;
+  const std::filesystem::path output = folder.path() / "kernel.spv";
+  glslang.compile({"--stdin", "-S", "comp", "--target-env", "vulkan1.2", "--source-entrypoint", "main", "-e",
+                   "hone_kernel", "-o", output.string()},
+                  fmt::format("#version 460\n#extension GL_GOOGLE_cpp_style_line_directive : require\n{}", source),
+                  {"glslang"});
+  return read_file(output);
+}
 
 Pipeline::Pipeline(const Context& context, VkPipelineLayout layout, std::string_view image) {
   const Adapter& adapter = context.adapter;
@@ -87,17 +57,26 @@ Pipeline::Pipeline(const Context& context, VkPipelineLayout layout, std::string_
 
   const VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, .stage = stage, .layout = layout};
-  const StoredCache cache(context, image);
+
+  // Each kernel has a pipeline cache of its own. Drivers trust what they are given, so its checksum matters.
+  const Entries entries(cache_folder() / "vulkan");
+  const Digest key = digest(image, digest(adapter.properties.identity));
+  const std::string stored = entries.read(key).value_or("");
+  const VkPipelineCacheCreateInfo initial{.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                          .initialDataSize = stored.size(),
+                                          .pInitialData = stored.data()};
+  const auto cache = context.make<VkPipelineCache>(context.vk.CreatePipelineCache, context.vk.DestroyPipelineCache,
+                                                   initial, "load a kernel");
   VkPipeline pipeline = VK_NULL_HANDLE;
   const VkResult result =
-      context.vk.CreateComputePipelines(context.device(), cache.handle(), 1, &info, nullptr, &pipeline);
+      context.vk.CreateComputePipelines(context.device(), cache.get(), 1, &info, nullptr, &pipeline);
   if (result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST && result != VK_ERROR_OUT_OF_DEVICE_MEMORY) {
     throw CompileError("Vulkan cannot compile a kernel: " + cause(result), image,
                        fmt::format("vkCreateComputePipelines returned {}", static_cast<int>(result)));
   }
   context.check(result, "compile a kernel");
   pipeline_ = context.own(pipeline, context.vk.DestroyPipeline);
-  cache.save();
+  if (stored.empty()) entries.try_write(key, contents_of(context, cache.get()));
 }
 
 }  // namespace hone::gpu::vulkan

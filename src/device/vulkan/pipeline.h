@@ -1,8 +1,12 @@
 #pragma once
 
+#include "device/tools.h"
 #include "device/vulkan/context.h"
 
 namespace hone::gpu::vulkan {
+
+// SPIR-V, from a compute shader that has no #version line.
+std::string compile_glsl(const CompilerTool& glslang, std::string_view source);
 
 // A kernel in the device's own code, which the driver makes from SPIR-V and Hone keeps in its cache folder.
 class Pipeline final : public Module {

@@ -9,7 +9,6 @@
 #include "base/fail.h"
 #include "base/spare_memory.h"
 #include "base/topology.h"
-#include "device/features.h"
 #include "models/model.h"
 #include "place/load.h"
 #include "place/runner.h"

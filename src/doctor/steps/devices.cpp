@@ -2,9 +2,7 @@
 
 #include "base/hash.h"
 #include "base/memory.h"
-#include "device/absent.h"
 #include "device/cpu/compiler.h"
-#include "device/features.h"
 #include "doctor/checkup.h"
 #include "doctor/steps/steps.h"
 #include "place/cards.h"

@@ -1,6 +1,7 @@
-#include "tune/entries.h"
+#include "base/entries.h"
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/numbers.h"
 #include "hone/error.h"
 
@@ -12,8 +13,7 @@ std::optional<std::string> Entries::read(Digest key) const {
   try {
     const File file(folder_ / name);
     if (file.size() < name.size() || file.size() > kLargest) return std::nullopt;
-    std::string contents(file.size(), '\0');
-    file.read(0, std::as_writable_bytes(std::span(contents)));
+    std::string contents = file.read(0, file.size());
     const std::string checksum = contents.substr(contents.size() - name.size());
     contents.resize(contents.size() - name.size());
     if (digest(contents, key).hex() != checksum) return std::nullopt;
@@ -25,6 +25,12 @@ std::optional<std::string> Entries::read(Digest key) const {
 
 void Entries::write(Digest key, std::string_view contents) const {
   replace_file(folder_ / key.hex(), std::string(contents) + digest(contents, key).hex());
+}
+
+void Entries::try_write(Digest key, std::string_view contents) const try {
+  write(key, contents);
+} catch (const Error& error) {
+  logger().debug("a cache entry was not stored: {}", error.what());
 }
 
 }  // namespace hone

@@ -1,0 +1,89 @@
+#include "device/drivers.h"
+
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/log.h"
+
+namespace hone::gpu {
+namespace {
+
+struct StuckGpu {
+  std::string key;
+  std::string message;
+  std::function<bool()> lasts;
+};
+
+struct StuckGpus {
+  std::mutex mutex;
+  std::vector<StuckGpu> all;
+};
+
+// Not destroyed at exit, when a call to a stuck driver could hang.
+StuckGpus& stuck_gpus() {
+  static auto& gpus = *new StuckGpus;
+  return gpus;
+}
+
+std::optional<std::string> why_stuck(std::string_view key) {
+  const std::lock_guard lock(stuck_gpus().mutex);
+  for (const StuckGpu& gpu : stuck_gpus().all) {
+    if (gpu.key == key && (!gpu.lasts || gpu.lasts())) return gpu.message;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::shared_ptr<Device>> open_each(size_t count, const std::function<std::shared_ptr<Device>(int)>& open) {
+  std::vector<std::shared_ptr<Device>> devices;
+  std::vector<std::string> refusals;
+  std::exception_ptr first;
+  for (size_t index = 0; index < count; ++index) {
+    try {
+      devices.push_back(open(static_cast<int>(index)));
+    } catch (const Error& error) {
+      refusals.emplace_back(error.what());
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (devices.empty() && first) std::rethrow_exception(first);
+  for (const std::string& refusal : refusals) logger().warn("{}", refusal);
+  return devices;
+}
+
+size_t checked_offset(const Memory& memory, size_t offset, size_t bytes) {
+  if (offset > memory.size || bytes > memory.size - offset) {
+    fail("{} bytes at {} lie outside device memory of {}", bytes, offset, memory.size);
+  }
+  return offset;
+}
+
+// A decode step ends within the spin. After that, waking late from a nap costs under 2%.
+bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit) {
+  constexpr std::chrono::milliseconds kSpin{8};
+  constexpr std::chrono::microseconds kNap{100};
+  const auto start = std::chrono::steady_clock::now();
+  while (!done()) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > time_limit) return false;
+    waited < kSpin ? std::this_thread::yield() : std::this_thread::sleep_for(kNap);
+  }
+  return true;
+}
+
+void mark_stuck(std::string key, std::string message, std::function<bool()> lasts) {
+  const std::lock_guard lock(stuck_gpus().mutex);
+  stuck_gpus().all.push_back({std::move(key), std::move(message), std::move(lasts)});
+}
+
+bool is_stuck(std::string_view key) { return why_stuck(key).has_value(); }
+
+void require_not_stuck(std::string_view key) {
+  if (const auto message = why_stuck(key)) throw Lost(*message);
+}
+
+}  // namespace hone::gpu

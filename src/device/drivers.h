@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "device/gpu.h"
+
+// What the CUDA, Vulkan and Metal devices have in common. Safe from any thread.
+namespace hone::gpu {
+
+// Opens an API's devices, with a warning for each that does not open. If none does, it throws the first one's error.
+std::vector<std::shared_ptr<Device>> open_each(size_t count, const std::function<std::shared_ptr<Device>(int)>& open);
+
+// Returns `offset`. Throws unless that many bytes from there lie within the memory.
+size_t checked_offset(const Memory& memory, size_t offset, size_t bytes);
+
+// Polls `done`, and returns false if it is still false at the time limit.
+bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit);
+
+// Remembers, for the whole process, a GPU that it is no use opening again, such as one that still runs hung work.
+// `key` tells the GPU from all others. It is stuck while `lasts` says so, or for good if there is no such function.
+// What `lasts` holds is never destroyed.
+void mark_stuck(std::string key, std::string message, std::function<bool()> lasts = {});
+[[nodiscard]] bool is_stuck(std::string_view key);
+// Throws Lost, with the message.
+void require_not_stuck(std::string_view key);
+
+}  // namespace hone::gpu
