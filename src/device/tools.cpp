@@ -33,7 +33,7 @@ ProcessResult CompilerTool::run(std::vector<std::string> arguments, std::string_
 }
 
 ProcessResult CompilerTool::compile(const std::vector<std::string>& arguments, std::string_view source,
-                            const Wording& wording) const {
+                                    const Wording& wording) const {
   ProcessResult result = run(arguments, source);
   if (result.end == ProcessResult::End::killed) result = run(arguments, source);
   if (result.succeeded()) return result;

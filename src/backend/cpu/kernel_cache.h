@@ -1,22 +1,15 @@
 #pragma once
 
-#include <map>
-#include <memory>
-#include <span>
-#include <vector>
-
 #include "backend/cpu/kernels/kernel.h"
-#include "base/entries.h"
-#include "base/folders.h"
 #include "device/cpu/compiler.h"
+#include "tune/binary_cache.h"
 
 namespace hone::cpu {
 
 // For TuningResults.
 Digest tuning_identity(const Compiler& compiler, int threads);
 
-// Gives compiled kernels: from memory, from the disk, or from the compiler. A new binary is used, and stored,
-// only once it has passed its kernel's check.
+// The CPU's kernels, as shared libraries. Each new one is checked as soon as it is compiled.
 class KernelCache {
  public:
   struct Wanted {
@@ -32,12 +25,8 @@ class KernelCache {
   [[nodiscard]] const Compiler& compiler() const { return compiler_; }
 
  private:
-  [[nodiscard]] std::shared_ptr<const SharedLibrary> obtain(const Wanted& wanted, Digest key) const;
-
   Compiler compiler_;
-  Entries binaries_;
-  Digest identity_;
-  std::map<Digest, std::weak_ptr<const SharedLibrary>> loaded_;
+  BinaryCache<SharedLibrary> binaries_;
 };
 
 }  // namespace hone::cpu

@@ -215,7 +215,7 @@ std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, Graph grap
   auto program = std::make_unique<Program>(std::move(device), std::move(graph), std::move(options));
   std::vector<const CompiledKernel*> unchecked;
   for (const auto& [name, compiled] : program->kernels()) {
-    if (compiled.binary->trust != Binary::Trust::checked) unchecked.push_back(&compiled);
+    if (compiled.binary->trust != Trust::checked) unchecked.push_back(&compiled);
   }
   if (unchecked.empty()) return program;
   check(*program, unchecked);

@@ -29,7 +29,7 @@ Limits measure(Device& device, Modules& modules) {
     const GemvKernel gemv(target, spec);
     const Kernel& kernel = GemmKernel::serves(target, weight) ? static_cast<const Kernel&>(gemm) : gemv;
     const Code code = kernel.default_code();
-    const auto binary = modules.load({&code, 1}, pool)[0];
+    const auto binary = modules.compile({&code, 1}, pool)[0];
     modules.require(*binary, code, kernel.name());
 
     Work work{.module = binary->module.get(), .code = &code, .load = load_of(kernel.cost(tokens, 0), properties)};

@@ -76,7 +76,7 @@ void Program::compile() {
     compiled.settings = best[kernel.target().workload];
     codes.push_back(kernel.code(compiled.settings));
   }
-  const auto binaries = modules_.load(codes, pool_);
+  const auto binaries = modules_.compile(codes, pool_);
   for (size_t i = 0; auto& [name, compiled] : kernels_) {
     modules_.require(*binaries[i], codes[i], name);
     use(compiled, compiled.settings, binaries[i++]);

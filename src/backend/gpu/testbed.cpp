@@ -81,7 +81,7 @@ void ProgramTestbed::begin_step(const Kernel& kernel) {
 }
 
 bool ProgramTestbed::passes(CompiledKernel& compiled, Binary& binary) {
-  if (binary.trust == Binary::Trust::none) {
+  if (binary.trust == Trust::none) {
     // A default must stay usable, even if the tuner is killed just now.
     if (compiled.settings != compiled.kernel().defaults(compiled.kernel().target().workload))
       program_->modules().suspect(binary);
@@ -89,10 +89,10 @@ bool ProgramTestbed::passes(CompiledKernel& compiled, Binary& binary) {
       check(*program_, std::array<const CompiledKernel*, 1>{&compiled});
       program_->modules().trust(binary);
     } catch (const KernelFault&) {
-      binary.trust = Binary::Trust::broken;
+      binary.trust = Trust::broken;
     }
   }
-  return binary.trust == Binary::Trust::checked;
+  return binary.trust == Trust::checked;
 }
 
 std::vector<Testbed::Timer> ProgramTestbed::timers(const Tunable& kernel, Workload /*workload*/,
@@ -101,7 +101,7 @@ std::vector<Testbed::Timer> ProgramTestbed::timers(const Tunable& kernel, Worklo
   const CompiledKernel incumbent = compiled;
   std::vector<Code> codes;
   for (const Settings& settings : entrants) codes.push_back(compiled.kernel().code(settings));
-  const auto binaries = program_->modules().load(codes, program_->pool());
+  const auto binaries = program_->modules().compile(codes, program_->pool());
   std::vector<Timer> timers(entrants.size());
   for (size_t i = 0; i < entrants.size(); ++i) {
     if (!binaries[i]->module) continue;

@@ -57,7 +57,8 @@ Nvrtc::Compiled Nvrtc::compile(std::string_view source, int architecture) const 
   command.insert(command.end(), std::begin(kOptions), std::end(kOptions));
   command.push_back(fmt::format("--gpu-architecture={}_{}", newer[-1] == architecture ? "sm" : "compute", newer[-1]));
 
-  const CompilerTool::Wording wording{.name = fmt::format("NVRTC {}.{}", major_, minor_), .if_crashed = "try another version"};
+  const CompilerTool::Wording wording{.name = fmt::format("NVRTC {}.{}", major_, minor_),
+                                      .if_crashed = "try another version"};
   ProcessResult result = CompilerTool("hone-nvrtc").compile(command, source, wording);
   return {std::move(result.output), std::move(result.errors)};
 }
