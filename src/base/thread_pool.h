@@ -2,20 +2,24 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <exception>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "base/shares.h"
+#include "base/task_split.h"
 #include "base/thread.h"
 #include "base/topology.h"
 
 namespace hone {
 
 // Runs numbered tasks on the calling thread and some workers. Each thread starts on its own consecutive tasks,
-// so that it reads one stream of memory, and then takes others' from the far end. A job ends when its tasks do:
+// so that it reads one stream of memory, and then steals others' from the far end. A job ends when its tasks do:
 // it does not wait for a worker that the system has not scheduled. Workers sleep soon after the last job.
+//
+// Several threads may run jobs at once. The workers then divide themselves between the jobs, and each caller works on
+// its own, so a long job such as loading a model never stalls another.
 class ThreadPool {
  public:
   // With `mixed_cores`, the tasks that a thread starts with are in proportion to its speed.
@@ -24,9 +28,9 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  [[nodiscard]] int threads() const { return static_cast<int>(lanes_.size()); }
+  [[nodiscard]] int threads() const { return threads_; }
 
-  // Calls task(i) for each i in [0, count), and rethrows the first exception. One caller at a time.
+  // Calls task(i) for each i in [0, count), and rethrows the first exception.
   template <class Task>
   void run(int count, const Task& task) {
     if (count == 1) return task(0);
@@ -42,26 +46,40 @@ class ThreadPool {
   };
   struct alignas(64) Lane {
     std::atomic<Range> tasks;
-    std::atomic<unsigned> done = 0;  // by its thread, since the shares last looked
+    std::atomic<unsigned> done = 0;  // by its thread, in the latest job
+  };
+
+  // What one caller needs. It is used again by later callers.
+  struct Job {
+    explicit Job(int threads) : lanes(threads), split(threads) {}
+
+    std::vector<Lane> lanes;
+    TaskSplit split;
+    // Read only by a thread that holds one of the job's tasks, so never while they change.
+    const void* closure = nullptr;
+    Call* call = nullptr;
+    alignas(64) std::atomic<int> unfinished = 0;
+    alignas(64) std::atomic<bool> taken = false;
+    std::mutex failure_mutex;
+    std::exception_ptr failure;
   };
 
   void run(int count, const void* closure, Call* call);
+  Job* take_job();
   void serve(int lane);
-  void work(int lane);
-  int drain(Lane& lane, bool from_front);
+  // A worker gives the value of `posted_` that woke it, and leaves the job when that changes.
+  void work(Job& job, int lane, const int* posted);
 
-  std::vector<Lane> lanes_;
+  const int threads_;
   const bool mixed_cores_;
-  Shares shares_;
-  // Read only by a thread that holds one of the job's tasks, so never while they change.
-  const void* closure_ = nullptr;
-  Call* call_ = nullptr;
-  alignas(64) std::atomic<int> jobs_ = 0;
+  std::deque<Job> jobs_;
+  alignas(64) std::atomic<int> posted_ = 0;  // counts the jobs that have begun
+  std::atomic<int> jobs_used_ = 1;           // the most that have run at once
   std::atomic<bool> stopping_ = false;
-  alignas(64) std::atomic<int> unfinished_ = 0;
-  std::mutex failure_mutex_;
-  std::exception_ptr failure_;
   std::vector<Thread> workers_;
 };
+
+// The process's pool of thread_count(requested) threads, which all models share.
+ThreadPool& shared_pool(int requested);
 
 }  // namespace hone

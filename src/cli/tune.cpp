@@ -90,7 +90,7 @@ class Tune final : public Verb {
     }
     shares.clear();
     if (!on_gpu) {
-      ThreadPool pool(thread_count(model_.options.threads));
+      ThreadPool& pool = shared_pool(model_.options.threads);
       const cpu::Program program(model.graph, model_.options, pool);
       tune([&] {
         return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());

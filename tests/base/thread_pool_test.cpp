@@ -20,15 +20,15 @@ TEST(ThreadPool, RunsEachTaskOnceWhateverTheCount) {
   }
 }
 
-TEST(Shares, FollowTheThreadsSpeeds) {
-  Shares shares(3);
-  EXPECT_EQ(shares.first(1, 99), 33);
-  for (int job = 0; job < 100; ++job) shares.learn(3, [](int thread) { return thread == 0 ? 3 : 0; });
-  EXPECT_EQ(shares.first(1, 99), 33) << "so few tasks tell nothing";
-  for (int job = 0; job < 100; ++job) shares.learn(70, [](int thread) { return thread == 1 ? 10 : 30; });
-  EXPECT_NEAR(shares.first(1, 700), 300, 1);
-  EXPECT_NEAR(shares.first(2, 700), 400, 1);
-  EXPECT_EQ(shares.first(3, 700), 700);
+TEST(TaskSplit, FollowsTheThreadsSpeeds) {
+  TaskSplit split(3);
+  EXPECT_EQ(split.first(1, 99), 33);
+  for (int job = 0; job < 100; ++job) split.learn(3, [](int thread) { return thread == 0 ? 3 : 0; });
+  EXPECT_EQ(split.first(1, 99), 33) << "so few tasks tell nothing";
+  for (int job = 0; job < 100; ++job) split.learn(70, [](int thread) { return thread == 1 ? 10 : 30; });
+  EXPECT_NEAR(split.first(1, 700), 300, 1);
+  EXPECT_NEAR(split.first(2, 700), 400, 1);
+  EXPECT_EQ(split.first(3, 700), 700);
 }
 
 TEST(ThreadPool, AStuckThreadsTasksGoToTheOthers) {
@@ -39,6 +39,45 @@ TEST(ThreadPool, AStuckThreadsTasksGoToTheOthers) {
     ++done;
   });
   EXPECT_EQ(done, 10);
+}
+
+TEST(ThreadPool, ManyCallersEachGetTheirOwnTasksAndErrors) {
+  std::vector<std::thread> callers;
+  for (int caller = 0; caller < 12; ++caller) {  // more than get help at once
+    callers.emplace_back([caller] {
+      for (int job = 0; job < 200; ++job) {
+        std::vector<int> runs(2 + (job + caller) % 20);
+        shared_pool(3).run(static_cast<int>(runs.size()), [&](int task) {
+          ++runs[task];
+          if (job % 16 == 0) std::this_thread::yield();
+        });
+        ASSERT_THAT(runs, testing::Each(1));
+        if (caller > 0) continue;
+        EXPECT_THROW(shared_pool(3).run(2, [](int) { throw Error("its own"); }), Error);
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+}
+
+TEST(ThreadPool, ALongJobLendsWorkersToAShortOne) {
+  ThreadPool pool(3);
+  std::atomic<bool> begun = false;
+  std::atomic<bool> over = false;
+  std::thread loader([&] {
+    pool.run(1 << 20, [&](int) {
+      begun = true;
+      if (!over) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+  });
+  while (!begun) std::this_thread::yield();
+  std::atomic<int> arrived = 0;
+  pool.run(2, [&](int) {  // it ends only if a worker comes
+    for (++arrived; arrived < 2;) std::this_thread::yield();
+  });
+  over = true;
+  loader.join();
+  EXPECT_EQ(arrived, 2);
 }
 
 TEST(ThreadPool, RethrowsAndCarriesOn) {

@@ -4,7 +4,6 @@
 
 #include "backend/cpu/calls.h"
 #include "base/numbers.h"
-#include "base/topology.h"
 
 namespace hone::cpu {
 namespace {
@@ -64,7 +63,7 @@ struct HostNodes::Loaded {
 };
 
 HostNodes::HostNodes(EngineOptions options, int step_tokens)
-    : options_(std::move(options)), step_tokens_(step_tokens), pool_(thread_count(options_.threads)) {}
+    : options_(std::move(options)), step_tokens_(step_tokens), pool_(shared_pool(options_.threads)) {}
 
 HostNode HostNodes::add(const Graph& graph, Value value) {
   const auto node = std::make_shared<Loaded>(lone_node(graph, value), *this);

@@ -31,7 +31,7 @@ class HostNodes : public std::enable_shared_from_this<HostNodes> {
 
   EngineOptions options_;
   int step_tokens_;
-  ThreadPool pool_;
+  ThreadPool& pool_;
   std::map<size_t, Reservation> scratch_;  // by bytes, so that like nodes share theirs
   size_t weight_bytes_ = 0;
 };

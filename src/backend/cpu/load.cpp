@@ -7,7 +7,6 @@
 #include "backend/cpu/footprint.h"
 #include "backend/cpu/lookahead.h"
 #include "base/fail.h"
-#include "base/topology.h"
 #include "plan/cost.h"
 
 namespace hone::cpu {
@@ -23,7 +22,7 @@ int input_width(const Graph& graph) {
 class CpuRunner final : public Runner {
  public:
   CpuRunner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers)
-      : pool_(thread_count(options.threads)),
+      : pool_(shared_pool(options.threads)),
         program_(graph, options, pool_, tiers),
         footprint_(choose_footprint(program_, options)),
         weights_(program_, footprint_.expert_slots),
@@ -138,7 +137,7 @@ class CpuRunner final : public Runner {
     program_.graph().check_tokens(step_.tokens);
   }
 
-  ThreadPool pool_;
+  ThreadPool& pool_;
   Program program_;
   Footprint footprint_;
   Weights weights_;

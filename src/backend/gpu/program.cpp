@@ -40,7 +40,7 @@ Program::Program(std::shared_ptr<Device> device, Graph graph, Options options)
     : device_(std::move(device)),
       graph_(std::move(graph)),
       options_(std::move(options)),
-      pool_(options_.threads),
+      pool_(shared_pool(options_.threads)),
       plans_(graph_, device_->properties(), options_),
       modules_(*device_),
       results_(modules_.identity()) {

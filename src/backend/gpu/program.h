@@ -98,7 +98,7 @@ class Program {
   std::shared_ptr<Device> device_;
   Graph graph_;
   Options options_;
-  ThreadPool pool_;
+  ThreadPool& pool_;
   Plans plans_;
   Modules modules_;
   TuningResults results_;

@@ -121,7 +121,7 @@ std::unique_ptr<Runner> Backend::load(const Graph& graph, Tuning tuning, int thr
 
 std::unique_ptr<Testbed> Backend::testbed(const Graph& graph, int depth) {
   if (gpu_) return std::make_unique<gpu::ProgramTestbed>(gpu_, graph, gpu_options(Tuning::off), depth);
-  ThreadPool pool(thread_count(0));
+  ThreadPool& pool = shared_pool(0);
   const cpu::Program& program = cpu_program_.emplace(graph, EngineOptions{.tuning = Tuning::off}, pool, best_tier());
   return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), "");
 }

@@ -33,7 +33,8 @@ abi::Rows Table::rows(int first) const {
 }
 
 Workbench::Workbench(int threads)
-    : pool_(threads), cold_(round_up(std::max(512 * kMiB, 4 * topology().l3_bytes), kMiB), Reservation::Pages::huge) {
+    : pool_(shared_pool(threads)),
+      cold_(round_up(std::max(512 * kMiB, 4 * topology().l3_bytes), kMiB), Reservation::Pages::huge) {
   std::vector<uint16_t> pattern(kMiB / 2);
   std::mt19937 random;
   for (uint16_t& half : pattern) half = 0x3000 + random() % 0xb00;

@@ -42,7 +42,7 @@ class Workbench {
   char* cold(size_t bytes);
 
  private:
-  ThreadPool pool_;
+  ThreadPool& pool_;
   Reservation cold_;
   size_t next_ = 0;
 };
