@@ -8,6 +8,14 @@ foreach(folder cpu cpu/kernels gpu gpu/kernels)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 
+# Lowering includes every kernel's header, and so finds an operator's `kernel_for` with no list to keep.
+foreach(target cpu gpu)
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${target}/kernels/*.h)
+  list(TRANSFORM headers REPLACE ".+" "#include \"backend/\\0\"\n")
+  string(JOIN "" includes ${headers})
+  file(CONFIGURE OUTPUT ${target}_kernels.inc CONTENT "@includes@" @ONLY)
+endforeach()
+
 # The kernels' sources are embedded as text, and compiled when a model loads.
 file(GLOB sources CONFIGURE_DEPENDS cpu/source/*.h gpu/source/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})

@@ -42,8 +42,8 @@ class MadeUpModel {
     return graph.add(op::Matmul{matrix(type, rows, graph[x].width), normal_floats(biased ? rows : 0, random_)}, {x});
   }
   Value norm(Value x, int run = kWidth) { return graph.add(op::RmsNorm{std::vector<float>(run, 1), 1e-6F}, {x}); }
-  Value gate(Activation activation, Value x, Value gates) { return graph.add(op::Gate{activation}, {x, gates}); }
-  Value add(Value a, Value b) { return graph.add(op::Add{}, {a, b}); }
+  Value gate(Activation activation, Value x, Value gates) { return graph.add(op::gate(activation), {x, gates}); }
+  Value add(Value a, Value b) { return graph.add(op::add(), {b, a}); }
 
   Value delta(Value x) {
     const Value u = norm(x);
@@ -53,7 +53,7 @@ class MadeUpModel {
     const Value b = project(u, Type::q8_0, 4);
     const op::DeltaRule rule{2, 4, 16, 16, op::DeltaRule::HeadOrder::tiled, {-0.1F, -0.5F, -1, -2}, {0, 1, -1, 0}};
     const Value mixed = graph.add(rule, {graph.add(op::Conv1d{4, normal_floats(512, random_)}, {qkv}), a, b});
-    return add(x, project(gate(Activation::silu, norm(mixed, 16), z), Type::q8_0, kWidth));
+    return add(x, project(gate(activation::swiglu, norm(mixed, 16), z), Type::q8_0, kWidth));
   }
 
   Value attention(Value x) {
@@ -70,7 +70,7 @@ class MadeUpModel {
   Value feed_forward(Value x) {
     const Value u = norm(x);
     const Value up = project(u, Type::q8_0, kWidth);
-    return add(x, project(gate(Activation::silu, up, project(u, Type::q4_0, kWidth)), Type::q8_0, kWidth));
+    return add(x, project(gate(activation::swiglu, up, project(u, Type::q4_0, kWidth)), Type::q8_0, kWidth));
   }
 
   Value experts(Value x) {
@@ -81,7 +81,7 @@ class MadeUpModel {
     const Value shared = project(u, Type::q8_0, kWidth);
     const Value share = project(u, Type::q8_0, 1);
     const Value stream = add(x, routed);
-    return add(stream, gate(Activation::sigmoid, shared, share));
+    return add(stream, gate(activation::glu, shared, share));
   }
 
   int expert_count_;

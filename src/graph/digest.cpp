@@ -1,100 +1,75 @@
 #include "graph/digest.h"
 
+#include <tuple>
 #include <type_traits>
 
 namespace hone {
 namespace {
 
-// Operators are unpacked whole, so one that gains an attribute does not compile until that is listed here.
-class GraphHasher {
- public:
-  explicit GraphHasher(Digest start) : result(start) {}
+struct Any {
+  template <class T>
+  operator T() const;
+};
 
-  void operator()(const op::Embedding& op) {
-    const auto& [table, scale, rows_per_token, row] = op;
-    add(table, scale, rows_per_token, row);
-  }
-  void operator()(const op::Input& op) {
-    const auto& [width] = op;
-    add(width);
-  }
-  void operator()(const op::RmsNorm& op) {
-    const auto& [weight, epsilon] = op;
-    add(weight, epsilon);
-  }
-  void operator()(const op::Matmul& op) {
-    const auto& [weight, bias, cap] = op;
-    add(weight, bias, cap);
-  }
-  void operator()(const op::Gate& op) {
-    const auto& [activation] = op;
-    add(activation);
-  }
-  void operator()(const op::Add& op) {
-    const auto& [scale] = op;
-    add(scale);
-  }
-  void operator()(const op::RopeTable& op) {
-    const auto& [frequencies] = op;
-    add(frequencies);
-  }
-  void operator()(const op::Rope& op) {
-    const auto& [head_size, pairs] = op;
-    add(head_size, pairs);
-  }
-  void operator()(const op::Attention& op) {
-    const auto& [heads, kv_heads, head_size, scale, window, sinks, prefers_f16_cache] = op;
-    add(heads, kv_heads, head_size, scale, window, sinks, prefers_f16_cache);
-  }
-  void operator()(const op::Conv1d& op) {
-    const auto& [taps, weight] = op;
-    add(taps, weight);
-  }
-  void operator()(const op::DeltaRule& op) {
-    const auto& [key_heads, value_heads, key_size, value_size, head_order, decay_rate, decay_bias] = op;
-    add(key_heads, value_heads, key_size, value_size, head_order, decay_rate, decay_bias);
-  }
-  void operator()(const op::Moe& op) {
-    const auto& [gate, up, down, used, renormalize, activation, gate_bias, up_bias, down_bias, scales] = op;
-    add(gate, up, down, used, renormalize, activation, gate_bias, up_bias, down_bias, scales);
-  }
-  void operator()(const op::KeepOutputs& /*op*/) { static_assert(std::is_empty_v<op::KeepOutputs>); }
+template <class Struct, class... Fields>
+constexpr size_t count_fields() {
+  if constexpr (requires { Struct{Fields{}..., Any{}}; }) return count_fields<Struct, Fields..., Any>();
+  return sizeof...(Fields);
+}
 
-  template <class... Parts>
-  void add(const Parts&... parts) {
-    (add_one(parts), ...);
-  }
+// An operator's attributes. They are found by the compiler, so none can be left out.
+template <class Op>
+auto attributes(const Op& op) {
+  // clang-format off
+  constexpr size_t kCount = count_fields<Op>();
+  if constexpr (kCount == 0) { return std::tie(); }
+  else if constexpr (kCount == 1) { const auto& [a] = op; return std::tie(a); }
+  else if constexpr (kCount == 2) { const auto& [a, b] = op; return std::tie(a, b); }
+  else if constexpr (kCount == 3) { const auto& [a, b, c] = op; return std::tie(a, b, c); }
+  else if constexpr (kCount == 4) { const auto& [a, b, c, d] = op; return std::tie(a, b, c, d); }
+  else if constexpr (kCount == 5) { const auto& [a, b, c, d, e] = op; return std::tie(a, b, c, d, e); }
+  else if constexpr (kCount == 6) { const auto& [a, b, c, d, e, f] = op; return std::tie(a, b, c, d, e, f); }
+  else if constexpr (kCount == 7) { const auto& [a, b, c, d, e, f, g] = op; return std::tie(a, b, c, d, e, f, g); }
+  else if constexpr (kCount == 8) { const auto& [a, b, c, d, e, f, g, h] = op; return std::tie(a, b, c, d, e, f, g, h); }
+  else if constexpr (kCount == 9) { const auto& [a, b, c, d, e, f, g, h, i] = op; return std::tie(a, b, c, d, e, f, g, h, i); }
+  else { const auto& [a, b, c, d, e, f, g, h, i, j] = op; return std::tie(a, b, c, d, e, f, g, h, i, j); }
+  // clang-format on
+}
 
-  Digest result;
+template <class T>
+concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
- private:
-  template <class Number>
-    requires std::is_arithmetic_v<Number> || std::is_enum_v<Number>
-  void add_one(const Number& number) {
-    result = digest(std::as_bytes(std::span(&number, 1)), result);
-  }
+struct Hasher {
+  void add(const auto&... parts) { (add_one(parts), ...); }
 
-  template <class Number>
-    requires std::is_arithmetic_v<Number>
-  void add_one(const std::vector<Number>& numbers) {
+  void add_one(const Number auto& number) { result = digest(std::as_bytes(std::span(&number, 1)), result); }
+  template <Number T>
+  void add_one(const std::vector<T>& numbers) {
     result = digest(std::as_bytes(std::span(numbers)), result);
   }
-
+  void add_one(const std::vector<std::vector<float>>& lists) {
+    for (const auto& list : lists) add(list.size(), list);
+  }
+  void add_one(const Expr& expression) { result = digest(expression.text(), result); }
+  void add_one(Activation activation) { add(op::gate(activation).expression); }
   void add_one(const Matrix& matrix) {
     const auto& [name, type, rows, columns, count, pieces, convert] = matrix;
     result = digest(name, result);
     add(type, rows, columns, count, pieces.size(), static_cast<bool>(convert));
     for (const Location& piece : pieces) add(piece.offset);
   }
+
+  Digest result;
 };
 
 }  // namespace
 
 Digest digest(const Graph& graph, Digest previous) {
-  GraphHasher hasher(previous);
-  for (const auto& [op, inputs, width] : graph.nodes()) {
-    hasher.add(op.index(), inputs, width);
-    std::visit(hasher, op);
+  Hasher hasher{previous};
+  const auto add_all = [&](const auto&... parts) { hasher.add(parts...); };
+  for (const Node& node : graph.nodes()) {
+    hasher.add(node.op.index(), node.inputs, node.width);
+    std::visit([&](const auto& op) { std::apply(add_all, attributes(op)); }, node.op);
   }
   return hasher.result;
 }

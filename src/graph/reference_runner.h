@@ -13,7 +13,7 @@ class ReferenceRunner final : public Runner {
  public:
   explicit ReferenceRunner(Graph graph, int step_tokens = 512, int step_outputs = 64);
 
-  [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
+  [[nodiscard]] const StateLayout& state_layout() const override { return state_.layout; }
   [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override;
 
@@ -21,16 +21,13 @@ class ReferenceRunner final : public Runner {
   struct Slot {
     std::vector<float> row;      // the node's result for the current token
     std::vector<float> weights;  // of a Matmul
-    size_t state_offset = 0;     // floats into a page, or into the recurrent state
-    size_t state_floats = 0;
   };
-  class Evaluator;
 
-  void check(std::span<const Chunk> chunks) const;
+  void evaluate(Value value, const Chunk& chunk, int position, const TokenInput& token);
 
   Graph graph_;
   std::vector<Slot> slots_;  // one for each node
-  StateLayout layout_;
+  StatePlan state_;
   RunnerLimits limits_;
   std::vector<std::vector<float>> logits_;
   std::vector<std::span<float>> outputs_;

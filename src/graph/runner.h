@@ -22,10 +22,11 @@ struct Chunk {
   std::byte* recurrent = nullptr;
   int outputs = 0;              // how many of the last tokens need logits
   const float* rows = nullptr;  // [token][width], for a graph with an op::Input
-  // How many of the last tokens are guesses; fewer than all. They are computed like the others, and written to the
-  // pages, but `recurrent` is left as it is after the last token before them, until Runner::accept.
+  // How many of the last tokens are drafts; fewer than all. They are computed like the others, and written to the
+  // KV cache, but `recurrent` is left as it is after the last token before them, until Runner::accept.
   int drafted = 0;
   std::span<std::byte* const> windows;  // like `pages`, but those before the first token's window may be null
+  std::span<const int> rope_positions;  // [token], where they are not the positions in the KV cache
 
   [[nodiscard]] std::span<std::byte* const> paged(StateKind kind) const {
     return kind == StateKind::window ? windows : pages;

@@ -9,8 +9,7 @@ namespace hone {
 
 // What a family's layers share while they add themselves to a graph.
 //
-// The planner fuses by pattern, so layers keep to these forms: projections of one input are added one after
-// another; a residual is Add{stream, branch}; a gated unit is Gate{value, gate}.
+// The planner fuses an operator into what computes its first input, so that is a residual's branch and a gate's value.
 struct Builder {
   Builder(const Config& config, WeightReader& weights, Activation activation, const RopeScaling& rope);
 
@@ -20,8 +19,8 @@ struct Builder {
   // Over each run of `size` elements.
   [[nodiscard]] op::RmsNorm read_norm(Weight weight, int size);
   Value norm(Weight weight, Value x) { return graph.add(read_norm(weight, hidden), {x}); }
-  Value gate(Activation how, Value x, Value by) { return graph.add(op::Gate{how}, {x, by}); }
-  Value add(Value stream, Value branch) { return graph.add(op::Add{}, {stream, branch}); }
+  Value gate(Activation how, Value x, Value by) { return graph.add(op::gate(how), {x, by}); }
+  Value add(Value stream, Value branch) { return graph.add(op::add(), {branch, stream}); }
 
   const Config& config;
   WeightReader& weights;

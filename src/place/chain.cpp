@@ -88,7 +88,7 @@ class Chain final : public Runner {
       const StateLayout& layout = stage->state_layout();
       layout_.page_bytes += layout.page_bytes;
       layout_.recurrent_bytes += layout.recurrent_bytes;
-      layout_.add_attention(layout.window_page_bytes, layout.window);
+      layout_.add(StateKind::window, layout.window_page_bytes, layout.window);
       layout_.arithmetic += fmt::format("{} {} {} {}, ", layout.arithmetic, layout.page_bytes, layout.recurrent_bytes,
                                         layout.window_page_bytes);
       limits_.step_tokens = std::min(limits_.step_tokens, stage->limits().step_tokens);

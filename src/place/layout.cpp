@@ -15,7 +15,7 @@ constexpr int kFewestStepTokens = 256;
 
 // The most that any card needs.
 gpu::Needs most_needs(const Graph& graph, const std::vector<Card>& cards, const gpu::Options& options) {
-  gpu::Needs most{std::vector<size_t>(graph.nodes().size())};
+  gpu::Needs most{std::vector<size_t>(graph.size()), std::vector<size_t>(graph.size())};
   const auto larger = [](size_t a, size_t b) { return std::max(a, b); };
   for (const Card& card : cards) {
     const gpu::Needs own = on_card(card, [&] { return gpu::needs(graph, card.properties(), options); });

@@ -170,8 +170,8 @@ class Loader {
 
   // Before anything is loaded. The CPU's scratch memory is taken to be that of the whole graph.
   [[nodiscard]] RunnerLimits expected_limits(const Layout& layout) const {
-    const auto on_cpu =
-        cpu::make_plan(graph_).token_bytes * std::max(layout.demand.step_tokens, cpu::Footprint().step_tokens);
+    const auto on_cpu = cpu::Plan(graph_, usable_tiers()[0], 8).token_bytes *
+                        std::max(layout.demand.step_tokens, cpu::Footprint().step_tokens);
     RunnerLimits limits{.vocabulary = graph_.nodes().back().width};
     for (const Stage& stage : layout.placement.stages) {
       limits.weight_bytes += stage.weight_bytes + stage.host_expert_bytes;

@@ -8,7 +8,6 @@
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/workbench.h"
 #include "backend/tiers.h"
-#include "graph/reference.h"
 
 namespace hone::cpu {
 namespace {
@@ -43,7 +42,7 @@ class LongAttention : public testing::TestWithParam<Tier> {
     ThreadPool pool(2);
     const Variant variant =
         KernelCache(Compiler(GetParam())).load({{{&kernel, kernel.defaults(Workload::one)}}}, pool)[0];
-    const Table cache(kDepth / abi::kPage, kernel.page_bytes());
+    const Table cache(kDepth / abi::kPage, kernel.state_bytes());
     std::vector<char*> pages(kDepth / abi::kPage);
     for (int page = 0; page < std::ssize(pages); ++page) pages[page] = cache.rows().at<char>(page);
     const Table scratch(1, kernel.scratch_bytes(1024));
@@ -66,9 +65,9 @@ class LongAttention : public testing::TestWithParam<Tier> {
     for (int position = 0; position < kDepth; position += 1024) step(position, 1024);
     step(kDepth - 1, 1);
 
-    const auto flat = [](std::vector<Head>& heads) { return reference::In(heads[0].data(), heads.size() * kSize); };
+    const auto flat = [](std::vector<Head>& heads) { return In(heads[0].data(), heads.size() * kSize); };
     std::vector<float> expected(output[0].size());
-    reference::attend(kOp, flat(queries), flat(keys), flat(values), expected);
+    kOp.reference({{flat(queries), flat(keys), flat(values)}, expected});
     RelativeError error;
     error.add(output[0], expected);
     RecordProperty("error", std::to_string(error.value()));

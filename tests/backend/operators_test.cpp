@@ -4,8 +4,9 @@
 
 #include "backend/cpu/kernel_cache.h"
 #include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/conv1d.h"
+#include "backend/cpu/kernels/delta_rule.h"
 #include "backend/cpu/kernels/matmul.h"
-#include "backend/cpu/kernels/recurrent.h"
 #include "backend/cpu/kernels/rows.h"
 #include "backend/tiers.h"
 #include "base/topology.h"
@@ -71,17 +72,19 @@ TEST_P(Operators, RecurrentOperators) {
 }
 
 TEST_P(Operators, RowPrograms) {
-  const op::RmsNorm norm{{}, 1e-6F};
-  add<RowKernel>(
-      {},
-      RowProgram{
-          60,
-          {{norm, 20}, {op::Rope{20, op::Rope::Pairs::halves}, 8}, {op::Add{}, 60}, {op::Gate{Activation::sigmoid}, 1}},
-          {std::nullopt}});
+  const auto gate = [](Activation activation, int width) {
+    return plan::Stage{op::gate(activation).expression, {{width}}};
+  };
+  add<RowKernel>({}, RowProgram{60,
+                                {{op::RmsNorm{{}, 1e-6F}, {{20}}},
+                                 {op::Rope{20, op::Rope::Pairs::halves}, {{8}}},
+                                 {op::add(2).expression, {{60}, {1}}},
+                                 gate(activation::glu, 1)},
+                                {std::nullopt}});
   add<RowKernel>({}, RowProgram{512,
-                                {{op::Rope{64, op::Rope::Pairs::adjacent}, 64},
-                                 {op::Gate{Activation::gelu}, 512},
-                                 {op::Gate{Activation::clamped}, 512}},
+                                {{op::Rope{64, op::Rope::Pairs::adjacent}, {{64}}},
+                                 gate(activation::geglu, 512),
+                                 gate(activation::clamped_swiglu, 512)},
                                 {input_format(Type::q4_k), input_format(Type::q8_0), std::nullopt}});
   expect_all_right();
 }

@@ -84,12 +84,12 @@ TEST(Plan, FusesOperatorsAndGathersIndependentParts) {
   ThreadPool pool(2);
   const Program program(graph(), options(2), pool);
   const std::string text = program.explain();
-  EXPECT_THAT(text, HasSubstr("rows 64 norm(16, 1e-06) silu(64) to q8"));
-  EXPECT_THAT(text, HasSubstr("rows 64 norm(16, 1e-06) rotate(8/16) to f32"));
+  EXPECT_THAT(text, HasSubstr("rows 64 rms_norm(1e-06)[16] (x0 * (x1 * sigmoid(x1)))[64] to q8"));
+  EXPECT_THAT(text, HasSubstr("rows 64 rms_norm(1e-06)[16] rope(16)[8] to f32"));
   EXPECT_THAT(text, HasSubstr("matmul Q8_0 64x64 gated to 3/3"));
-  EXPECT_THAT(text, HasSubstr("matmul Q8_0 64x64 * sigmoid + residual"));
+  EXPECT_THAT(text, HasSubstr("matmul Q8_0 64x64, then ((x0 * sigmoid(x1)) + x2)[1, 64]"));
   const auto is_matmul = [](const Part& part) { return std::holds_alternative<part::Matmul>(part.what); };
-  EXPECT_EQ(std::ranges::count_if(program.plan().launches[2], is_matmul), 4);
+  EXPECT_EQ(std::ranges::count_if(program.plan().launches[2].parts, is_matmul), 4);
 }
 
 TEST(Runner, IsCloseToTheReference) {
@@ -107,7 +107,7 @@ TEST(Runner, TakesRowsFromItsCallerAndHandsAllOfThemOn) {
   constexpr int kRows = 100;
   Graph stage;
   const Value x = stage.add(op::Input{64});
-  stage.add(op::KeepOutputs{}, {stage.add(op::Add{}, {x, x})});
+  stage.add(op::KeepOutputs{}, {stage.add(op::add(), {x, x})});
   std::mt19937 random;
   const std::vector<float> rows = normal_floats(64 * kRows, random);
   const std::vector<Token> tokens(kRows, 5000);

@@ -62,10 +62,8 @@ std::map<std::string, NamedCode> kernels_of(const Graph& graph, const Properties
   for (const Options& options : ways_to_load(graph)) {
     const Plans plans(graph, device, options);
     for (const Workload workload : kPlanned) {
-      for (const auto* section : {&plans[workload].body, &plans[workload].head, &plans[workload].replay}) {
-        for (const Stage& stage : *section) {
-          if (stage.kernel) add(*stage.kernel, workload);
-        }
+      for (const Stage& stage : plans[workload].launches) {
+        if (stage.kernel) add(*stage.kernel, workload);
       }
     }
   }
@@ -76,7 +74,7 @@ void print_launches(const Graph& graph, const Properties& device) {
   for (const int cache_bits : {8, 16, 4}) {
     const Plans plans(graph, device, {.cache_bits = cache_bits});
     for (const Workload workload : kPlanned) {
-      fmt::print("{} launches for {}\n", plans[workload].body.size() + plans[workload].head.size(), name_of(workload));
+      fmt::print("{} launches for {}\n", plans[workload].sections(kUpload, kHead).size(), name_of(workload));
     }
   }
 }

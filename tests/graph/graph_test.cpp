@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <numeric>
 
-#include "graph/reference.h"
 #include "hone/error.h"
 
 // The operators' values are checked against Transformers, in tests/models.
@@ -15,8 +14,8 @@ namespace hone {
 namespace {
 
 using testing::ElementsAre;
-using testing::Field;
 using testing::HasSubstr;
+using testing::Key;
 using testing::ThrowsMessage;
 
 Matrix matrix(int rows, int columns, int count = 1, Type type = Type::f32) {
@@ -41,9 +40,9 @@ TEST_F(Shapes, GiveWidths) {
 }
 
 TEST_F(Shapes, RefuseMismatches) {
-  expect_refusal(op::Add{}, {x, narrow}, "4 instead of 64");
-  expect_refusal(op::Add{}, {x}, "number of inputs");
-  expect_refusal(op::Add{}, {x, 7}, "cannot read node 7");
+  expect_refusal(op::add(), {x, narrow}, "4 instead of 64");
+  expect_refusal(op::add(), {x}, "number of inputs");
+  expect_refusal(op::add(), {x, 7}, "cannot read node 7");
   expect_refusal(op::Matmul{matrix(8, 32)}, {x}, "columns is 32");
   expect_refusal(op::Matmul{matrix(8, 64, 1, Type::q4_k)}, {x}, "does not divide 64");
   expect_refusal(op::Attention{16, 3, 4, 1}, {x, narrow, narrow}, "3, does not divide 16");
@@ -64,7 +63,7 @@ TEST_F(Shapes, RefuseZerosAndExtremes) {
 TEST_F(Shapes, KeepStateBeforeOutputs) {
   const Value kept = graph.add(op::KeepOutputs{}, {x});
   expect_refusal(op::Conv1d{1, std::vector<float>(64)}, {kept}, "follows KeepOutputs");
-  expect_refusal(op::Add{}, {kept, x}, "cannot read");
+  expect_refusal(op::add(), {kept, x}, "cannot read");
 }
 
 TEST(Matrix, ReadsRowsAcrossPieces) {
@@ -82,9 +81,7 @@ TEST(Matrix, ReadsRowsAcrossPieces) {
 }
 
 TEST(Reference, ExpertsTieToTheLowerIndex) {
-  const auto expert = [](int index) { return Field(&reference::Choice::expert, index); };
-  EXPECT_THAT(reference::choose_experts(std::vector<float>{1, 2, 1, 2, 1}, 3, true),
-              ElementsAre(expert(1), expert(3), expert(0)));
+  EXPECT_THAT(op::Moe{.used = 3}.route(std::vector<float>{1, 2, 1, 2, 1}), ElementsAre(Key(1), Key(3), Key(0)));
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include "base/numbers.h"
 #include "device/errors.h"
 #include "graph/lone_sequence.h"
-#include "graph/reference.h"
 #include "place/broken_device.h"
 #include "place/chain.h"
 #include "place/cut.h"
@@ -152,7 +151,7 @@ TEST(HostNodes, LayersThatShareKernelsKeepTheirOwnWeights) {
     std::vector<float> expected(x.size());
     computers[layer](kTokens, std::array{x.data(), logits.data()}, out.data());
     for (size_t t = 0; t < kTokens; ++t) {
-      reference::experts(layers[layer], {&x[t * kWidth], kWidth}, {&logits[t * 4], 3}, {&expected[t * kWidth], kWidth});
+      layers[layer].reference({{In(&x[t * kWidth], kWidth), In(&logits[t * 4], 3)}, {&expected[t * kWidth], kWidth}});
     }
     RelativeError error;
     error.add(out, expected);

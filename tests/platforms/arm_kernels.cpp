@@ -5,8 +5,9 @@
 #include <iostream>
 
 #include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/conv1d.h"
+#include "backend/cpu/kernels/delta_rule.h"
 #include "backend/cpu/kernels/matmul.h"
-#include "backend/cpu/kernels/recurrent.h"
 #include "backend/cpu/kernels/rows.h"
 #include "backend/sources.h"
 #include "base/files.h"
@@ -36,7 +37,9 @@ std::vector<Source> sources(const Tier& tier, bool all) {
   add("conv1d", Conv1dKernel(8192, 4));
   add("delta", DeltaKernel(tier, {16, 32, 128, 128}));
   add("rows", RowKernel({2048,
-                         {{op::RmsNorm{{}, 1e-6F}, 256}, {op::Rope{256}, 64}, {op::Add{}, 2048}, {op::Gate{}, 2048}},
+                         {{op::RmsNorm{{}, 1e-6F}, {{256}}},
+                          {op::Rope{256}, {{64}}},
+                          {op::gate(activation::swiglu).expression, {{2048}}}},
                          {input_format(Type::q4_k), input_format(Type::q8_0), std::nullopt}}));
   found.push_back({"roofline", instance_text("roofline.h", "", "Roofline", "RooflineArguments")});
   return found;

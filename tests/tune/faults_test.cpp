@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "backend/cpu/kernel_cache.h"
-#include "backend/cpu/kernels/recurrent.h"
+#include "backend/cpu/kernels/conv1d.h"
+#include "backend/cpu/kernels/delta_rule.h"
 #include "scratch_folder.h"
 #include "tune/idle.h"
 #include "tune/tuner.h"

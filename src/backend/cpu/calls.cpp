@@ -9,7 +9,7 @@
 
 #include "backend/cpu/footprint.h"
 #include "backend/cpu/kernels/attention.h"
-#include "backend/cpu/kernels/recurrent.h"
+#include "backend/cpu/kernels/node_kernel.h"
 #include "backend/cpu/kernels/workbench.h"
 #include "backend/sources.h"
 
@@ -33,6 +33,29 @@ std::shared_ptr<const Table> padded_biases(std::span<const float> biases, const 
   return table;
 }
 
+// The operands of a part's stages. Those that are not weights are among its reads.
+class Operands {
+ public:
+  Operands(std::span<const plan::Stage> stages, std::span<const BufferId> reads) : reads_(reads) {
+    for (const plan::Stage& stage : stages) {
+      for (const plan::Operand& operand : stage.operands) {
+        std::vector<float>& weight = weights_.emplace_back(operand.weight.begin(), operand.weight.end());
+        weight.resize(abi::padded(static_cast<int>(weight.size())));
+      }
+    }
+  }
+
+  void fill(const Step& step, abi::Rows* rows) {
+    for (size_t i = 0; i < reads_.size(); ++i)
+      rows[i] =
+          reads_[i] != kNoBuffer ? step.buffer(reads_[i]) : abi::Rows{reinterpret_cast<char*>(weights_[i].data())};
+  }
+
+ private:
+  std::span<const BufferId> reads_;
+  std::vector<std::vector<float>> weights_;
+};
+
 // Each call keeps its own arguments, which must last until its launch ends.
 class Binder {
  public:
@@ -44,29 +67,19 @@ class Binder {
         calls_(calls),
         part_(part) {}
 
-  Call operator()(const part::Embedding& embed) const {
-    return [&op = *embed.op, &part = part_](Step& step) {
-      for_each_row(step, [&](int row) {
-        op.read(step.tokens[row], {step.buffer(part.writes[0]).at(row), static_cast<size_t>(op.table.columns)});
-      });
-    };
-  }
+  Call operator()(const part::Whole& whole) const {
+    const Node& node = plan_.graph[whole.value];
+    const auto offset = static_cast<abi::Size>(plan_.state.offsets[whole.value]);
+    if (const auto* op = std::get_if<op::Attention>(&node.op)) return attention(*op, offset);
+    if (compiled_ != nullptr) return own_kernel(node, offset);
 
-  Call operator()(const part::Input& input) const {
-    return [width = input.width, &part = part_](Step& step) {
-      for_each_row(step, [&](int row) { std::copy_n(step.inputs[row], width, step.buffer(part.writes[0]).at(row)); });
-    };
-  }
-
-  Call operator()(const part::RopeTable& angles) const {
-    return [&frequencies = angles.op->frequencies, &part = part_](Step& step) {
+    return [&node, &part = part_](Step& step) {
       for_each_row(step, [&](int row) {
-        float* out = step.buffer(part.writes[0]).at(row);
-        for (size_t i = 0; i < frequencies.size(); ++i) {
-          const double angle = double{frequencies[i]} * step.positions[row];
-          out[i] = static_cast<float>(std::cos(angle));
-          out[frequencies.size() + i] = static_cast<float>(std::sin(angle));
-        }
+        ReferenceCall call{.out = Out(step.buffer(part.writes[0]).at(row), node.width),
+                           .token = step.inputs.tokens[row]};
+        for (size_t i = 0; i < node.inputs.size(); ++i)
+          call.inputs.emplace_back(step.buffer(part.reads[i]).at(row), step.plan.graph[node.inputs[i]].width);
+        node.reference(call);
       });
     };
   }
@@ -75,8 +88,8 @@ class Binder {
     return [&part = part_](Step& step) {
       const abi::Rows from = step.buffer(part.reads[0]);
       const abi::Rows to = step.buffer(part.writes[0]);
-      step.rows = static_cast<int>(step.output_rows.size());
-      for (int row = 0; row < step.rows; ++row) std::memcpy(to.at(row), from.at(step.output_rows[row]), to.stride);
+      step.rows = static_cast<int>(step.inputs.outputs.size());
+      for (int row = 0; row < step.rows; ++row) std::memcpy(to.at(row), from.at(step.inputs.outputs[row]), to.stride);
     };
   }
 
@@ -98,20 +111,13 @@ class Binder {
   }
 
   Call operator()(const part::Rows& rows) const {
-    abi::RowArguments call;
-    for (size_t i = 0; i < rows.program.stages.size(); ++i) {
-      const auto* norm = std::get_if<op::RmsNorm>(&rows.program.stages[i].op);
-      if (norm != nullptr) call.operands[i].data = reinterpret_cast<char*>(const_cast<float*>(norm->weight.data()));
-      if (const auto* add = std::get_if<op::Add>(&rows.program.stages[i].op)) call.scales[i] = add->scale;
-    }
-    return [call, &kernel = kernel<RowKernel>(), &variant = compiled_->variants[Workload::one],
-            &part = part_](Step& step) mutable {
+    return [&rows, call = abi::RowArguments{},
+            operands = Operands(rows.program.stages, std::span(part_.reads).subspan(1)), &kernel = kernel<RowKernel>(),
+            &variant = compiled_->variants[Workload::one], &part = part_](Step& step) mutable {
       call.input = step.buffer(part.reads[0]);
-      for (size_t i = 1; i < part.reads.size(); ++i) {
-        if (part.reads[i] != kNoBuffer) call.operands[i - 1] = step.buffer(part.reads[i]);
-      }
+      operands.fill(step, call.operands);
       for (size_t i = 0; i < part.writes.size(); ++i) call.outputs[i] = step.buffer(part.writes[i]);
-      step.works.push_back(kernel.work(variant, call, step.rows * step.plan.buffers[part.reads[0]].rows_per_token));
+      step.works.push_back(kernel.work(variant, call, step.rows * rows.rows_per_token));
     };
   }
 
@@ -123,18 +129,21 @@ class Binder {
                               .gate = weights_.find(matmul.gate),
                               .bias = biases[0] ? biases[0]->rows() : abi::Rows{},
                               .gate_bias = biases[1] ? biases[1]->rows() : abi::Rows{},
-                              .gating = static_cast<abi::Gating>(matmul.activation),
-                              .cap = matmul.cap};
+                              .epilogue = matmul.epilogue ? kernel<MatmulKernel>().index_of(*matmul.epilogue) : -1};
+    const auto reads = std::span(part_.reads).subspan(part::Matmul::operands);
+    Operands operands(matmul.epilogue ? std::span(&matmul.epilogue->stage, 1) : std::span<const plan::Stage>(), reads);
+    const bool ends_in_rows = !reads.empty() && matmul.epilogue->stage.operands.back().width > 1;
+    const BufferId residual = ends_in_rows ? reads.back() : kNoBuffer;
 
-    return [&matmul, call, biases, all = abi::MatmulGroup{}, routing = matmul.spec.routing,
+    return [&matmul, call, biases, operands, residual, all = abi::MatmulGroup{}, routing = matmul.spec.routing,
             &kernel = kernel<MatmulKernel>(), &variants = compiled_->variants, &part = part_](Step& step) mutable {
       all.count = step.rows;
       call.groups = routing == Routed::dense ? &all : step.routing.groups.data();
       call.group_count = routing == Routed::dense ? 1 : static_cast<int>(step.routing.groups.size());
       call.input = step.buffer(part.reads[part::Matmul::input]);
       call.output = step.buffer(part.writes[0]);
-      call.residual = step.buffer(part.reads[part::Matmul::residual]);
-      call.scale_logits = step.buffer(part.reads[part::Matmul::scale_logits]);
+      call.residual = step.buffer(residual);
+      operands.fill(step, call.operands);
       if (routing != Routed::dense && (biases[0] || biases[1])) call.bias_rows = step.routing.entry_experts.data();
       if (routing == Routed::gather) call.input_rows = step.routing.entry_tokens.data();
       if (routing == Routed::scatter) {
@@ -151,16 +160,13 @@ class Binder {
     };
   }
 
-  Call operator()(const part::Attention& attend) const {
+ private:
+  // A layer that shares another's KV cache stores the same values there again, which costs too little to avoid.
+  [[nodiscard]] Call attention(const op::Attention& op, abi::Size offset) const {
     const auto& kernel = this->kernel<AttentionKernel>();
-    // A layer that shares another's state stores the same values there again, which costs too little to avoid.
-    const auto [offset, is_new] = calls_.page_offsets.try_emplace(attend.owner);
-    if (is_new) offset->second = calls_.layout.add_attention(kernel.page_bytes(), attend.op->window);
     calls_.attention_scratch_bytes = std::max(calls_.attention_scratch_bytes, kernel.scratch_bytes(step_tokens_));
-
-    return [offset = static_cast<abi::Size>(offset->second), &sinks = attend.op->sinks, &kernel,
-            &variants = compiled_->variants, &part = part_](Step& step) {
-      const Variant& variant = variants[workload_of(step.rows, step.depth)];
+    return [offset, &sinks = op.sinks, &kernel, &variants = compiled_->variants, &part = part_](Step& step) {
+      const Variant& variant = variants[workload_of(step.rows, step.inputs.depth)];
       const int item_rows = kernel.item_rows(variant);
       Step::Paging& paging = kernel.windowed() ? step.windows : step.pages;
       if (std::exchange(paging.item_rows, item_rows) != item_rows)
@@ -175,68 +181,38 @@ class Binder {
     };
   }
 
-  Call operator()(const part::Conv1d& conv1d) const {
-    const auto& kernel = this->kernel<Conv1dKernel>();
-    abi::Conv1dArguments call{.offset = claim(calls_.layout.recurrent_bytes, kernel.state_bytes())};
-    return recurrent([call, weight = kernel.pack(*conv1d.op), &kernel, &variant = compiled_->variants[Workload::one]](
-                         Step& step, const Inputs& inputs, abi::Rows output) mutable {
-      call = {step.spans.data(), call.offset, weight.data(), inputs[0], output};
-      step.works.push_back(kernel.work(variant, call, static_cast<int>(step.spans.size())));
-    });
-  }
-
-  Call operator()(const part::Delta& delta) const {
-    const auto& kernel = this->kernel<DeltaKernel>();
-    abi::DeltaArguments call{.offset = claim(calls_.layout.recurrent_bytes, kernel.state_bytes()),
-                             .decay_rate = delta.op->decay_rate.data(),
-                             .decay_bias = delta.op->decay_bias.data()};
-    return recurrent([call, &kernel, &variants = compiled_->variants](Step& step, const Inputs& inputs,
-                                                                      abi::Rows output) mutable {
-      call.spans = step.spans.data();
-      call.qkv = inputs[0];
-      call.a = inputs[1];
-      call.b = inputs[2];
-      call.output = output;
-      step.works.push_back(kernel.work(variants[workload_of(step.rows)], call, static_cast<int>(step.spans.size())));
-    });
-  }
-
- private:
-  using Inputs = std::array<abi::Rows, 3>;
-
-  // Binds a part with recurrent state twice: for a step, whose drafted rows it logs, and for a replay of that log.
-  [[nodiscard]] Call recurrent(std::function<void(Step&, const Inputs&, abi::Rows output)> advance) const {
-    std::array<abi::Size, 3> offsets{};
-    for (size_t i = 0; i < part_.reads.size(); ++i) {
-      offsets[i] = claim(calls_.draft_log_bytes, abi::kMaxDrafted * plan_.buffers[part_.reads[i]].row_bytes);
+  // A node with recurrent state is bound twice: for a step, whose drafted rows it logs, and for a replay of that log.
+  [[nodiscard]] Call own_kernel(const Node& node, abi::Size offset) const {
+    std::vector<size_t> log_at;  // [input]
+    for (size_t i = 0; node.state() && i < part_.reads.size(); ++i) {
+      log_at.push_back(calls_.draft_log_bytes);
+      calls_.draft_log_bytes += abi::kMaxDrafted * plan_.buffers[part_.reads[i]].row_bytes;
     }
-    const auto logged = [offsets, &part = part_](const Step& step, size_t i) {
-      return abi::Rows{step.draft_log + offsets[i], step.buffer(part.reads[i]).stride};
-    };
-    calls_.replays.emplace_back([advance, logged, &part = part_](Step& step) {
-      Inputs inputs;
-      for (size_t i = 0; i < part.reads.size(); ++i) inputs[i] = logged(step, i);
-      advance(step, inputs, {});
-    });
-    return [advance = std::move(advance), logged, &part = part_](Step& step) {
-      Inputs inputs;
-      for (size_t i = 0; i < part.reads.size(); ++i) {
-        inputs[i] = step.buffer(part.reads[i]);
-        for (int entry = 0; const int row : step.drafted_rows) {
-          std::memcpy(logged(step, i).at(entry++), inputs[i].at(row), inputs[i].stride);
+    const auto& kernel = this->kernel<NodeKernel>();
+    const auto weights = std::make_shared<const std::vector<std::vector<float>>>(kernel.weights(node.op));
+    const auto bind = [&](bool replay) -> Call {
+      return [=, call = abi::NodeArguments{}, &kernel, &variants = compiled_->variants,
+              &part = part_](Step& step) mutable {
+        call = {step.rows, step.spans.data(), static_cast<int>(step.spans.size()), offset};
+        for (size_t i = 0; i < weights->size(); ++i) call.weights[i] = (*weights)[i].data();
+        for (size_t i = 0; i < part.reads.size(); ++i) call.inputs[i] = step.buffer(part.reads[i]);
+        for (size_t i = 0; i < log_at.size(); ++i) {
+          const abi::Rows log{step.draft_log + log_at[i], call.inputs[i].stride};
+          for (int entry = 0; !replay && entry < std::ssize(step.inputs.drafts); ++entry)
+            std::memcpy(log.at(entry), call.inputs[i].at(step.inputs.drafts[entry]), log.stride);
+          if (replay) call.inputs[i] = log;
         }
-      }
-      advance(step, inputs, step.buffer(part.writes[0]));
+        if (!replay) call.output = step.buffer(part.writes[0]);
+        step.works.push_back(kernel.work(variants[workload_of(step.rows)], call));
+      };
     };
+    if (node.state()) calls_.replays.push_back(bind(/*replay=*/true));
+    return bind(/*replay=*/false);
   }
 
-  template <class Family>
-  [[nodiscard]] const Family& kernel() const {
-    return static_cast<const Family&>(*compiled_->kernel);
-  }
-
-  static abi::Size claim(size_t& total, size_t bytes) {
-    return static_cast<abi::Size>(std::exchange(total, total + bytes));
+  template <class Own>
+  [[nodiscard]] const Own& kernel() const {
+    return static_cast<const Own&>(*compiled_->kernel);
   }
 
   const Plan& plan_;
@@ -252,16 +228,16 @@ class Binder {
 // Buffers are spaced by the step's own size, so a small step touches little memory.
 abi::Rows Step::buffer(BufferId id) const {
   if (id == kNoBuffer) return {};
-  const Buffer& buffer = plan.buffers[id];
-  return {id == plan.logits ? logits : scratch + buffer.offset * tokens.size(),
+  const plan::Buffer& buffer = plan.buffers[id];
+  return {id == plan.logits ? logits : scratch + buffer.offset * inputs.tokens.size(),
           static_cast<abi::Size>(buffer.row_bytes)};
 }
 
 Calls bind_calls(const Program& program, const Weights& weights, int step_tokens) {
-  Calls calls;
-  for (const auto& launch : program.plan().launches) {
+  Calls calls{.layout = program.plan().state.layout};
+  for (const Launch& launch : program.plan().launches) {
     auto& bound = calls.launches.emplace_back();
-    for (const Part& part : launch)
+    for (const Part& part : launch.parts)
       bound.push_back(std::visit(Binder(program, weights, step_tokens, calls, part), part.what));
   }
   calls.layout.arithmetic =

@@ -28,15 +28,9 @@ struct Step {
   char* draft_log = nullptr;
   ExpertStream* experts = nullptr;  // null if all are in memory
 
-  std::vector<Token> tokens;         // [row]
-  std::vector<int> positions;        // [row]
-  std::vector<const float*> inputs;  // [row], if the graph has an op::Input
-  std::vector<int> output_rows;      // those that need logits
-  std::vector<int> drafted_rows;
+  StepInputs inputs;
   std::vector<abi::Span> spans;  // [chunk]
-  int depth = 0;                 // the furthest position
   int rows = 0;                  // all at first, and only the outputs once the others are dropped
-
   Routing routing;
   Routing next_routing;  // a guess at the next layer's
   Paging pages;
@@ -56,7 +50,6 @@ struct Calls {
   std::vector<Call> replays;
   size_t draft_log_bytes = 0;
   StateLayout layout;
-  std::map<Value, size_t> page_offsets;  // by the owner of the state
   size_t attention_scratch_bytes = 0;
 };
 

@@ -19,7 +19,7 @@ void for_each_matrix(const part::Matmul& matmul, Visit visit) {
 size_t buffer_bytes(const Plan& plan) {
   size_t bytes = 0;
   for (const auto& launch : plan.launches) {
-    for (const Part& part : launch) {
+    for (const Part& part : launch.parts) {
       if (const auto* route = std::get_if<part::Route>(&part.what)) {
         bytes =
             std::max({bytes, route->op->gate.bytes_each(), route->op->up.bytes_each(), route->op->down.bytes_each()});
@@ -35,7 +35,7 @@ ExpertStream::ExpertStream(const Plan& plan, const Weights& weights)
     : weights_(weights), buffer_bytes_(buffer_bytes(plan)) {
   std::map<BufferId, const op::Moe*> routes;
   for (const auto& launch : plan.launches) {
-    for (const Part& part : launch) {
+    for (const Part& part : launch.parts) {
       if (const auto* route = std::get_if<part::Route>(&part.what)) routes[part.writes[0]] = route->op;
       const auto* matmul = std::get_if<part::Matmul>(&part.what);
       if (matmul == nullptr || matmul->spec.routing == MatmulSpec::Routing::dense) continue;

@@ -1,4 +1,4 @@
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include "backend/cpu/program.h"
 #include "base/overloaded.h"
@@ -6,21 +6,20 @@
 namespace hone::cpu {
 namespace {
 
-std::string remark(const Part& part) {
+std::string describe(const Part& part) {
+  const std::string kernel = part.kernel ? part.kernel->name() : "";
   return std::visit(Overloaded{
-                        [](const part::Embedding&) -> std::string { return "embed"; },
-                        [](const part::Input&) -> std::string { return "input"; },
-                        [](const part::RopeTable&) -> std::string { return "angles"; },
+                        [&](const part::Whole& p) {
+                          return part.kernel ? kernel : fmt::format("node {}, as its reference", p.value);
+                        },
                         [](const part::Keep&) -> std::string { return "keep the rows that need logits"; },
                         [](const part::Copy&) -> std::string { return "copy"; },
                         [](const part::Route&) -> std::string { return "route"; },
-                        [&](const part::Matmul& matmul) {
-                          const auto reads = [&](part::Matmul::Reads slot) { return part.reads[slot] != kNoBuffer; };
-                          return fmt::format("{}{}{}  [{}]", !matmul.bias.empty() ? " + bias" : "",
-                                             reads(part::Matmul::scale_logits) ? " * sigmoid" : "",
-                                             reads(part::Matmul::residual) ? " + residual" : "", matmul.weight->name);
+                        [&](const part::Rows&) { return std::string(kernel); },
+                        [&](const part::Matmul& p) {
+                          return fmt::format("{}{}{}  [{}]", kernel, p.bias.empty() ? "" : " + bias",
+                                             p.epilogue ? ", then " + p.epilogue->stage.name() : "", p.weight->name);
                         },
-                        [](const auto&) { return std::string(); },
                     },
                     part.what);
 }
@@ -28,14 +27,10 @@ std::string remark(const Part& part) {
 }  // namespace
 
 std::string Program::explain() const {
-  std::string text = fmt::format("Plan: {} launches on {}\n", plan_.launches.size(), cache_->compiler().tier().name);
-  for (size_t index = 0; index < plan_.launches.size(); ++index) {
-    std::string label = std::to_string(index);
-    for (const Part& part : plan_.launches[index]) {
-      const Compiled* found = compiled(part);
-      text += fmt::format("{:>5}  {}{}\n", std::exchange(label, ""), found != nullptr ? found->kernel->name() : "",
-                          remark(part));
-    }
+  std::string text = fmt::format("Plan: {} launches on {}\n", plan_->launches.size(), cache_->compiler().tier().name);
+  for (int index = 0; const Launch& launch : plan_->launches) {
+    std::string label = std::to_string(index++);
+    for (const Part& part : launch.parts) text += fmt::format("{:>5}  {}\n", std::exchange(label, ""), describe(part));
   }
   for (const auto& [name, compiled] : kernels_) {
     text += fmt::format("\n// {}, for a chunk\n{}", name,

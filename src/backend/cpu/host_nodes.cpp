@@ -8,11 +8,12 @@
 namespace hone::cpu {
 namespace {
 
-// Input i is the value i.
+// Input i is the value i. A token's row holds them end to end.
 Graph lone_node(const Graph& graph, Value value) {
   Graph alone;
   std::vector<Value> inputs;
-  for (const Value input : graph[value].inputs) inputs.push_back(alone.add(op::Input{graph[input].width}));
+  for (const Value input : graph[value].inputs)
+    inputs.push_back(alone.add(op::Input{graph[input].width, alone.input_width()}));
   alone.add(graph[value].op, std::move(inputs));
   return alone;
 }
@@ -20,8 +21,8 @@ Graph lone_node(const Graph& graph, Value value) {
 }  // namespace
 
 struct HostNodes::Loaded {
-  Loaded(Graph graph, HostNodes& host)
-      : program(std::move(graph), host.options_, host.pool_),
+  Loaded(const Graph& graph, HostNodes& host)
+      : program(graph, host.options_, host.pool_),
         plan(program.plan()),
         weights(program),
         calls(bind_calls(program, weights, host.step_tokens_)),
@@ -34,25 +35,25 @@ struct HostNodes::Loaded {
   }
 
   void run(int tokens, std::span<const float* const> inputs, float* out) {
+    thread_local std::vector<float> rows;
     step.rows = tokens;
-    step.tokens.resize(tokens);
-    for (size_t index = 0; index < calls.launches.size(); ++index) {
-      step.works.clear();
-      for (size_t i = 0; i < calls.launches[index].size(); ++i) {
-        const Part& part = plan.launches[index][i];
-        if (const auto* input = std::get_if<part::Input>(&part.what)) point_at(inputs[input->value], input->width);
-        calls.launches[index][i](step);
+    step.inputs.tokens.resize(tokens);
+    rows.resize(size_t{1} * tokens * plan.graph.input_width());
+    for (float* next = rows.data(); TokenInput& token : step.inputs.tokens) {
+      token.row = next;
+      for (Value input = 0; input < std::ssize(inputs); ++input) {
+        const int width = plan.graph[input].width;
+        next = std::copy_n(inputs[input] + (&token - step.inputs.tokens.data()) * round_up(width, 4), width, next);
       }
+    }
+    for (std::vector<Call>& bound : calls.launches) {
+      step.works.clear();
+      for (Call& call : bound) call(step);
       launch(step.pool, step.works);
     }
     const int width = program.graph().nodes().back().width;
     for (int row = 0; row < tokens; ++row, out += round_up(width, 4))
       std::copy_n(step.buffer(plan.logits).at(row), width, out);
-  }
-
-  void point_at(const float* rows, int width) {
-    step.inputs.clear();
-    for (int row = 0; row < step.rows; ++row, rows += round_up(width, 4)) step.inputs.push_back(rows);
   }
 
   Program program;

@@ -12,13 +12,6 @@
 namespace hone::cpu {
 namespace {
 
-int input_width(const Graph& graph) {
-  for (const Node& node : graph.nodes()) {
-    if (std::holds_alternative<op::Input>(node.op)) return node.width;
-  }
-  return 0;
-}
-
 class CpuRunner final : public Runner {
  public:
   CpuRunner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers)
@@ -38,8 +31,7 @@ class CpuRunner final : public Runner {
                 .weight_bytes = weights_.bytes(),
                 .scratch_bytes = scratch_bytes(program_, calls_, footprint_.step_tokens),
                 .step_drafts = abi::kMaxDrafted},
-        step_{pool_, program_.plan(), bytes(scratch_), bytes(attention_scratch_), bytes(logits_), bytes(draft_log_)},
-        input_width_(input_width(graph)) {
+        step_{pool_, program_.plan(), bytes(scratch_), bytes(attention_scratch_), bytes(logits_), bytes(draft_log_)} {
     if (footprint_.expert_slots) limits_.scratch_bytes += ExpertStream::scratch_bytes(program_.plan());
     const size_t taken = limits_.weight_bytes + limits_.scratch_bytes;
     require_free_memory(taken);
@@ -58,7 +50,7 @@ class CpuRunner final : public Runner {
     }
     outputs_.clear();
     const abi::Rows logits = step_.buffer(program_.plan().logits);
-    for (int row = 0; row < std::ssize(step_.output_rows); ++row)
+    for (int row = 0; row < std::ssize(step_.inputs.outputs); ++row)
       outputs_.emplace_back(logits.at(row), limits_.vocabulary);
     return outputs_;
   }
@@ -105,36 +97,18 @@ class CpuRunner final : public Runner {
   }
 
   void begin(std::span<const Chunk> chunks) {
-    step_.tokens.clear();
-    step_.positions.clear();
-    step_.inputs.clear();
-    step_.output_rows.clear();
-    step_.drafted_rows.clear();
+    step_.inputs.assign(chunks, program_.graph(), limits_);
     step_.spans.clear();
     step_.pages.spans.clear();
     step_.windows.spans.clear();
-    step_.depth = step_.rows = step_.pages.item_rows = step_.windows.item_rows = 0;
+    step_.rows = step_.pages.item_rows = step_.windows.item_rows = 0;
     for (const Chunk& chunk : chunks) {
       const auto count = static_cast<int>(chunk.tokens.size());
       step_.spans.push_back({step_.rows, count, reinterpret_cast<char*>(chunk.recurrent), chunk.drafted});
       step_.pages.spans.push_back({count, chunk.position, reinterpret_cast<char* const*>(chunk.pages.data())});
       step_.windows.spans.push_back({count, chunk.position, reinterpret_cast<char* const*>(chunk.windows.data())});
-      step_.depth = std::max(step_.depth, chunk.position);
-      for (int i = 0; i < count; ++i, ++step_.rows) {
-        step_.tokens.push_back(chunk.tokens[i]);
-        step_.positions.push_back(chunk.position + i);
-        if (input_width_ > 0) step_.inputs.push_back(chunk.rows + ptrdiff_t{i} * input_width_);
-        if (i >= count - chunk.outputs) step_.output_rows.push_back(step_.rows);
-        if (i >= count - chunk.drafted) step_.drafted_rows.push_back(step_.rows);
-      }
+      step_.rows += count;
     }
-    if (step_.rows > limits_.step_tokens || std::ssize(step_.output_rows) > limits_.step_outputs ||
-        std::ssize(step_.drafted_rows) > limits_.step_drafts) {
-      fail("a step of {} tokens, {} outputs and {} drafts is past the limits of {}, {} and {}", step_.rows,
-           step_.output_rows.size(), step_.drafted_rows.size(), limits_.step_tokens, limits_.step_outputs,
-           limits_.step_drafts);
-    }
-    program_.graph().check_tokens(step_.tokens);
   }
 
   ThreadPool& pool_;
@@ -149,7 +123,6 @@ class CpuRunner final : public Runner {
   Reservation draft_log_;
   RunnerLimits limits_;
   Step step_;
-  int input_width_;
   std::vector<std::span<float>> outputs_;
 };
 

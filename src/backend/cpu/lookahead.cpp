@@ -21,7 +21,7 @@ std::vector<Router> find_routers(const Plan& plan) {
   std::vector<Router> routers;
   std::map<BufferId, std::pair<const Part*, size_t>> matmuls;  // by what they write, with their launches
   for (size_t index = 0; index < plan.launches.size(); ++index) {
-    for (const Part& part : plan.launches[index]) {
+    for (const Part& part : plan.launches[index].parts) {
       if (std::holds_alternative<part::Matmul>(part.what)) matmuls[part.writes[0]] = {&part, index};
       const auto* route = std::get_if<part::Route>(&part.what);
       if (route == nullptr || !matmuls.contains(part.reads[0])) continue;
@@ -33,7 +33,7 @@ std::vector<Router> find_routers(const Plan& plan) {
 }
 
 // A larger step reads most experts anyway, and rows without logits may never reach the next layer.
-bool decoding(const Step& step) { return step.rows <= kFewTokens && std::ssize(step.output_rows) == step.rows; }
+bool decoding(const Step& step) { return step.rows <= kFewTokens && std::ssize(step.inputs.outputs) == step.rows; }
 
 }  // namespace
 

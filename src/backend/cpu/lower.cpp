@@ -1,211 +1,230 @@
-// A value with one reader is left pending, and that reader may add itself to the part that will compute it:
-//
-//   row operator after row operator   one row program, which also quantises for the matmuls that read it
-//   a gate of two like matmuls       one gated matmul
-//   a matmul times a sigmoid scalar  its epilogue
-//   a matmul plus anything           its epilogue
-
-#include <algorithm>
+// Turns the planner's groups into parts. What is particular to the CPU is that a row program also quantises its result,
+// in each format that the matmuls which read it want.
 #include <deque>
-#include <optional>
+#include <utility>
 
 #include "backend/cpu/plan.h"
+#include "base/fail.h"
+#include "cpu_kernels.inc"
+#include "plan/cache_bits.h"
 
 namespace hone::cpu {
 namespace {
 
 using Format = std::optional<abi::InputFormat>;  // or floats
+using Routed = MatmulSpec::Routing;
+using plan::Group;
 
-struct Result {
-  int width = 0;
-  int rows_per_token = 1;
-  int readers = 1;
-  std::optional<Part> pending;
-  std::optional<size_t> row_launch;  // the row program that gave it, which can write further forms
-  std::vector<std::pair<Format, BufferId>> forms;
+std::unique_ptr<Kernel> own_kernel(const Node& node, const Tier& tier) {
+  return std::visit([&](const auto& op) -> std::unique_ptr<Kernel> { return kernel_for(op, tier); }, node.op);
+}
 
-  // What is pending, if a reader may change it.
-  template <class What>
-  What* open() {
-    return readers == 1 && pending ? std::get_if<What>(&pending->what) : nullptr;
-  }
-  [[nodiscard]] bool reads(part::Matmul::Reads slot) const { return pending->reads[slot] != kNoBuffer; }
-};
+bool has_kernel(const Tier& tier, const Graph& graph, const Group& group) {
+  if (!group.computes_source) return group.operands() <= abi::kMaxOperands && group.stages.size() <= abi::kMaxOperands;
+  const Node& node = graph[group.source];
+  if (node.is<op::Matmul>()) return group.elementwise() && group.operands() <= abi::kMaxEpilogueOperands;
+  if (group.stages.empty()) return node.is<op::Moe, op::Attention, op::KeepOutputs>() || own_kernel(node, tier);
+  // Experts add to their output one after another, so it can start as a residual.
+  return node.is<op::Moe>() && group.elementwise() && Epilogue{group.stages[0]} == Epilogue::residual() &&
+         group.stages[0].operands[0].rows >= 0;
+}
 
-class Fuser {
+class Lowering final : public plan::Backend<Launch> {
  public:
-  explicit Fuser(const Graph& graph) : graph_(graph) {
-    std::vector<int> readers(graph.nodes().size());
-    for (const Node& node : graph.nodes()) {
-      for (const Value input : node.inputs) ++readers[input];
-    }
-    if (graph.hidden()) ++readers[*graph.hidden()];
-    for (const Node& node : graph.nodes()) {
-      Result result = std::visit([&](const auto& op) { return lower(op, node); }, node.op);
-      result.width = node.width;
-      result.readers = readers[results_.size()];
-      results_.push_back(std::move(result));
-    }
-    if (graph.hidden()) plan_.hidden = floats(results_[*graph.hidden()]);
-    plan_.logits = floats(results_.back());
+  Lowering(Plan& plan, const Tier& tier, int cache_bits)
+      : plan_(plan), graph_(plan.graph), tier_(tier), cache_bits_(cache_bits), results_(graph_.size()) {}
+
+  [[nodiscard]] bool supports(const Graph& graph, const Group& group) const override {
+    return has_kernel(tier_, graph, group);
   }
 
-  Plan take() { return std::move(plan_); }
+  [[nodiscard]] size_t state_bytes(Value value) const override {
+    const std::unique_ptr<Kernel> kernel = whole_kernel(value);
+    if (!kernel) fail("node {} has state, but no kernel for the CPU", value);
+    return kernel->state_bytes();
+  }
+
+  std::vector<Launch> lower(std::span<const Group> groups) override {
+    for (const Group& group : groups) results_[group.result] = lower(group);
+    if (graph_.hidden()) plan_.hidden = output(*graph_.hidden(), 0);
+    plan_.logits = output(graph_.size() - 1, 1);
+    choose_kernels();
+
+    std::vector<Launch> launches;
+    for (Part& part : parts_) {
+      Launch launch{{part.reads, part.writes}};
+      std::erase(launch.reads, kNoBuffer);
+      launch.parts.push_back(std::move(part));
+      launches.push_back(std::move(launch));
+    }
+    return launches;
+  }
+
+  bool join(Launch& launch, Launch& other) const override {
+    launch.parts.push_back(std::move(other.parts[0]));
+    return true;
+  }
 
  private:
-  Result& input(const Node& node, int index) { return results_[node.inputs[index]]; }
+  struct Result {
+    int width = 0;
+    int rows_per_token = 1;
+    Part* rows = nullptr;  // the row program that gave it, which can write further formats
+    std::vector<std::pair<Format, BufferId>> formats;
+  };
 
-  BufferId floats(Result& result) { return form(result, std::nullopt); }
-
-  // The buffer that holds a result in some form, emitting whatever that takes.
-  BufferId form(Result& result, const Format& format) {
-    if (result.pending) emit(result);
-    for (const auto& [known, buffer] : result.forms) {
-      if (known == format) return buffer;
-    }
-    const auto outputs = [&] { return plan_.launches[*result.row_launch][0].writes.size(); };
-    // The last output is kept for floats, from which a second program can make any further forms.
-    if (!result.row_launch || (format && outputs() + 1 >= abi::kMaxRowOutputs)) {
-      result.pending = Part{part::Rows{{result.width}}, {floats(result)}};
-      emit(result);
-    }
-    Part& part = plan_.launches[*result.row_launch][0];
-    std::get<part::Rows>(part.what).program.outputs.push_back(format);
-    part.writes.push_back(add_form(result, format));
-    return part.writes.back();
+  [[nodiscard]] std::unique_ptr<Kernel> whole_kernel(Value value) const {
+    const auto* op = std::get_if<op::Attention>(&graph_[value].op);
+    if (op == nullptr) return own_kernel(graph_[value], tier_);
+    return std::make_unique<AttentionKernel>(tier_, *op, layer_cache_bits(graph_, value, cache_bits_));
   }
 
-  BufferId add_form(Result& result, const Format& format) {
+  BufferId add_buffer(Result& result, const Format& format) {
     const size_t bytes = format ? input_row_bytes(*format, result.width) : abi::float_row_bytes(result.width);
-    plan_.buffers.push_back({bytes, result.rows_per_token});
-    return result.forms.emplace_back(format, static_cast<BufferId>(plan_.buffers.size()) - 1).second;
+    plan_.buffers.push_back({.bytes = bytes * result.rows_per_token, .row_bytes = bytes});
+    return result.formats.emplace_back(format, static_cast<BufferId>(plan_.buffers.size()) - 1).second;
   }
 
-  void emit(Result& result) {
-    Part part = *std::exchange(result.pending, std::nullopt);
-    if (std::holds_alternative<part::Rows>(part.what)) {
-      result.row_launch = plan_.launches.size();
-    } else {
-      part.writes = {add_form(result, std::nullopt)};
+  // The buffer that holds a result in some format, adding whatever that takes.
+  BufferId buffer(Result& result, const Format& format = std::nullopt) {
+    for (const auto& [known, id] : result.formats) {
+      if (known == format) return id;
     }
-    // Experts add to their output one after another, so it must start as the residual.
-    const auto* matmul = std::get_if<part::Matmul>(&part.what);
-    if (matmul != nullptr && matmul->spec.routing == MatmulSpec::Routing::scatter) {
-      const BufferId residual = std::exchange(part.reads[part::Matmul::residual], part.writes[0]);
-      plan_.launches.push_back({{part::Copy{}, {residual}, part.writes}});
-    }
-    plan_.launches.push_back({std::move(part)});
+    // The last output is kept for floats, from which a second program can make any further formats.
+    if (result.rows == nullptr || (format && result.rows->writes.size() + 1 >= abi::kMaxRowOutputs))
+      result.rows = rows(result, {}, {}).rows;
+    std::get<part::Rows>(result.rows->what).program.outputs.push_back(format);
+    return result.rows->writes.emplace_back(add_buffer(result, format));
   }
 
-  // A part that reads floats and writes floats.
-  Result plain(decltype(Part::what) what, const Node& node) {
-    Part part{std::move(what)};
-    for (const Value value : node.inputs) part.reads.push_back(floats(results_[value]));
-    return {.pending = std::move(part)};
+  BufferId floats(Value value) { return value >= 0 ? buffer(results_[value]) : kNoBuffer; }
+
+  BufferId output(Value value, int memory) {
+    const BufferId id = floats(value);
+    plan_.buffers[id].use = plan::Buffer::Use::output;
+    plan_.buffers[id].memory = memory;
+    return id;
   }
 
-  Result add_stage(Result& x, RowProgram::Stage stage, Result* operand) {
-    const BufferId buffer = operand != nullptr ? floats(*operand) : kNoBuffer;
-    const auto* rows = x.open<part::Rows>();
-    const bool extends = rows != nullptr && rows->program.stages.size() < abi::kMaxStages;
-    Part part = extends ? *x.pending : Part{part::Rows{{x.width}}, {floats(x)}};
-    std::get<part::Rows>(part.what).program.stages.push_back(std::move(stage));
-    part.reads.push_back(buffer);
-    return {.width = x.width, .rows_per_token = x.rows_per_token, .pending = std::move(part)};
-  }
-
-  Result matmul(const Matrix& weight, std::span<const float> bias, Result& x, MatmulSpec::Routing routing, int used,
-                BufferId route) {
-    const MatmulSpec spec{weight.type, weight.rows, weight.columns, false, routing, weight.count, used};
-    Part part{part::Matmul{spec, &weight, nullptr, bias},
-              {form(x, input_format(weight.type)), kNoBuffer, kNoBuffer, route}};
-    return {.width = weight.rows,
-            .rows_per_token = routing == MatmulSpec::Routing::gather ? used : 1,
-            .pending = std::move(part)};
-  }
-
-  // A pending matmul whose epilogue has not yet reached the scale or the residual.
-  static part::Matmul* unscaled(Result& result) {
-    auto* matmul = result.open<part::Matmul>();
-    const bool taken = matmul == nullptr || matmul->spec.routing == MatmulSpec::Routing::scatter ||
-                       result.reads(part::Matmul::residual) || result.reads(part::Matmul::scale_logits);
-    return taken ? nullptr : matmul;
-  }
-
-  Result gate(Activation activation, Result& x, Result& gates) {
-    part::Matmul* main = unscaled(x);
-    const part::Matmul* other = unscaled(gates);
-    const auto bare = [](const part::Matmul* p) { return p != nullptr && p->gate == nullptr && p->cap == 0; };
-    if (bare(main) && bare(other) && x.width == gates.width && main->spec.type == other->spec.type &&
-        x.pending->reads == gates.pending->reads) {
-      main->gate = other->weight;
-      main->gate_bias = other->bias;
-      main->activation = activation;
-      main->spec.gated = true;
-      return x;
-    }
-    if (activation == Activation::sigmoid && main != nullptr && gates.width == 1) {
-      x.pending->reads[part::Matmul::scale_logits] = floats(gates);
-      return x;
-    }
-    return add_stage(x, {op::Gate{activation}, gates.width}, &gates);
-  }
-
-  Result lower(const op::Embedding& op, const Node& node) { return plain(part::Embedding{&op}, node); }
-  Result lower(const op::Input& op, const Node& node) {
-    return plain(part::Input{op.width, static_cast<Value>(results_.size())}, node);
-  }
-  Result lower(const op::RopeTable& op, const Node& node) { return plain(part::RopeTable{&op}, node); }
-  Result lower(const op::KeepOutputs& /*op*/, const Node& node) { return plain(part::Keep{}, node); }
-  Result lower(const op::Conv1d& op, const Node& node) { return plain(part::Conv1d{&op, node.width}, node); }
-  Result lower(const op::DeltaRule& op, const Node& node) { return plain(part::Delta{&op}, node); }
-  Result lower(const op::Gate& op, const Node& node) { return gate(op.activation, input(node, 0), input(node, 1)); }
-
-  Result lower(const op::Attention& op, const Node& node) {
-    return plain(part::Attention{&op, graph_.state_owner(static_cast<Value>(results_.size()))}, node);
-  }
-
-  Result lower(const op::RmsNorm& op, const Node& node) {
-    return add_stage(input(node, 0), {op, static_cast<int>(op.weight.size())}, nullptr);
-  }
-
-  Result lower(const op::Rope& op, const Node& node) {
-    return add_stage(input(node, 0), {op, input(node, 1).width}, &input(node, 1));
-  }
-
-  Result lower(const op::Matmul& op, const Node& node) {
-    Result result = matmul(op.weight, op.bias, input(node, 0), MatmulSpec::Routing::dense, 1, kNoBuffer);
-    result.open<part::Matmul>()->cap = op.cap;
+  // A part that writes floats.
+  Result emit(Part part, int width, int rows_per_token = 1) {
+    Result result{width, rows_per_token};
+    part.writes = {add_buffer(result, std::nullopt)};
+    parts_.push_back(std::move(part));
     return result;
   }
 
-  Result lower(const op::Add& op, const Node& node) {
-    Result& stream = input(node, 0);
-    Result& branch = input(node, 1);
-    if (branch.open<part::Rows>() != nullptr) return add_stage(branch, {op, stream.width}, &stream);
-    if (op.scale != 1 || branch.open<part::Matmul>() == nullptr || branch.reads(part::Matmul::residual)) {
-      return add_stage(stream, {op, branch.width}, &branch);
+  Result rows(Result& x, std::vector<plan::Stage> stages, std::vector<BufferId> operands) {
+    operands.insert(operands.begin(), buffer(x));
+    parts_.push_back({part::Rows{{x.width, std::move(stages)}, x.rows_per_token}, std::move(operands)});
+    return {x.width, x.rows_per_token, &parts_.back()};
+  }
+
+  Part matmul(const Matrix& weight, In bias, Result& x, Routed routing = Routed::dense, int used = 1,
+              BufferId route = kNoBuffer) {
+    const MatmulSpec spec{weight.type, weight.rows, weight.columns, false, routing, weight.count, used};
+    return {part::Matmul{spec, &weight, nullptr, bias}, {buffer(x, input_format(weight.type)), route}};
+  }
+
+  static void add_epilogue(Part& part, const plan::Stage& stage, const Matrix* gate = nullptr, In gate_bias = {}) {
+    auto& matmul = std::get<part::Matmul>(part.what);
+    matmul.epilogue = {stage, matmul.spec.gated = gate != nullptr};
+    matmul.gate = gate;
+    matmul.gate_bias = gate_bias;
+  }
+
+  Result lower(const Group& group) {
+    const Node& node = graph_[group.result];
+    if (!supports(graph_, group)) return whole(part::Whole{group.result}, node);
+
+    std::vector<BufferId> operands;
+    for (const plan::Stage& stage : group.stages) {
+      for (const plan::Operand& operand : stage.operands)
+        operands.push_back(operand.rows != group.gate ? floats(operand.rows) : kNoBuffer);
     }
-    branch.pending->reads[part::Matmul::residual] = floats(stream);
-    return branch;
+    if (!group.computes_source) return rows(results_[group.source], group.stages, operands);
+
+    const Node& source = graph_[group.source];
+    if (const auto* op = std::get_if<op::Moe>(&source.op))
+      return moe(*op, source, operands.empty() ? kNoBuffer : operands[0]);
+    if (source.is<op::KeepOutputs>()) return whole(part::Keep{}, node);
+    const auto* op = std::get_if<op::Matmul>(&source.op);
+    if (op == nullptr) return whole(part::Whole{group.source}, node);
+
+    Part part = matmul(op->weight, op->bias, results_[source.inputs[0]]);
+    part.reads.insert(part.reads.end(), operands.begin(), operands.end());
+    if (group.gate) {
+      const auto& gate = std::get<op::Matmul>(graph_[*group.gate].op);
+      add_epilogue(part, group.stages[0], &gate.weight, gate.bias);
+    } else if (!group.stages.empty()) {
+      add_epilogue(part, group.stages[0]);
+    }
+    return emit(std::move(part), node.width);
   }
 
-  Result lower(const op::Moe& op, const Node& node) {
-    Result choice{.width = 1, .pending = Part{part::Route{&op}, {floats(input(node, 1))}}};
-    const BufferId route = floats(choice);
-    Result up = matmul(op.up, op.up_bias, input(node, 0), MatmulSpec::Routing::gather, op.used, route);
-    Result gates = matmul(op.gate, op.gate_bias, input(node, 0), MatmulSpec::Routing::gather, op.used, route);
-    Result hidden = gate(op.activation, up, gates);
-    return matmul(op.down, op.down_bias, hidden, MatmulSpec::Routing::scatter, op.used, route);
+  Result whole(decltype(Part::what) what, const Node& node) {
+    Part part{std::move(what)};
+    for (const Value input : node.inputs) part.reads.push_back(floats(input));
+    return emit(std::move(part), node.width);
   }
 
+  Result moe(const op::Moe& op, const Node& node, BufferId residual) {
+    const BufferId route = emit({part::Route{&op}, {floats(node.inputs[1])}}, 1).formats[0].second;
+    const auto gather = [&](const Matrix& weight, In bias) {
+      return matmul(weight, bias, results_[node.inputs[0]], Routed::gather, op.used, route);
+    };
+    const plan::Stage activation{op::gate(op.activation).expression, {{op.up.rows}}};
+
+    Part up = gather(op.up, op.up_bias);
+    const bool together = op.up.type == op.gate.type;
+    if (together) add_epilogue(up, activation, &op.gate, op.gate_bias);
+    Result hidden = emit(std::move(up), op.up.rows, op.used);
+    if (!together) {
+      Result gates = emit(gather(op.gate, op.gate_bias), op.up.rows, op.used);
+      hidden = rows(hidden, {activation}, {buffer(gates)});
+    }
+
+    Part down = matmul(op.down, op.down_bias, hidden, Routed::scatter, op.used, route);
+    add_epilogue(down, Epilogue::residual().stage);
+    Result sum = emit({part::Copy{}, {residual}}, node.width);
+    down.writes = {down.reads.emplace_back(buffer(sum))};
+    parts_.push_back(std::move(down));
+    return sum;
+  }
+
+  // Matmuls that differ only in their rows and epilogues share a binary, which has all their epilogues.
+  void choose_kernels() {
+    std::map<std::pair<Type, int>, std::vector<Epilogue>> epilogues;
+    for (const Part& part : parts_) {
+      const auto* matmul = std::get_if<part::Matmul>(&part.what);
+      if (matmul == nullptr) continue;
+      auto& all = epilogues.try_emplace({matmul->spec.type, matmul->spec.columns}, Epilogue::common()).first->second;
+      if (matmul->epilogue && std::ranges::count(all, *matmul->epilogue) == 0) all.push_back(*matmul->epilogue);
+    }
+    for (Part& part : parts_) {
+      if (const auto* whole = std::get_if<part::Whole>(&part.what)) part.kernel = whole_kernel(whole->value);
+      if (const auto* rows = std::get_if<part::Rows>(&part.what))
+        part.kernel = std::make_shared<RowKernel>(rows->program);
+      if (const auto* p = std::get_if<part::Matmul>(&part.what))
+        part.kernel = std::make_shared<MatmulKernel>(tier_, p->spec, epilogues[{p->spec.type, p->spec.columns}]);
+    }
+  }
+
+  Plan& plan_;
   const Graph& graph_;
-  Plan plan_;
-  std::deque<Result> results_;  // [value]
+  const Tier& tier_;
+  int cache_bits_;
+  std::vector<Result> results_;  // [value]
+  std::deque<Part> parts_;
 };
 
 }  // namespace
 
-Plan fuse(const Graph& graph) { return Fuser(graph).take(); }
+Plan::Plan(const Graph& whole, const Tier& tier, int cache_bits)
+    : graph(plan::decompose(whole, std::bind_front(has_kernel, tier)).graph) {
+  Lowering lowering(*this, tier, cache_bits);
+  plan::build(*this, graph, lowering);
+  token_bytes = memory_bytes[0];
+}
 
 }  // namespace hone::cpu

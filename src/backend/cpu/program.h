@@ -15,7 +15,7 @@ namespace hone::cpu {
 
 // A kernel, and what to call for each workload.
 struct Compiled {
-  std::unique_ptr<const Kernel> kernel;
+  std::shared_ptr<const Kernel> kernel;
   KernelUse use;
   PerWorkload<Variant> variants;
 };
@@ -23,16 +23,17 @@ struct Compiled {
 // A graph's plan with its kernels, compiled for the best tier on which they all pass their checks.
 class Program {
  public:
-  Program(Graph graph, const EngineOptions& options, ThreadPool& pool, std::span<const Tier> tiers = usable_tiers());
+  Program(const Graph& graph, const EngineOptions& options, ThreadPool& pool,
+          std::span<const Tier> tiers = usable_tiers());
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
-  [[nodiscard]] const Graph& graph() const { return graph_; }
-  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const Graph& graph() const { return plan_->graph; }
+  [[nodiscard]] const Plan& plan() const { return *plan_; }
   [[nodiscard]] KernelCache& cache() const { return *cache_; }
   [[nodiscard]] int cache_bits() const { return cache_bits_; }
 
-  // Null for a part that the host does itself.
+  // Null for a part that has no kernel.
   [[nodiscard]] const Compiled* compiled(const Part& part) const;
   [[nodiscard]] std::vector<KernelUse> uses() const;
 
@@ -40,16 +41,14 @@ class Program {
   [[nodiscard]] std::string explain() const;
 
  private:
-  void choose_kernels(const Tier& tier);
+  void list_kernels();
   // Returns a kernel that failed its check, if one did.
   std::optional<KernelCache::Wanted> compile(const Tier& tier, Tuning tuning, ThreadPool& pool);
 
-  Graph graph_;
-  Plan plan_;
+  std::optional<Plan> plan_;
   int cache_bits_;
   std::unique_ptr<KernelCache> cache_;
   std::map<std::string, Compiled> kernels_;  // by name
-  std::map<const Part*, const Compiled*> by_part_;
 };
 
 }  // namespace hone::cpu

@@ -9,7 +9,7 @@ namespace hone::cpu {
 Weights::Weights(const Program& program, std::optional<int> expert_slots) {
   size_t bytes = 0;
   for (const auto& launch : program.plan().launches) {
-    for (const Part& part : launch) {
+    for (const Part& part : launch.parts) {
       const auto* matmul = std::get_if<part::Matmul>(&part.what);
       if (matmul == nullptr) continue;
       const Compiled& compiled = *program.compiled(part);

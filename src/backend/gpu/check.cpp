@@ -15,18 +15,14 @@
 namespace hone::gpu {
 namespace {
 
-template <class... Ops>
-bool is_any(const Node& node) {
-  return (std::holds_alternative<Ops>(node.op) || ...);
-}
-
-bool has_state(const Node& node) { return is_any<op::Attention, op::Conv1d, op::DeltaRule>(node); }
-
 // A fault in one lane of 32 is off by 0.18. The oracle rounds inputs as the device does, but not the softmax weights
 // of a quantised cache or the experts' hidden rows, which a sum or a norm may hold. The recurrences round nothing.
 double tolerance(const Node& node, int cache_bits) {
-  if (is_any<op::Conv1d, op::DeltaRule>(node)) return 0.005;
-  return is_any<op::Matmul, op::Gate>(node) || (is_any<op::Attention>(node) && cache_bits > 8) ? 0.05 : 0.08;
+  if (node.state() && !node.state()->paged()) return 0.005;
+  const auto* map = std::get_if<op::Elementwise>(&node.op);
+  return node.is<op::Matmul>() || (map != nullptr && map->expression.linear()) || (node.state() && cache_bits > 8)
+             ? 0.05
+             : 0.08;
 }
 
 // Of the rows of a stage's results, those that are a part's.
@@ -74,10 +70,8 @@ class Checker {
     std::map<Value, size_t> holders;
     for (const Plan& plan : program_.plans().all) {
       std::set<Value> held;
-      for (const auto* section : {&plan.body, &plan.head}) {
-        for (const Stage& stage : *section) {
-          for (const Held& result : stage.results) held.insert(result.value);
-        }
+      for (const Stage& stage : plan.launches) {
+        for (const Held& result : stage.results) held.insert(result.value);
       }
       for (const Value value : held) ++holders[value];
     }
@@ -162,7 +156,7 @@ class Checker {
       if (compiled == kernels_.end()) continue;
       const bool first = ran_.insert(*compiled).second;
       for (const Value value : stage->checked_values) {
-        if ((first || has_state(program_.graph()[value])) && compared.insert(value).second)
+        if ((first || program_.graph()[value].state()) && compared.insert(value).second)
           compare(batch, **compiled, value);
       }
     }
@@ -174,7 +168,7 @@ class Checker {
     for (const Probe::Part& part : batch.parts) {
       const int rows = rows_of(part, *compiled.stages[0]);
       const bool repeats = probe_.sequences()[part.sequence].repeats;
-      if (rows == 0 || (repeats && has_state(node))) continue;
+      if (rows == 0 || (repeats && node.state())) continue;
       std::vector tokens{part.end - 1};
       if (rows >= kFewTokens && !repeats) tokens.push_back(part.end - 1 - rows / 2);
       for (const int token : tokens) {
@@ -211,8 +205,8 @@ class Checker {
 
 void check(Program& program, std::span<const CompiledKernel* const> kernels) { Checker(program, kernels).run(); }
 
-std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, Graph graph, Options options) {
-  auto program = std::make_unique<Program>(std::move(device), std::move(graph), std::move(options));
+std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, const Graph& graph, Options options) {
+  auto program = std::make_unique<Program>(std::move(device), graph, std::move(options));
   std::vector<const CompiledKernel*> unchecked;
   for (const auto& [name, compiled] : program->kernels()) {
     if (compiled.binary->trust != Trust::checked) unchecked.push_back(&compiled);

@@ -12,6 +12,6 @@ namespace hone::gpu {
 void check(Program& program, std::span<const CompiledKernel* const> kernels);
 
 // A program whose kernels have all passed, now or earlier.
-std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, Graph graph, Options options);
+std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, const Graph& graph, Options options);
 
 }  // namespace hone::gpu

@@ -25,6 +25,7 @@ struct Options {
 // Bytes of device memory.
 struct Needs {
   std::vector<size_t> weights;  // [node], if it is computed on the device
+  std::vector<size_t> state;    // [node]: its part of a KV page, a window page or the recurrent state
   size_t scratch = 0;
   size_t page = 0;
   size_t recurrent = 0;
@@ -37,7 +38,7 @@ Needs needs(const Graph& graph, const Properties& device, const Options& options
 // Compiles the graph's kernels, loads its weights, and holds every kernel that is new on this device to the
 // reference. Throws KernelFault, Lost or OutOfMemory, or else Error if the kernels cannot compute the graph. The graph
 // must have a KeepOutputs node, which may be its last.
-std::unique_ptr<Runner> load_runner(std::shared_ptr<Device> device, Graph graph, Options options);
+std::unique_ptr<Runner> load_runner(std::shared_ptr<Device> device, const Graph& graph, Options options);
 
 // Measured once for each device, and then remembered. Throws likewise.
 Limits measure_limits(Device& device);

@@ -6,8 +6,6 @@
 
 #include "base/half.h"
 #include "base/numbers.h"
-#include "base/overloaded.h"
-#include "graph/reference.h"
 #include "plan/cache_bits.h"
 
 namespace hone::gpu {
@@ -58,7 +56,7 @@ double Oracle::error(Value value, int token, const Target& target) {
     compared.assign(node.width, false);
     for (int slice = 0; slice < kMostSlices; ++slice) {
       const auto first = static_cast<int>(int64_t{node.width - kSliceRows} * slice / (kMostSlices - 1));
-      project(*op, row(node.inputs[0], token), first, std::span(expected).subspan(first, kSliceRows));
+      multiply(*op, row(node.inputs[0], token), first, std::span(expected).subspan(first, kSliceRows));
       std::fill_n(compared.begin() + first, kSliceRows, true);
     }
   } else {
@@ -66,13 +64,18 @@ double Oracle::error(Value value, int token, const Target& target) {
   }
 
   // A large residual would hide a wrong branch.
-  const std::vector<float>& added = std::holds_alternative<op::Add>(node.op) ? row(node.inputs[1], token) : expected;
-  const double scale = std::holds_alternative<op::Add>(node.op) ? std::get<op::Add>(node.op).scale : 1;
+  std::vector<float> without_branch(node.width);
+  if (node.is<op::Elementwise>()) {
+    const std::vector<float> zeros(node.width);
+    ReferenceCall call = call_for(node, token, without_branch);
+    call.inputs[0] = zeros;
+    node.reference(call);
+  }
   double difference = 0;
   double size = 1e-30;
   for (int i = 0; i < node.width; ++i) {
     difference += std::pow(double{actual[i]} - expected[i], 2);
-    if (compared[i]) size += std::pow(added[i] * scale, 2) + 1e-8 * std::pow(expected[i], 2);
+    if (compared[i]) size += std::pow(expected[i] - without_branch[i], 2) + 1e-8 * std::pow(expected[i], 2);
   }
   return std::sqrt(difference / size);
 }
@@ -90,37 +93,37 @@ std::vector<float> Oracle::input_for(const Matrix& weight, std::span<const float
   return input;
 }
 
-void Oracle::project(const op::Matmul& op, std::span<const float> x, int first, std::span<float> out) {
+void Oracle::multiply(const op::Matmul& op, std::span<const float> x, int first, std::span<float> out) {
   const std::vector<float> input = input_for(op.weight, x);
   program_.pool().run(static_cast<int>(ceil_div<size_t>(out.size(), kSliceRows)), [&](int slice) {
     const size_t done = size_t{kSliceRows} * slice;
     const size_t rows = std::min<size_t>(kSliceRows, out.size() - done);
-    const auto bias = op.bias.empty() ? std::span<const float>() : std::span(op.bias).subspan(first + done, rows);
-    reference::project(op.weight.read_floats(0, first + static_cast<int>(done), static_cast<int>(rows)), bias, input,
-                       out.subspan(done, rows), op.cap);
+    op.multiply(op.weight.read_floats(0, first + static_cast<int>(done), static_cast<int>(rows)), first + done, input,
+                out.subspan(done, rows));
   });
+}
+
+ReferenceCall Oracle::call_for(const Node& node, int token, Out out) {
+  const float* given = sequence_.inputs.data() + size_t{1} * token * graph_.input_width();
+  ReferenceCall call{.out = out, .token = {sequence_.tokens[token], sequence_.start() + token, given}};
+  for (const Value input : node.inputs) call.inputs.emplace_back(row(input, token));
+  return call;
 }
 
 std::vector<float> Oracle::compute(Value value, int token) {
   const Node& node = graph_[value];
+  if (node.state() && !node.state()->paged()) return recur(value, token);
   std::vector<float> out(node.width);
-  const auto in = [&](int input) { return std::span(row(node.inputs[input], token)); };
-  std::visit(Overloaded{
-                 [&](const op::Embedding& op) { op.read(sequence_.tokens[token], out); },
-                 [&](const op::Input&) { std::copy_n(&sequence_.inputs[token * out.size()], out.size(), out.begin()); },
-                 [&](const op::RopeTable& op) { reference::angles(op, sequence_.start() + token, out); },
-                 [&](const op::RmsNorm& op) { reference::rms_norm(op, in(0), out); },
-                 [&](const op::Matmul& op) { project(op, in(0), 0, out); },
-                 [&](const op::Gate& op) { reference::gate(op.activation, in(0), in(1), out); },
-                 [&](const op::Add& op) { reference::add(op, in(0), in(1), out); },
-                 [&](const op::Rope& op) { reference::rotate(op, in(0), in(1), out); },
-                 [&](const op::Attention&) { attend(value, token, out); },
-                 [&](const op::Moe& op) { reference::experts(op, input_for(op.up, in(0)), in(1), out); },
-                 [&](const op::KeepOutputs&) { std::ranges::copy(in(0), out.begin()); },
-                 [&](const op::Conv1d&) { out = recur(value, token); },
-                 [&](const op::DeltaRule&) { out = recur(value, token); },
-             },
-             node.op);
+  const ReferenceCall call = call_for(node, token, out);
+  if (const auto* op = std::get_if<op::Matmul>(&node.op)) {
+    multiply(*op, call.inputs[0], 0, out);
+  } else if (const auto* moe = std::get_if<op::Moe>(&node.op)) {
+    moe->reference({{input_for(moe->up, call.inputs[0]), call.inputs[1]}, out});
+  } else if (node.is<op::Attention>()) {
+    attend(value, token, out);
+  } else {
+    node.reference(call);
+  }
   return out;
 }
 
@@ -141,7 +144,7 @@ void Oracle::attend(Value value, int token, std::span<float> out) {
   };
   std::vector<float> query = row(node.inputs[0], token);
   round_heads(query, cache, query_bits_of(target_, cache));
-  reference::attend(cache.op, query, context(node.inputs[1]), context(node.inputs[2]), out);
+  cache.op.reference({{query, context(node.inputs[1]), context(node.inputs[2])}, out});
 }
 
 // Keys or values, as the cache holds them.
@@ -155,17 +158,11 @@ std::vector<float> Oracle::history(Value value, int first, int last, const Atten
 std::vector<float> Oracle::recur(Value value, int token) {
   const Node& node = graph_[value];
   auto& [state, results] = recurrences_[value];
+  state.resize(node.state()->floats);
   for (auto t = static_cast<int>(results.size()); t <= token; ++t) {
-    const auto in = [&](int input) { return std::span(row(node.inputs[input], t)); };
-    std::vector<float>& out = results.emplace_back(node.width);
-    if (const auto* op = std::get_if<op::Conv1d>(&node.op)) {
-      state.resize(out.size() * (op->taps - 1));
-      reference::convolve(*op, in(0), state, out);
-    } else {
-      const auto& rule = std::get<op::DeltaRule>(node.op);
-      state.resize(out.size() * rule.key_size);
-      reference::delta_rule(rule, in(0), in(1), in(2), state, out);
-    }
+    ReferenceCall call = call_for(node, t, results.emplace_back(node.width));
+    call.state = state;
+    node.reference(call);
   }
   return results[token];
 }

@@ -32,12 +32,13 @@ class Oracle {
   };
 
   const std::vector<float>& row(Value value, int token);
+  ReferenceCall call_for(const Node& node, int token, Out out);
   std::vector<float> compute(Value value, int token);
   void attend(Value value, int token, std::span<float> out);
   std::vector<float> history(Value value, int first, int last, const AttentionSpec& cache);
   std::vector<float> recur(Value value, int token);
   [[nodiscard]] std::vector<float> input_for(const Matrix& weight, std::span<const float> x) const;
-  void project(const op::Matmul& op, std::span<const float> x, int first, std::span<float> out);
+  void multiply(const op::Matmul& op, std::span<const float> x, int first, std::span<float> out);
 
   Program& program_;
   const Graph& graph_;

@@ -2,12 +2,12 @@
 
 #include <map>
 #include <memory>
-#include <optional>
 #include <variant>
 #include <vector>
 
 #include "backend/gpu/kernels/rows.h"
 #include "backend/gpu/load.h"
+#include "plan/plan.h"
 
 namespace hone::gpu {
 
@@ -22,80 +22,68 @@ struct Constant {
 // Shared by a graph's plans.
 class Constants {
  public:
-  Operand add(Value node, const Matrix& matrix) { return add(&matrix, {&matrix, node}); }
-  // `key` tells these floats from all others.
-  Operand add(Value node, const void* key, std::vector<float> floats) { return add(key, {std::move(floats), node}); }
-  Operand add_room(Value node, const void* key, size_t bytes) { return add(key, {bytes, node}); }
-
+  // The address and the number tell it from all others.
+  Operand add(const void* address, size_t number, Constant constant);
   [[nodiscard]] const std::vector<Constant>& all() const { return all_; }
 
  private:
-  Operand add(const void* key, Constant constant);
-
   std::vector<Constant> all_;
-  std::map<const void*, size_t> index_;
+  std::map<std::pair<const void*, size_t>, size_t> index_;
 };
 
-struct Buffer {
-  enum class Home : uint8_t {
-    device,
-    host,
-    kept,  // the body's result, which is in the same place for every plan
-  };
-  size_t bytes = 0;
-  Home home{};
-  int kind = 0;       // only buffers of one kind share memory, so that stale contents are always valid ones
-  size_t offset = 0;  // in the plan's memory there
-};
+// For plan::Buffer::memory. The body's result is kept in the same place by every plan.
+enum Home : uint8_t { kDevice, kKept, kHost };
+
+// A step runs the tables and the body of one plan, for its tokens, and then the head of any, for its outputs. The
+// replay, in the plan for a few, takes recurrent state over accepted drafts, from their saved rows.
+enum Section : uint8_t { kUpload, kBody, kHead, kReplay };
 
 // A node's result, as rows of floats in a buffer.
 struct Held {
   Value value = 0;
-  Operand buffer;
+  plan::BufferId buffer = plan::kNoBuffer;
 };
 
-// A launch or, without a kernel, an Experts node that the host computes.
-struct Stage {
+// A launch or, without a kernel, a node that the host computes.
+struct Stage : plan::Launch {
   std::unique_ptr<Kernel> kernel;
   bool merges = false;  // the splits of the stage before it, with which it takes turns in passes
   Value host_node = 0;
-  std::vector<Operand> reads;   // buffers
-  std::vector<Operand> writes;  // likewise
   std::vector<Held> results;
   std::vector<Value> checked_values;  // the first results that depend on it
 };
 
-// A graph as stages for one workload. A step runs the body of one plan, for its tokens, and then the head of any, for
-// its outputs. It points into the graph.
-struct Plan {
-  std::vector<Stage> body;
-  std::vector<Stage> head;
-  std::vector<Stage>
-      replay;  // in the plan for a few: takes recurrent state over accepted drafts, from their saved rows
-  std::vector<Buffer> buffers;
-  std::vector<Held> host_rows;  // that the host fills before a step
-  Operand logits;               // on the host
-  Operand maxima;               // likewise; none unless the graph ends in a matmul
-  size_t device_bytes = 0;
-  size_t host_bytes = 0;
-  size_t kept_bytes = 0;
-  StateLayout state;
+// For one workload.
+struct Plan : plan::Plan<Stage> {
+  [[nodiscard]] std::span<const Stage> sections(Section first, Section last) const;
+
+  std::vector<Held> host_rows;              // that the host fills before a step
+  plan::BufferId logits = plan::kNoBuffer;  // on the host
+  plan::BufferId maxima = plan::kNoBuffer;  // likewise; none unless the graph ends in a matmul
 };
 
 constexpr int kStepDrafts = kFewTokens;
-
 constexpr std::array kPlanned{Workload::one, Workload::few, Workload::chunk};
+
+// A graph's three plans, since what is worth a launch depends on the size of the step.
+struct Plans {
+  Plans(const Graph& whole, const Properties& device, const Options& options);
+  Plans(const Plans&) = delete;
+  Plans& operator=(const Plans&) = delete;
+
+  const Plan& operator[](Workload workload) const { return all[static_cast<int>(workload)]; }
+  [[nodiscard]] size_t device_bytes(const Options& options) const;
+
+  plan::Decomposed decomposed;  // values are of its graph
+  Constants constants;
+  std::array<Plan, kPlanned.size()> all;
+};
 
 // Whether a matmul runs on the matrix unit, from halves. Otherwise a quantised one rounds its input to bytes.
 bool on_tiles(const Target& target, const Options& options, const Matrix& weight);
 
-// Fuses operators into kernels, by rules that know no model. No buffer is placed.
-Plan fuse(const Graph& graph, const Target& target, const Options& options, Constants& constants);
-
-// Moves every stage as early as its inputs allow, joins those that can share a launch, and lets buffers share memory.
-void arrange(Plan& plan);
-
-// The most records of a table that a step may have.
+// The most records of a table that a step may have, and the room for them.
 int table_capacity(Count table, const Options& options);
+size_t table_bytes(int table, const Options& options);
 
 }  // namespace hone::gpu

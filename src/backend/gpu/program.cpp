@@ -5,16 +5,12 @@
 
 #include "backend/gpu/kernels/watchdog.h"
 #include "base/fail.h"
+#include "base/log.h"
 #include "base/numbers.h"
 #include "graph/maxima.h"
-#include "graph/reference.h"
 
 namespace hone::gpu {
 namespace {
-
-size_t table_bytes(int table, const Options& options) {
-  return round_up<size_t>(size_t{1} * table_capacity(static_cast<Count>(table), options) * kRecordBytes[table], 256);
-}
 
 int count_tokens(std::span<const Chunk> chunks) {
   size_t tokens = 0;
@@ -24,49 +20,37 @@ int count_tokens(std::span<const Chunk> chunks) {
 
 }  // namespace
 
-Plans::Plans(const Graph& graph, const Properties& device, const Options& options) {
-  for (const Workload workload : kPlanned)
-    arrange(all.emplace_back(fuse(graph, {&device, workload}, options, constants)));
-}
-
-size_t Plans::device_bytes(const Options& options) const {
-  size_t bytes = all.back().kept_bytes;
-  for (int table = 0; table < kTables; ++table) bytes += table_bytes(table, options);
-  for (const Plan& plan : all) bytes += plan.device_bytes;
-  return bytes;
-}
-
-Program::Program(std::shared_ptr<Device> device, Graph graph, Options options)
+Program::Program(std::shared_ptr<Device> device, const Graph& graph, Options options)
     : device_(std::move(device)),
-      graph_(std::move(graph)),
       options_(std::move(options)),
       pool_(shared_pool(options_.threads)),
-      plans_(graph_, device_->properties(), options_),
+      plans_(graph, device_->properties(), options_),
       modules_(*device_),
       results_(modules_.identity()) {
   compile();
+  load_host_nodes();
   lay_out_memory();
   weights_.emplace(*device_, plans_.constants.all(), pool_);
 }
 
 void Program::compile() {
   for (const Workload workload : kPlanned) {
-    for (const Count rows : {Count::tokens, Count::outputs}) {
+    for (const bool head : {false, true}) {
       // A plan that no step is large enough for is left out.
-      const int most = rows == Count::tokens ? options_.step_tokens : options_.step_outputs;
+      const int most = head ? options_.step_outputs : options_.step_tokens;
       if (workload > workload_of(most)) continue;
-      for (const Stage& stage : rows == Count::tokens ? plans_[workload].body : plans_[workload].head) {
+      for (const Stage& stage : plans_[workload].sections(head ? kHead : kUpload, head ? kHead : kBody)) {
         CompiledKernel* compiled = stage.kernel ? &kernels_[stage.kernel->name()] : nullptr;
         if (compiled != nullptr) compiled->stages.push_back(&stage);
-        bound_[&stage] = {workload, rows, compiled};
+        bound_[&stage] = {workload, compiled};
       }
     }
   }
-  for (const Stage& stage : plans_[Workload::few].replay) {
+  for (const Stage& stage : plans_[Workload::few].sections(kReplay, kReplay)) {
     const auto compiled = kernels_.find(stage.kernel->name());
     if (compiled == kernels_.end()) break;  // no step has room for a draft
     compiled->second.replays.push_back(&stage);
-    bound_[&stage] = {Workload::few, Count::tokens, &compiled->second};
+    bound_[&stage] = {Workload::few, &compiled->second};
   }
   std::vector<Code> codes;
   for (auto& [name, compiled] : kernels_) {
@@ -80,6 +64,26 @@ void Program::compile() {
   for (size_t i = 0; auto& [name, compiled] : kernels_) {
     modules_.require(*binaries[i], codes[i], name);
     use(compiled, compiled.settings, binaries[i++]);
+  }
+}
+
+// Those that the options give to the host, and those that have no kernel here.
+void Program::load_host_nodes() {
+  std::shared_ptr<cpu::HostNodes> own;
+  for (const auto& [stage, bound] : bound_) {
+    if (stage->kernel || host_nodes_.contains(stage->host_node)) continue;
+    const auto given = options_.host_nodes.find(plans_.decomposed.origins[stage->host_node]);
+    if (given != options_.host_nodes.end()) {
+      host_nodes_[stage->host_node] = given->second;
+      continue;
+    }
+    if (!own) {
+      logger().info("the CPU computes some of the model's operators, which {} has no kernels for",
+                    device_->properties().name);
+      own = std::make_shared<cpu::HostNodes>(EngineOptions{.threads = options_.threads, .tuning = options_.tuning},
+                                             std::max(options_.step_tokens, options_.step_outputs));
+    }
+    host_nodes_[stage->host_node] = own->add(graph(), stage->host_node);
   }
 }
 
@@ -114,11 +118,11 @@ void Program::lay_out_memory() {
   for (int table = 0; table < kTables; ++table)
     table_at_[table] = std::exchange(on_device, on_device + table_bytes(table, options_));
   size_t on_host = on_device;
-  const size_t kept = std::exchange(on_device, on_device + plans_.all.back().kept_bytes);
+  const size_t kept = std::exchange(on_device, on_device + plans_.all.back().memory_bytes[kKept]);
   for (const Workload workload : kPlanned) {
-    buffers_at_[workload] = {on_device, on_host, kept};
-    on_device += plans_[workload].device_bytes;
-    on_host += plans_[workload].host_bytes;
+    buffers_at_[workload] = {on_device, kept, on_host};
+    on_device += plans_[workload].memory_bytes[kDevice];
+    on_host += plans_[workload].memory_bytes[kHost];
   }
   scratch_ = device_->allocate(on_device, Place::device);
   host_ = device_->allocate(on_host, Place::host);
@@ -134,19 +138,17 @@ void Program::begin(std::span<const Chunk> chunks) {
 }
 
 void Program::begin(std::span<const Chunk> chunks, const SplitPolicies& policies) {
-  for (const Chunk& chunk : chunks) graph_.check_tokens(chunk.tokens);
-  const int tokens = count_tokens(chunks);
-  if (tokens > options_.step_tokens) fail("a step of {} tokens is past the limit of {}", tokens, options_.step_tokens);
-  const Workload workload = workload_of(tokens);
+  inputs_.assign(
+      chunks, graph(),
+      {.step_tokens = options_.step_tokens, .step_outputs = options_.step_outputs, .step_drafts = kStepDrafts});
+  const Workload workload = workload_of(count_tokens(chunks));
   tables_.fill(chunks, policies);
   for (int table = 0; table < kTables; ++table) {
     const auto count = static_cast<Count>(table);
-    if (counts()[count] > table_capacity(count, options_))
-      fail("a step has more outputs, drafts or context than a GPU takes");
+    if (counts()[count] > table_capacity(count, options_)) fail("a step has more context than a GPU takes");
     std::ranges::copy(tables_.bytes(count), host_->host + table_at_[table]);
   }
-  for (const auto& [value, buffer] : plans_[workload].host_rows)
-    fill_rows(graph_[value], chunks, on_host(workload, buffer));
+  for (const auto& [value, buffer] : plans_[workload].host_rows) fill_rows(graph()[value], on_host(workload, buffer));
 }
 
 void Program::begin_replay(std::span<const int> accepted) {
@@ -162,48 +164,37 @@ void Program::upload(const Tables& tables) {
   }
 }
 
-void Program::fill_rows(const Node& node, std::span<const Chunk> chunks, float* rows) {
+void Program::fill_rows(const Node& node, float* rows) {
   constexpr int kTaskRows = 64;
   const size_t stride = round_up(node.width, 4);
-  for (const Chunk& chunk : chunks) {
-    const auto count = static_cast<int>(chunk.tokens.size());
-    pool_.run(ceil_div(count, kTaskRows), [&](int task) {
-      for (int i = task * kTaskRows; i < std::min(count, (task + 1) * kTaskRows); ++i) {
-        const std::span row(rows + i * stride, node.width);
-        if (const auto* angles = std::get_if<op::RopeTable>(&node.op)) {
-          reference::angles(*angles, chunk.position + i, row);
-        } else if (const auto* embed = std::get_if<op::Embedding>(&node.op)) {
-          embed->read(chunk.tokens[i], row);
-        } else {
-          std::copy_n(chunk.rows + size_t{1} * i * node.width, node.width, row.begin());
-        }
-      }
-    });
-    rows += count * stride;
-  }
+  const auto count = static_cast<int>(inputs_.tokens.size());
+  pool().run(ceil_div(count, kTaskRows), [&](int task) {
+    for (int i = task * kTaskRows; i < std::min(count, (task + 1) * kTaskRows); ++i)
+      node.reference({.out = Out(rows + i * stride, node.width), .token = inputs_.tokens[i]});
+  });
 }
 
 std::vector<const Stage*> Program::stages() const {
   std::vector<const Stage*> stages;
-  const auto add = [&](const std::vector<Stage>& section) {
+  const auto add = [&](std::span<const Stage> section) {
     for (const Stage& stage : section) {
       const bool idle = stage.kernel && stage.kernel->target().rows == Count::drafts && counts()[Count::drafts] == 0;
       if (!idle) stages.push_back(&stage);
     }
   };
-  if (counts()[Count::tokens] > 0) add(plans_[workload_of(counts()[Count::tokens])].body);
-  if (counts()[Count::outputs] > 0) add(plans_[workload_of(counts()[Count::outputs])].head);
-  if (counts()[Count::tokens] == 0 && counts()[Count::sequences] > 0) add(plans_[Workload::few].replay);
+  if (counts()[Count::tokens] > 0) add(plans_[workload_of(counts()[Count::tokens])].sections(kUpload, kBody));
+  if (counts()[Count::outputs] > 0) add(plans_[workload_of(counts()[Count::outputs])].sections(kHead, kHead));
+  if (counts()[Count::tokens] == 0 && counts()[Count::sequences] > 0)
+    add(plans_[Workload::few].sections(kReplay, kReplay));
   return stages;
 }
 
-std::pair<Memory*, size_t> Program::locate(Workload workload, Operand buffer) const {
-  const Buffer& found = plans_[workload].buffers[buffer.index];
-  return {(found.home == Buffer::Home::host ? host_ : scratch_).get(),
-          buffers_at_[workload][static_cast<int>(found.home)] + found.offset};
+std::pair<Memory*, size_t> Program::locate(Workload workload, plan::BufferId buffer) const {
+  const plan::Buffer& found = plans_[workload].buffers[buffer];
+  return {(found.memory == kHost ? host_ : scratch_).get(), buffers_at_[workload][found.memory] + found.offset};
 }
 
-float* Program::on_host(Workload workload, Operand buffer) const {
+float* Program::on_host(Workload workload, plan::BufferId buffer) const {
   return reinterpret_cast<float*>(host_->host + locate(workload, buffer).second);
 }
 
@@ -218,7 +209,7 @@ uint64_t Program::resolve(Workload workload, Operand operand) const {
     case Operand::Kind::constant:
       return weights_->address(operand.index);
     case Operand::Kind::buffer: {
-      const auto [memory, offset] = locate(workload, operand);
+      const auto [memory, offset] = locate(workload, static_cast<plan::BufferId>(operand.index));
       return memory->address + offset;
     }
     default:
@@ -259,14 +250,15 @@ Work Program::work(const Stage& stage, const Pass* pass) const {
 
 void Program::compute_on_host(const Stage& stage) const {
   const Bound& bound = bound_.at(&stage);
-  const auto rows = [&](Operand buffer) { return on_host(bound.workload, buffer); };
+  const auto rows = [&](plan::BufferId buffer) { return on_host(bound.workload, buffer); };
   std::vector<const float*> inputs(stage.reads.size());
   std::ranges::transform(stage.reads, inputs.begin(), rows);
-  options_.host_nodes.at(stage.host_node)(counts()[bound.rows], inputs, rows(stage.writes[0]));
+  host_nodes_.at(stage.host_node)(counts()[stage.section == kHead ? Count::outputs : Count::tokens], inputs,
+                                  rows(stage.writes[0]));
 }
 
 std::vector<float> Program::download(const Stage& stage, const Held& held, int first, int count) const {
-  const auto stride = round_up<size_t>(graph_[held.value].width, 4);
+  const auto stride = round_up<size_t>(graph()[held.value].width, 4);
   std::vector<float> rows(count * stride);
   const auto [memory, offset] = locate(bound_.at(&stage).workload, held.buffer);
   if (count > 0)
@@ -281,21 +273,20 @@ float* Program::logits() const {
 
 std::span<float> Program::maxima(int output) const {
   const Workload workload = workload_of(counts()[Count::outputs]);
-  if (!plans_[workload].maxima) return {};
-  const auto runs = ceil_div<size_t>(graph_.nodes().back().width, kRunLogits);
+  if (plans_[workload].maxima == plan::kNoBuffer) return {};
+  const auto runs = ceil_div<size_t>(graph().nodes().back().width, kRunLogits);
   return {on_host(workload, plans_[workload].maxima) + output * round_up<size_t>(runs, 4), runs};
 }
 
 std::string Program::explain() const {
   std::string text;
   for (const Workload workload : kPlanned) {
-    const Plan& plan = plans_[workload];
-    text += fmt::format("Plan for {}: {} launches on {}\n", name_of(workload), plan.body.size() + plan.head.size(),
-                        device_->properties().name);
-    for (const auto* section : {&plan.body, &plan.head}) {
-      for (const Stage& stage : *section)
-        text += fmt::format("  {}\n", stage.kernel ? stage.kernel->name() : "experts, on the CPU");
-    }
+    const std::span<const Stage> stages = plans_[workload].sections(kUpload, kHead);
+    text +=
+        fmt::format("Plan for {}: {} launches on {}\n", name_of(workload), stages.size(), device_->properties().name);
+    for (const Stage& stage : stages)
+      text += fmt::format("  {}\n",
+                          stage.kernel ? stage.kernel->name() : fmt::format("node {}, on the CPU", stage.host_node));
   }
   for (const auto& [name, compiled] : kernels_)
     text += fmt::format("\n// {}\n{}", name, compiled.kernel().code(compiled.settings).text(device_->properties()));

@@ -13,17 +13,6 @@
 
 namespace hone::gpu {
 
-// A graph's three plans.
-struct Plans {
-  Plans(const Graph& graph, const Properties& device, const Options& options);
-
-  const Plan& operator[](Workload workload) const { return all[static_cast<int>(workload)]; }
-  [[nodiscard]] size_t device_bytes(const Options& options) const;
-
-  Constants constants;
-  std::vector<Plan> all;
-};
-
 // The stages that share a kernel, and what they run.
 struct CompiledKernel {
   std::vector<const Stage*> stages;
@@ -38,7 +27,7 @@ struct CompiledKernel {
 class Program {
  public:
   // Compiles the kernels, which are still to be checked.
-  Program(std::shared_ptr<Device> device, Graph graph, Options options);
+  Program(std::shared_ptr<Device> device, const Graph& graph, Options options);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -70,18 +59,16 @@ class Program {
   [[nodiscard]] std::string explain() const;
 
   [[nodiscard]] Device& device() const { return *device_; }
-  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] const Graph& graph() const { return plans_.decomposed.graph; }
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] const Plans& plans() const { return plans_; }
   [[nodiscard]] const TuningResults& results() const { return results_; }
   [[nodiscard]] Modules& modules() { return modules_; }
   [[nodiscard]] ThreadPool& pool() { return pool_; }
-  [[nodiscard]] size_t host_bytes() const { return host_->size; }
 
  private:
   struct Bound {
     Workload workload{};
-    Count rows{};
     CompiledKernel* compiled = nullptr;
     std::optional<Code> code;
   };
@@ -89,14 +76,14 @@ class Program {
   void compile();
   void choose_split_policies();
   void lay_out_memory();
-  void fill_rows(const Node& node, std::span<const Chunk> chunks, float* rows);
+  void load_host_nodes();
+  void fill_rows(const Node& node, float* rows);
   [[nodiscard]] Work work(const Stage& stage, const Pass* pass) const;
-  [[nodiscard]] std::pair<Memory*, size_t> locate(Workload workload, Operand buffer) const;
-  [[nodiscard]] float* on_host(Workload workload, Operand buffer) const;
+  [[nodiscard]] std::pair<Memory*, size_t> locate(Workload workload, plan::BufferId buffer) const;
+  [[nodiscard]] float* on_host(Workload workload, plan::BufferId buffer) const;
   [[nodiscard]] uint64_t resolve(Workload workload, Operand operand) const;
 
   std::shared_ptr<Device> device_;
-  Graph graph_;
   Options options_;
   ThreadPool& pool_;
   Plans plans_;
@@ -112,6 +99,8 @@ class Program {
   std::array<size_t, kTables> table_at_{};
   PerWorkload<std::array<size_t, 3>> buffers_at_{};  // [home]
   std::optional<Weights> weights_;
+  std::map<Value, cpu::HostNode> host_nodes_;
+  StepInputs inputs_;
   Tables tables_;
 };
 

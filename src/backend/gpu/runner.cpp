@@ -16,7 +16,7 @@ constexpr size_t kDriverReserve = 256 * kMiB;  // for recordings, and the slabs'
 ProgramRunner::ProgramRunner(Program& program) : program_(program) {
   const Plan& plan = program.plans().all.front();
   const Options& options = program.options();
-  layout_ = plan.state;
+  layout_ = plan.state.layout;
   // Not where the experts are. That follows the free memory, and changes results no more than a step's size does.
   layout_.arithmetic = fmt::format("gpu {} {}", options.cache_bits, program.modules().identity().hex());
   const size_t free = program.device().free_bytes();

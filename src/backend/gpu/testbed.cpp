@@ -21,8 +21,8 @@ int depth_within(const Runner& runner, const Properties& device, int most) {
 
 }  // namespace
 
-ProgramTestbed::ProgramTestbed(std::shared_ptr<Device> device, Graph graph, Options options, int depth)
-    : program_(load_program(std::move(device), std::move(graph), std::move(options))),
+ProgramTestbed::ProgramTestbed(std::shared_ptr<Device> device, const Graph& graph, Options options, int depth)
+    : program_(load_program(std::move(device), graph, std::move(options))),
       limits_(measure_limits(program_->device())),
       runner_(*program_),
       depth_(depth_within(runner_, program_->device().properties(), depth)),

@@ -11,7 +11,7 @@ namespace hone::gpu {
 class ProgramTestbed final : public Testbed {
  public:
   // The depth is less than `depth` where memory is short, and on a software device.
-  ProgramTestbed(std::shared_ptr<Device> device, Graph graph, Options options, int depth = 32768);
+  ProgramTestbed(std::shared_ptr<Device> device, const Graph& graph, Options options, int depth = 32768);
 
   [[nodiscard]] Program& program() { return *program_; }
   [[nodiscard]] int depth() const { return depth_; }

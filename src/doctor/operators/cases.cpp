@@ -12,7 +12,7 @@ namespace hone::doctor {
 namespace {
 
 using Cases = std::vector<OperatorCase>;
-using enum Activation;
+using namespace activation;
 using Pairs = op::Rope::Pairs;
 using HeadOrder = op::DeltaRule::HeadOrder;
 
@@ -36,13 +36,13 @@ void add_matmuls(Cases& cases) {
       const Value x = s.embed(width);
       const Value u = s.norm(x, width);
       const Value gates = s.project(u, hidden, gate);
-      s.add(x, s.project(s.gate(silu, s.project(u, hidden, up), gates), width, down));
+      s.add(x, s.project(s.gate(swiglu, s.project(u, hidden, up), gates), width, down));
     };
   };
   const auto shared_expert = [](Sketch& s) {
     const Value x = s.embed(96);
     const Value share = s.project(x, 1, Type::f32);
-    s.add(x, s.gate(sigmoid, s.project(x, 96, Type::q4_0), share));
+    s.add(x, s.gate(glu, s.project(x, 96, Type::q4_0), share));
   };
   const auto wide = [](Sketch& s) { s.project(s.norm(s.embed(4864), 4864), 20, Type::q4_k); };
   const auto tall = [](Sketch& s) { s.project(s.embed(32), 1003, Type::q8_0); };
@@ -65,18 +65,18 @@ void add_rows(Cases& cases) {
       const Value x = s.embed(heads * head);
       const Value sum = s.add(x, s.project(x, heads * head));
       const Value rotated = s.graph.add(op::Rope{head, pairs}, {s.norm(sum, head), s.angles(turned)});
-      s.gate(pairs == Pairs::halves ? silu : sigmoid, rotated, x);
+      s.gate(pairs == Pairs::halves ? swiglu : glu, rotated, x);
     };
   };
   const auto out_of_order = [](Sketch& s) {
     const Value x = s.embed(40);
-    const Value gated = s.gate(silu, s.gate(sigmoid, x, s.project(x, 1)), x);
+    const Value gated = s.gate(swiglu, s.gate(glu, x, s.project(x, 1)), x);
     s.add(s.norm(s.norm(s.graph.add(op::Rope{8}, {gated, s.angles(8)}), 20), 40), gated);
   };
   const auto after_norms = [](Sketch& s) {
     const Value x = s.embed(72);
-    const Value large = s.graph.add(op::Add{5}, {x, s.norm(s.project(x, 72), 72)});
-    s.add(s.gate(clamped, s.norm(large, 72), large), s.gate(gelu, s.norm(x, 24), large));
+    const Value large = s.graph.add(op::add(5), {s.norm(s.project(x, 72), 72), x});
+    s.add(s.gate(clamped_swiglu, s.norm(large, 72), large), s.gate(geglu, s.norm(x, 24), large));
   };
   cases.push_back({"RowsAfterNorms", false, after_norms, kFloats});
   cases.push_back({"RowsHalves", true, fused(6, 20, 8, Pairs::halves), kFloats});
@@ -226,8 +226,8 @@ void add_experts(Cases& cases) {
     };
   };
   using enum Type;
-  cases.push_back({"ExpertsClamped", true, biased(clamped, mxfp4), kBytesTwice});
-  cases.push_back({"ExpertsGelu", false, biased(gelu, f16), kHalves});
+  cases.push_back({"ExpertsClamped", true, biased(clamped_swiglu, mxfp4), kBytesTwice});
+  cases.push_back({"ExpertsGelu", false, biased(geglu, f16), kHalves});
   cases.push_back({"Experts", true, experts(q4_0, q4_0, q5_1, 96, 32, 7, 3, true), kBytesTwice});
   cases.push_back({"ExpertsMany", false, experts(q8_0, q8_0, q8_0, 32, 32, 70, 8, true), kBytesTwice});
   cases.push_back({"ExpertsFactored", false, experts(q4_k, q4_k, q6_k, 256, 256, 3, 2, false), kBytesTwice});

@@ -23,8 +23,8 @@ class Sketch {
   Value embed(std::span<const float> table, int width);  // [token][width]
   Value project(Value x, int rows, Type type = Type::f16, bool biased = false);
   Value norm(Value x, int run) { return graph.add(op::RmsNorm{floats(run, 1, 0.3F), 1e-6F}, {x}); }
-  Value gate(Activation activation, Value x, Value gates) { return graph.add(op::Gate{activation}, {x, gates}); }
-  Value add(Value a, Value b) { return graph.add(op::Add{}, {a, b}); }
+  Value gate(Activation activation, Value x, Value gates) { return graph.add(op::gate(activation), {x, gates}); }
+  Value add(Value a, Value b) { return graph.add(op::add(), {b, a}); }
   Value angles(int width);
 
   Graph graph;

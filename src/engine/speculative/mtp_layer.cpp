@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "graph/reference.h"
-
 namespace hone {
 namespace {
 
@@ -22,8 +20,8 @@ size_t MtpLayer::scratch_bytes(int sequences) const {
 void MtpLayer::append_row(std::vector<float>& rows, std::span<const float> hidden, Token token) const {
   rows.resize(rows.size() + width());
   const std::span<float> row = std::span(rows).last(width());
-  reference::rms_norm(input_.embedding_norm, input_.embedding.read_floats(0, token, 1), row.first(width() / 2));
-  reference::rms_norm(input_.hidden_norm, hidden, row.last(width() / 2));
+  input_.embedding_norm.reference({{input_.embedding.read_floats(0, token, 1)}, row.first(width() / 2)});
+  input_.hidden_norm.reference({{hidden}, row.last(width() / 2)});
 }
 
 void MtpLayer::note(Context& context, std::span<const float> hidden, Token token) const {

@@ -26,7 +26,7 @@ struct Family {
   std::string_view hf;    // model_type, less any "_text"
   void (*build)(Builder&);
   std::optional<Predictor> (*predict)(Builder&) = nullptr;
-  Activation activation = Activation::silu;
+  Activation activation = activation::swiglu;
   std::string_view defaults = "{}";  // for Config::assume
 };
 
@@ -37,10 +37,10 @@ constexpr std::string_view kGemmaDefaults = R"({"num_attention_heads": 8, "max_p
 constexpr std::string_view kGptOssDefaults = R"({"truncate": false})";
 
 constexpr std::array kFamilies{
-    Family{"gemma3", "gemma3", build_gemma3, nullptr, Activation::gelu, kGemmaDefaults},
-    Family{"gemma4", "gemma4", build_gemma4, nullptr, Activation::gelu, kGemmaDefaults},
-    Family{"gemma4", "gemma4_unified", build_gemma4, nullptr, Activation::gelu, kGemmaDefaults},
-    Family{"gpt-oss", "gpt_oss", build_gpt_oss, nullptr, Activation::clamped, kGptOssDefaults},
+    Family{"gemma3", "gemma3", build_gemma3, nullptr, activation::geglu, kGemmaDefaults},
+    Family{"gemma4", "gemma4", build_gemma4, nullptr, activation::geglu, kGemmaDefaults},
+    Family{"gemma4", "gemma4_unified", build_gemma4, nullptr, activation::geglu, kGemmaDefaults},
+    Family{"gpt-oss", "gpt_oss", build_gpt_oss, nullptr, activation::clamped_swiglu, kGptOssDefaults},
     Family{"llama", "llama", build_llama},
     Family{"qwen2", "qwen2", build_qwen2},
     Family{"qwen3", "qwen3", build_qwen3},

@@ -80,7 +80,7 @@ class Mixer {
     const bool fused = weights.has(weight::kQueryKeyValue);
     const int kv_heads =
         fused ? (weights.rows(weight::kQueryKeyValue) / size - heads) / 2 : weights.rows(weight::kKey) / size;
-    const op::Attention attend{heads, std::max(kv_heads, 1), size, scale_, window, {}, /*delicate=*/true};
+    const op::Attention attend{heads, std::max(kv_heads, 1), size, scale_, window, {}, /*prefers_f16_cache=*/true};
     AttentionStyle style = style_;
     style.values_are_keys = style.value_norm && !fused && !weights.has(weight::kValue);
     if (window > 0 && !config.has(key::kWindowRotary)) {
@@ -131,7 +131,7 @@ Value layer_input_branch(Builder& builder, Value stream, Value embedded) {
   norm.epsilon *= static_cast<float>(builder.hidden);
   const op::Matmul all = weights.linear(kLayerProjections, layers * width, builder.hidden);
   const Value projected = graph.add(slice(all, weights.layer() * width, width, layers * width), {embedded});
-  const Value input = graph.add(op::Add{1 / root(2)}, {own, graph.add(std::move(norm), {projected})});
+  const Value input = graph.add(op::add(1 / root(2)), {graph.add(std::move(norm), {projected}), own});
 
   const Value gated = builder.gate(builder.activation, input, builder.project(kLayerInputGate, stream, width));
   return builder.norm(kPostLayerInputNorm, builder.project(kLayerInputOut, gated, builder.hidden));
@@ -147,7 +147,7 @@ void build_gemma(Builder& builder, AttentionStyle style, double attention_scale)
       branch = layer_input_branch(builder, stream, embedded);
     }
     const float scale = builder.weights.has(kLayerScale) ? builder.weights.floats(kLayerScale, 1)[0] : 1;
-    return builder.graph.add(op::Add{scale}, {stream, branch});
+    return builder.graph.add(op::add(scale), {branch, stream});
   };
   add_decoder(builder, {Mixer(builder.config, style, attention_scale), feed_forward, kPreFeedForwardNorm, embedded,
                         layer_inputs});

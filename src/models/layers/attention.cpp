@@ -55,11 +55,11 @@ Attention::Attention(Builder& builder, AttentionStyle style)
 Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, Rotary rotary)
     : style_(style),
       attend_(std::move(attend)),
-      angles_(builder.graph.add(op::RopeTable{std::move(rotary.frequencies)})) {
+      rope_table_(builder.graph.add(op::RopeTable{std::move(rotary.frequencies)})) {
   builder.context = std::max(builder.context, rotary.context);
   builder.most_context = std::max(builder.most_context, rotary.most_context);
-  // The rotary gain costs no operator: it joins the softmax's scale or, if only part of a head turns, its norm.
-  if (builder.graph[angles_].width == attend_.head_size) {
+  // The rotary gain costs no operator: it joins the softmax's scale or, if RoPE covers only part of a head, its norm.
+  if (builder.graph[rope_table_].width == attend_.head_size) {
     attend_.scale = static_cast<float>(attend_.scale * rotary.gain * rotary.gain);
   } else if (style.head_norms) {
     norm_gain_ = static_cast<float>(rotary.gain);
@@ -83,20 +83,19 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
   Graph& graph = builder.graph;
   const int size = attend_.head_size;
   const op::Matmul queries = read_projection(builder, kQueries);
-  const Value q =
-      turn(builder, weight::kQueryNorm, graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}));
+  const Value q = norm_and_rope(builder, weight::kQueryNorm,
+                                graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}));
   if (!cached) {
     const Value k = graph.add(read_projection(builder, kKeys), {x});
     Value v = style_.values_are_keys ? k : graph.add(read_projection(builder, kValues), {x});
     if (style_.value_norm) v = graph.add(op::RmsNorm{std::vector<float>(size, 1), builder.epsilon}, {v});
-    cached = {turn(builder, weight::kKeyNorm, k), v};
+    cached = {norm_and_rope(builder, weight::kKeyNorm, k), v};
   }
 
   op::Attention attend = attend_;
   if (style_.sinks) attend.sinks = builder.weights.floats(weight::kSinks, attend.heads);
   Value mixed = graph.add(std::move(attend), {q, cached->keys, cached->values});
-  if (style_.gated)
-    mixed = builder.gate(Activation::sigmoid, mixed, graph.add(slice(queries, size, size, 2 * size), {x}));
+  if (style_.gated) mixed = builder.gate(activation::glu, mixed, graph.add(slice(queries, size, size, 2 * size), {x}));
   return builder.project(weight::kAttentionOut, mixed, builder.hidden);
 }
 
@@ -112,13 +111,13 @@ op::Matmul Attention::read_projection(Builder& builder, int role) const {
   return slice(builder.weights.linear(weight::kQueryKeyValue, all, builder.hidden), first, rows, all);
 }
 
-Value Attention::turn(Builder& builder, Weight norm, Value heads) const {
+Value Attention::norm_and_rope(Builder& builder, Weight norm, Value heads) const {
   if (style_.head_norms) {
     op::RmsNorm op = builder.read_norm(norm, attend_.head_size);
-    for (int i = 0; i < builder.graph[angles_].width; ++i) op.weight[i] *= norm_gain_;
+    for (int i = 0; i < builder.graph[rope_table_].width; ++i) op.weight[i] *= norm_gain_;
     heads = builder.graph.add(std::move(op), {heads});
   }
-  return builder.graph.add(op::Rope{attend_.head_size, style_.pairs}, {heads, angles_});
+  return builder.graph.add(op::Rope{attend_.head_size, style_.pairs}, {heads, rope_table_});
 }
 
 }  // namespace hone

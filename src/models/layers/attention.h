@@ -37,11 +37,11 @@ class Attention {
 
  private:
   op::Matmul read_projection(Builder& builder, int role) const;
-  Value turn(Builder& builder, Weight norm, Value heads) const;
+  Value norm_and_rope(Builder& builder, Weight norm, Value heads) const;
 
   AttentionStyle style_;
   op::Attention attend_;
-  Value angles_;
+  Value rope_table_;
   float norm_gain_ = 1;  // of the elements that turn
 };
 

@@ -58,7 +58,7 @@ Value gated_delta_net(Builder& builder, Value stream, Value x) {
   Value mixed = builder.graph.add(rule, {qkv, alpha, beta});
   // This norm's weight is stored whole, even where the others' are offsets from 1.
   const op::RmsNorm norm{builder.weights.floats(weight::kDeltaNorm, rule.value_size), builder.epsilon};
-  mixed = builder.gate(Activation::silu, builder.graph.add(norm, {mixed}), gate);
+  mixed = builder.gate(activation::swiglu, builder.graph.add(norm, {mixed}), gate);
   return builder.add(stream, builder.project(weight::kDeltaOut, mixed, builder.hidden));
 }
 

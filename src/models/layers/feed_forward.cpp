@@ -58,8 +58,8 @@ Value routed_and_shared_experts(Builder& builder, Value stream, Value x) {
   const Value share = builder.project(weight::kSharedRouter, x, 1);
 
   // The shared expert is added first, since it need not wait for the router.
-  const Value shared = builder.project(weight::kSharedDown, builder.gate(Activation::silu, up, gate), builder.hidden);
-  stream = builder.add(stream, builder.gate(Activation::sigmoid, shared, share));
+  const Value shared = builder.project(weight::kSharedDown, builder.gate(activation::swiglu, up, gate), builder.hidden);
+  stream = builder.add(stream, builder.gate(activation::glu, shared, share));
   return builder.add(stream, builder.graph.add(read_experts(builder), {x, router}));
 }
 

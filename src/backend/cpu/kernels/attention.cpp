@@ -4,7 +4,6 @@
 
 #include "backend/cpu/kernels/workbench.h"
 #include "base/fail.h"
-#include "graph/reference.h"
 #include "graph/runner.h"
 
 namespace hone::cpu {
@@ -107,7 +106,7 @@ bool AttentionKernel::check(const Variant& variant) const {
   for (float& key : keys) key /= shape_.scale * std::sqrt(static_cast<float>(shape_.head_size));
   const std::vector<float> sinks = normal_floats(shape_.heads, random);
   const Table output = Table::floats(kTokens, width);
-  const Table cache(3, page_bytes());
+  const Table cache(3, state_bytes());
   const std::array pages{cache.rows().at<char>(2), cache.rows().at<char>(0), cache.rows().at<char>(1)};
   const Table scratch(1, scratch_bytes(kTokens));
 
@@ -131,8 +130,8 @@ bool AttentionKernel::check(const Variant& variant) const {
   std::vector<float> expected(width);
   return std::ranges::all_of(std::array{0, abi::kPage - 1, abi::kPage, kLong - 1, kLong, kTokens - 1}, [&](int row) {
     const size_t seen = size_t{1} * (row + 1) * kv_width;
-    reference::attend({shape_.heads, shape_.kv_heads, shape_.head_size, shape_.scale, shape_.window, sinks}, q[row],
-                      {keys.data(), seen}, {values.data(), seen}, expected);
+    op::Attention{shape_.heads, shape_.kv_heads, shape_.head_size, shape_.scale, shape_.window, sinks}.reference(
+        {{q[row], {keys.data(), seen}, {values.data(), seen}}, expected});
     RelativeError error;
     error.add(output[row], expected);
     return error.value() < tolerance;
@@ -162,7 +161,7 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
   };
   std::mt19937 random;
   auto problem = std::make_shared<Problem>(Table::normal(rows, width, random), Table::floats(rows, width),
-                                           Table(1, scratch_bytes(rows)), Table(sequences, page_bytes()));
+                                           Table(1, scratch_bytes(rows)), Table(sequences, state_bytes()));
 
   const auto time = [=, this, &bench](const Variant& variant) {
     const int length = depth / abi::kPage + 1;
@@ -170,7 +169,7 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
     std::vector<PagedSpan> spans;
     for (int s = 0; s < sequences; ++s) {
       char** pages = &problem->pages[size_t{1} * s * length];
-      std::generate_n(pages, length - 1, [&] { return bench.cold(page_bytes()); });
+      std::generate_n(pages, length - 1, [&] { return bench.cold(state_bytes()); });
       pages[length - 1] = problem->last_pages.rows().at<char>(s);
       spans.push_back({count, depth, pages});
     }
@@ -180,7 +179,7 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
         problem->scratch.rows().data);
   };
 
-  Cost cost{.bytes = 1.0 * sequences * depth / abi::kPage * static_cast<double>(page_bytes())};
+  Cost cost{.bytes = 1.0 * sequences * depth / abi::kPage * static_cast<double>(state_bytes())};
   (shape_.quantised() ? cost.integer_macs : cost.float_macs) = 2.0 * rows * (depth + count / 2.0) * width;
   return {time, cost, scale};
 }

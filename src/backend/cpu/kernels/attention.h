@@ -21,8 +21,7 @@ class AttentionKernel final : public Kernel {
   [[nodiscard]] Trial trial(Workload workload, Workbench& bench) const override;
 
   [[nodiscard]] const abi::AttentionShape& shape() const { return shape_; }
-  // One layer's part of a page.
-  [[nodiscard]] size_t page_bytes() const { return size_t{1} * shape_.kv_heads * shape_.head_bytes(); }
+  [[nodiscard]] size_t state_bytes() const override { return size_t{1} * shape_.kv_heads * shape_.head_bytes(); }
   [[nodiscard]] size_t scratch_bytes(int rows) const;
   // For AttentionBatch::plan.
   [[nodiscard]] int item_rows(const Variant& variant) const;

@@ -36,6 +36,8 @@ class Kernel : public Tunable {
   // Whether a variant computes what the operator's reference does, on a small, awkward problem.
   [[nodiscard]] virtual bool check(const Variant& variant) const = 0;
   [[nodiscard]] virtual Trial trial(Workload /*workload*/, Workbench& /*bench*/) const { return {}; }
+  // Its node's part of a KV page, or of the recurrent state.
+  [[nodiscard]] virtual size_t state_bytes() const { return 0; }
 };
 
 // The text of an instance whose entry is `run` of `type`, from the source `file`.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/packing.h"
+#include "backend/cpu/kernels/rows.h"
 
 namespace hone::cpu {
 
@@ -22,6 +23,24 @@ std::string source_text(const abi::InputFormat& format) {
                      format.codes.zero, format.codes.top);
 }
 
+Epilogue Epilogue::residual() { return common()[0]; }
+
+std::vector<Epilogue> Epilogue::common() {
+  const plan::Operand row{.width = 2};  // any width but 1 gives the same text
+  const Expr scaled = op::gate(activation::glu).expression + Expr::operand(2);
+  return {{{op::add().expression, {row}}},
+          {{op::gate(activation::swiglu).expression, {row}}, true},
+          {{scaled, {{1}, row}}}};
+}
+
+std::string Epilogue::text() const {
+  return (gated ? "const Floats x1 = gate; " : "") + expression_text(stage, 0, gated ? 1 : 0);
+}
+
+int MatmulKernel::index_of(const Epilogue& epilogue) const {
+  return static_cast<int>(std::ranges::find(epilogues_, epilogue) - epilogues_.begin());
+}
+
 std::string MatmulKernel::name() const {
   const std::string experts =
       fmt::format(" {} {}/{}", spec_.routing == MatmulSpec::Routing::gather ? "to" : "from", spec_.used, spec_.experts);
@@ -29,7 +48,7 @@ std::string MatmulKernel::name() const {
                      spec_.gated ? " gated" : "", spec_.routing == MatmulSpec::Routing::dense ? "" : experts);
 }
 
-// The number of rows and the epilogue lie outside the inner loops, so matrices that differ only in them share a binary.
+// The number of rows lies outside the inner loops, so matrices that differ only in that share a binary.
 std::string MatmulKernel::instantiate(const Settings& settings) const {
   const abi::MatmulShape s = shape(settings);
   std::string constants = fmt::format("constexpr MatmulShape kShape{{.lanes = {}, .panels = {}, .columns = {},",
@@ -47,8 +66,13 @@ HONE_EXPORT void hone_quantize(const float* row, void* out) {{ quantize_row<kSha
   } else {
     constants += fmt::format(" .element = Element{{{}}}}};", static_cast<int>(s.element));
   }
+  constants +=
+      "\nHONE_INLINE Floats epilogue(const MatmulArguments& call, int r, int column, Floats x0, Floats gate) {\n";
+  for (size_t i = 0; i < epilogues_.size(); ++i)
+    constants += fmt::format("  if (call.epilogue == {}) {{ {} }}\n", i, epilogues_[i].text());
+  constants += "  return x0;\n}";
   return instance_text("matmul.h", constants,
-                       fmt::format("Matmul<kShape, {}, {}>", settings[Knob::tile], settings[Knob::unroll]),
+                       fmt::format("Matmul<kShape, {}, {}, epilogue>", settings[Knob::tile], settings[Knob::unroll]),
                        "MatmulArguments");
 }
 

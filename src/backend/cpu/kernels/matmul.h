@@ -5,6 +5,7 @@
 #include "backend/cpu/kernels/kernel.h"
 #include "device/cpu/tier.h"
 #include "format/types.h"
+#include "plan/group.h"
 
 namespace hone::cpu {
 
@@ -23,6 +24,19 @@ struct MatmulSpec {
   int used = 1;
 };
 
+// The element-wise work that follows a matmul.
+struct Epilogue {
+  plan::Stage stage;
+  bool gated = false;  // its x1 is the second matrix's result
+
+  static Epilogue residual();
+  // Every kernel has these, so that most models share their binaries: a residual, SwiGLU, and a shared expert's.
+  static std::vector<Epilogue> common();
+
+  [[nodiscard]] std::string text() const;
+  bool operator==(const Epilogue& other) const { return text() == other.text(); }
+};
+
 // How activations must be quantised for weights of this type; nothing for the float types.
 std::optional<abi::InputFormat> input_format(Type type);
 size_t input_row_bytes(const abi::InputFormat& format, int width);
@@ -30,7 +44,8 @@ std::string source_text(const abi::InputFormat& format);
 
 class MatmulKernel final : public Kernel {
  public:
-  MatmulKernel(Tier tier, const MatmulSpec& spec) : tier_(std::move(tier)), spec_(spec) {}
+  MatmulKernel(Tier tier, const MatmulSpec& spec, std::vector<Epilogue> epilogues = Epilogue::common())
+      : tier_(std::move(tier)), spec_(spec), epilogues_(std::move(epilogues)) {}
 
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] std::string instantiate(const Settings& settings) const override;
@@ -45,6 +60,8 @@ class MatmulKernel final : public Kernel {
   // Of one expert's matrix.
   [[nodiscard]] size_t packed_bytes(const Settings& settings) const;
 
+  // For MatmulArguments::epilogue.
+  [[nodiscard]] int index_of(const Epilogue& epilogue) const;
   // Completes `call`, whose data and groups are set, and cuts it into tasks.
   Work work(const Variant& variant, abi::MatmulArguments& call, int threads) const;
 
@@ -53,6 +70,7 @@ class MatmulKernel final : public Kernel {
 
   Tier tier_;
   MatmulSpec spec_;
+  std::vector<Epilogue> epilogues_;
 };
 
 }  // namespace hone::cpu

@@ -8,7 +8,6 @@
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/packing.h"
 #include "backend/cpu/kernels/workbench.h"
-#include "graph/reference.h"
 
 namespace hone::cpu {
 namespace {
@@ -103,43 +102,50 @@ bool MatmulKernel::check(const Variant& variant) const {
   const Table input = prepare(variant, spec_.type, exact_inputs(entries, s.columns, same), entries, s.columns);
   const TestWeights weights(s, spec_.type, rows, random);
   const TestWeights gates(s, spec_.type, rows, random);
-  const Table extras = Table::normal(entries + 2, rows, random);  // residuals, or biases
+  const Table extras = Table::normal(entries + 5, rows, random);  // biases and operands
   const std::vector<float> scales = normal_floats(entries, random);
   const Table output = Table::floats(entries, rows);
 
   abi::MatmulArguments call{.weights = weights.packed.rows().data,
-                            .gate = spec_.gated ? gates.packed.rows().data : nullptr,
                             .stripes = 2,
                             .strip = 1,
                             .groups = groups.data(),
                             .group_count = static_cast<int>(groups.size()),
                             .input = input.rows(),
                             .output = output.rows(),
-                            .residual = extras.rows(),
                             .input_rows = reversed.data(),
                             .bias_rows = reversed.data(),
-                            .bias = extras.rows(1),
-                            .gate_bias = extras.rows(2),
-                            .scales = scales.data()};
-  variant.entry(&call, 0, call.stripes * call.group_count);
+                            .bias = extras.rows(3),
+                            .gate_bias = extras.rows(4),
+                            .scales = scales.data(),
+                            .operands = {extras.rows(0), extras.rows(1), extras.rows(2)}};
 
-  RelativeError error;
-  std::vector<float> y(rows);
-  std::vector<float> gate(rows);
-  std::vector<float> expected(rows);
+  const Table results = Table::floats(2 * entries, rows);  // [entry][weights, gate]
   for (const abi::MatmulGroup& group : groups) {
     for (int entry = group.first; entry < group.first + group.count; ++entry) {
-      reference::project(weights.expert(group.matrix), extras[reversed[entry] + 1], x[reversed[entry]], y);
-      if (spec_.gated) {
-        reference::project(gates.expert(group.matrix), extras[reversed[entry] + 2], x[reversed[entry]], gate);
-        reference::gate(Activation::silu, y, gate, expected);
-        y = expected;
+      for (int side = 0; side < 2; ++side) {
+        const In bias = extras[reversed[entry] + 3 + side];
+        op::Matmul{.bias = {bias.begin(), bias.end()}}.multiply((side == 0 ? weights : gates).expert(group.matrix), 0,
+                                                                x[reversed[entry]], results[2 * entry + side]);
       }
-      for (int row = 0; row < rows; ++row) expected[row] = extras[entry][row] + scales[entry] * y[row];
-      error.add(output[entry], expected);
+      for (float& y : results[2 * entry]) y *= scales[entry];
     }
   }
-  return error.value() < 2e-5;
+
+  return std::ranges::all_of(epilogues_, [&](const Epilogue& epilogue) {
+    call.epilogue = index_of(epilogue);
+    call.gate = epilogue.gated ? gates.packed.rows().data : nullptr;
+    variant.entry(&call, 0, call.stripes * call.group_count);
+    RelativeError error;
+    for (int entry = 0; entry < entries; ++entry) {
+      std::vector<In> operands;
+      for (int i = 0; const plan::Operand& operand : epilogue.stage.operands)
+        operands.emplace_back(extras[entry + i++].first(operand.width == 1 ? 1 : rows));
+      if (epilogue.gated) operands[0] = results[2 * entry + 1];
+      error.add(output[entry], epilogue.stage.reference(results[2 * entry], operands));
+    }
+    return error.value() < 2e-5;
+  });
 }
 
 Trial MatmulKernel::trial(Workload workload, Workbench& bench) const {
@@ -189,10 +195,12 @@ Trial MatmulKernel::trial(Workload workload, Workbench& bench) const {
                               .group_count = static_cast<int>(problem->groups.size()),
                               .input = problem->input->rows(),
                               .output = problem->output->rows()};
+    if (small.gated) call.epilogue = 1;  // as in Epilogue::common
     if (small.routing == MatmulSpec::Routing::gather) call.input_rows = problem->tokens.data();
     if (small.routing == MatmulSpec::Routing::scatter) {
       call.output_rows = problem->tokens.data();
-      call.residual = call.output;
+      call.residual = call.operands[0] = call.output;
+      call.epilogue = 0;
     }
     launch(bench.pool(), problem->kernel.work(variant, call, bench.pool().threads()));
   };

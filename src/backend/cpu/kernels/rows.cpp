@@ -9,60 +9,26 @@
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/workbench.h"
 #include "base/overloaded.h"
-#include "graph/reference.h"
 
 namespace hone::cpu {
 namespace {
 
-constexpr float kCheckedScale = 0.75F;
-
-std::string_view name_of(Activation activation) {
-  return std::array{"silu", "sigmoid", "gelu", "clamped"}[static_cast<size_t>(activation)];
-}
-
-std::string stage_name(const RowProgram::Stage& stage) {
-  const int width = stage.operand_width;
+// `first` is the index of its first operand.
+std::string stage_text(const plan::Stage& stage, size_t first) {
+  const std::string operand = fmt::format("call.operands[{}].at(r)", first);
   return std::visit(Overloaded{
-                        [&](const op::RmsNorm& norm) { return fmt::format("norm({}, {})", width, norm.epsilon); },
-                        [&](const op::Gate& gate) { return fmt::format("{}({})", name_of(gate.activation), width); },
-                        [&](const op::Add&) { return std::string("add"); },
-                        [&](const op::Rope& turn) {
-                          return fmt::format("rotate({}/{}{})", width, turn.head_size,
-                                             turn.pairs == op::Rope::Pairs::adjacent ? " adjacent" : "");
+                        [&](const Expr&) {
+                          return fmt::format("map([&](Floats x0, int column) {{ {} }})", expression_text(stage, first));
+                        },
+                        [&](const op::RmsNorm& norm) {
+                          return fmt::format("rms_norm<{}>({}, {:a}F)", stage.operands[0].width, operand, norm.epsilon);
+                        },
+                        [&](const op::Rope& rope) {
+                          return fmt::format("rope<{}, {}, {}>({})", rope.head_size, stage.operands[0].width / 2,
+                                             rope.pairs == op::Rope::Pairs::adjacent, operand);
                         },
                     },
                     stage.op);
-}
-
-std::string stage_text(const RowProgram::Stage& stage, size_t index) {
-  const std::string operand = fmt::format("call.operands[{}].at(r)", index);
-  const int width = stage.operand_width;
-  return std::visit(
-      Overloaded{
-          [&](const op::RmsNorm& norm) { return fmt::format("rms_norm<{}>({}, {:a}F)", width, operand, norm.epsilon); },
-          [&](const op::Gate& gate) {
-            return fmt::format("gate<Gating::{}, {}>({})", name_of(gate.activation), width, operand);
-          },
-          [&](const op::Add&) { return fmt::format("add({}, call.scales[{}])", operand, index); },
-          [&](const op::Rope& turn) {
-            return fmt::format("rotate<{}, {}, {}>({})", turn.head_size, width / 2,
-                               turn.pairs == op::Rope::Pairs::adjacent, operand);
-          },
-      },
-      stage.op);
-}
-
-std::vector<float> apply(const RowProgram::Stage& stage, reference::In x, reference::In operand) {
-  std::vector<float> y(x.size());
-  std::visit(
-      Overloaded{
-          [&](const op::RmsNorm& norm) { reference::rms_norm({{operand.begin(), operand.end()}, norm.epsilon}, x, y); },
-          [&](const op::Gate& gate) { reference::gate(gate.activation, x, operand, y); },
-          [&](const op::Add&) { reference::add({kCheckedScale}, x, operand, y); },
-          [&](const op::Rope& turn) { reference::rotate(turn, x, operand, y); },
-      },
-      stage.op);
-  return y;
 }
 
 // The sums are left to the matmuls' check, which depends on them.
@@ -78,9 +44,19 @@ std::vector<float> dequantize_input(const abi::InputFormat& format, const char* 
 
 }  // namespace
 
+std::string expression_text(const plan::Stage& stage, size_t first, size_t given) {
+  std::string text;
+  for (size_t i = given; i < stage.operands.size(); ++i) {
+    const std::string row = fmt::format("call.operands[{}].at(r)", first + i);
+    text += fmt::format("const Floats x{} = {}; ", i + 1,
+                        stage.operands[i].width == 1 ? "*" + row : "load<Floats>(" + row + " + column)");
+  }
+  return text + "return Floats(" + std::get<Expr>(stage.op).text() + ");";
+}
+
 std::string RowKernel::name() const {
   std::string name = fmt::format("rows {}", program_.width);
-  for (const auto& stage : program_.stages) name += " " + stage_name(stage);
+  for (const auto& stage : program_.stages) name += " " + stage.name();
   name += " to";
   for (const auto& format : program_.outputs) {
     name += format
@@ -92,8 +68,8 @@ std::string RowKernel::name() const {
 
 std::string RowKernel::instantiate(const Settings& /*settings*/) const {
   std::string body;
-  for (size_t i = 0; i < program_.stages.size(); ++i) {
-    body += fmt::format("      row.{};\n", stage_text(program_.stages[i], i));
+  for (size_t first = 0; const plan::Stage& stage : program_.stages) {
+    body += fmt::format("      row.{};\n", stage_text(stage, std::exchange(first, first + stage.operands.size())));
   }
   for (size_t i = 0; i < program_.outputs.size(); ++i) {
     const auto& format = program_.outputs[i];
@@ -119,11 +95,14 @@ bool RowKernel::check(const Variant& variant) const {
   abi::RowArguments call{.input = input.rows()};
 
   std::vector<Table> tables;
-  for (size_t i = 0; i < program_.stages.size(); ++i) {
-    const Table& operand = tables.emplace_back(Table::normal(kRow + 1, program_.stages[i].operand_width, random));
-    call.operands[i] = operand.rows();
-    call.scales[i] = kCheckedScale;
-    expected = apply(program_.stages[i], expected, operand[kRow]);
+  for (const plan::Stage& stage : program_.stages) {
+    std::vector<In> operands;
+    for (const plan::Operand& operand : stage.operands) {
+      const size_t index = tables.size();
+      call.operands[index] = tables.emplace_back(Table::normal(kRow + 1, operand.width, random)).rows();
+      operands.emplace_back(tables[index][kRow]);
+    }
+    expected = stage.reference(expected, operands);
   }
   for (size_t i = 0; i < program_.outputs.size(); ++i) {
     call.outputs[i] = tables.emplace_back(Table::floats(kRow + 1, program_.width)).rows();

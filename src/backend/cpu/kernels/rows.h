@@ -1,24 +1,23 @@
 #pragma once
 
 #include <optional>
-#include <variant>
+#include <vector>
 
 #include "backend/cpu/kernels/kernel.h"
-#include "graph/graph.h"
+#include "plan/group.h"
 
 namespace hone::cpu {
 
 // Operators that work on one row at a time, fused into one pass.
 struct RowProgram {
-  // The row is the operator's first input. Its other input, or its weight, is the stage's operand.
-  struct Stage {
-    std::variant<op::RmsNorm, op::Gate, op::Add, op::Rope> op;
-    int operand_width = 0;
-  };
   int width = 0;
-  std::vector<Stage> stages;                             // at most abi::kMaxStages
+  std::vector<plan::Stage> stages;                       // with at most abi::kMaxOperands in all
   std::vector<std::optional<abi::InputFormat>> outputs;  // quantised, or floats; at most abi::kMaxRowOutputs
 };
+
+// Statements that return an expression's value for the vector x0, at `column` of row `r`. Its operands are
+// `call.operands` from `first` on, but for the first `given`, which are declared already.
+std::string expression_text(const plan::Stage& stage, size_t first, size_t given = 0);
 
 class RowKernel final : public Kernel {
  public:

@@ -27,9 +27,6 @@ struct Rows {
   }
 };
 
-// As in graph/graph.h.
-enum class Gating { silu, sigmoid, gelu, clamped };
-
 // Matmuls
 
 // The unsigned codes that meet activations in a dot product: 0 to `top`, standing for code - zero.
@@ -120,8 +117,10 @@ struct MatmulGroup {
   int count = 0;
 };
 
-// output = residual + scale * gated(capped(weights x + bias), gate x + gate_bias), where every part but `weights` may
-// be absent.
+constexpr int kMaxEpilogueOperands = 3;
+
+// output = epilogue(scale * (weights x + bias), gate x + gate_bias, operands), where every part but `weights` may be
+// absent.
 // A piece is one stripe of one group, in the order [strip][group][stripe of the strip].
 struct MatmulArguments {
   const char* weights = nullptr;  // [matrix][stripe]
@@ -133,27 +132,25 @@ struct MatmulArguments {
   int group_count = 0;
   Rows input;
   Rows output;
-  Rows residual;
   const int* input_rows = nullptr;   // [entry]; null: the entry's own index
-  const int* output_rows = nullptr;  // likewise, for the residual too
+  const int* output_rows = nullptr;  // likewise, for the operands too
   const int* bias_rows = nullptr;    // [entry]; null: the first
   Rows bias;
   Rows gate_bias;
-  Gating gating = Gating::silu;
-  float cap = 0;
   const float* scales = nullptr;  // [entry]
-  Rows scale_logits;              // instead: the sigmoid of each entry's first element
+  int epilogue = -1;              // among those that the kernel was compiled with
+  Rows operands[kMaxEpilogueOperands];
+  Rows residual;  // one of those, which is worth a prefetch
 };
 
 // Row programs. A piece is one row.
 
-constexpr int kMaxStages = 4;
+constexpr int kMaxOperands = 8;
 constexpr int kMaxRowOutputs = 4;
 
 struct RowArguments {
   Rows input;
-  Rows operands[kMaxStages];      // one for each stage; a weight has stride 0
-  float scales[kMaxStages] = {};  // of a sum
+  Rows operands[kMaxOperands];  // a weight has stride 0
   Rows outputs[kMaxRowOutputs];
 };
 
@@ -221,7 +218,7 @@ struct AttentionArguments {
   int prefetch = 0;          // 0: leave it to the hardware
 };
 
-// Recurrent operators
+// Operators with a kernel of their own
 
 constexpr int kMaxDrafted = 31;  // with the token before them, a step that is still tuned as a few
 
@@ -233,7 +230,19 @@ struct Span {
   int drafted = 0;  // the last rows, which leave the state alone
 };
 
-// The state is the last taps - 1 inputs, as [tap][padded channel]. A piece is [span][kChannels channels].
+struct NodeArguments {
+  int rows = 0;
+  const Span* spans = nullptr;
+  int span_count = 0;
+  Size offset = 0;  // of this layer in a recurrent state
+  const float* weights[2] = {};
+  Rows inputs[3];
+  Rows output;
+  int prefetch = 0;  // bytes ahead
+};
+
+// The weight is [tap][padded channel], and the state is the last taps - 1 inputs, likewise. A piece is [span][kChannels
+// channels].
 struct Conv1dShape {
   static constexpr int kChannels = 512;
   int channels = 0;
@@ -243,15 +252,8 @@ struct Conv1dShape {
   [[nodiscard]] constexpr Size state_bytes() const { return Size{taps - 1} * padded(channels) * 4; }
 };
 
-struct Conv1dArguments {
-  const Span* spans = nullptr;
-  Size offset = 0;                // of this layer in a state
-  const float* weight = nullptr;  // [tap][padded channel]
-  Rows input;
-  Rows output;
-};
-
-// The state is [value head][vector of values][key element][lane]. A piece is [span][value head].
+// The weights are the decay rate and bias. The state is [value head][vector of values][key element][lane]. A piece is
+// [span][value head].
 struct DeltaShape {
   int key_heads = 0;
   int value_heads = 0;
@@ -262,18 +264,6 @@ struct DeltaShape {
   [[nodiscard]] constexpr int stored_values() const { return (value_size + 15) / 16 * 16; }
   [[nodiscard]] constexpr Size head_bytes() const { return Size{key_size} * stored_values() * 4; }
   [[nodiscard]] constexpr Size state_bytes() const { return value_heads * head_bytes(); }
-};
-
-struct DeltaArguments {
-  const Span* spans = nullptr;
-  Size offset = 0;
-  const float* decay_rate = nullptr;
-  const float* decay_bias = nullptr;
-  Rows qkv;
-  Rows a;
-  Rows b;
-  Rows output;
-  int prefetch = 0;  // bytes ahead
 };
 
 // The machine's limits. A piece is `size` bytes, or multiply-adds.

@@ -10,17 +10,17 @@ struct Conv1d {
   static constexpr int kStride = padded(S.channels);
   static constexpr int kHistory = S.taps - 1;
 
-  static void run(const Conv1dArguments& call, int first, int last) {
+  static void run(const NodeArguments& call, int first, int last) {
     for (int piece = first; piece < last; ++piece) {
       const int begin = piece % S.parts() * S.kChannels;
       conv1d(call, call.spans[piece / S.parts()], begin, min(begin + S.kChannels, S.channels));
     }
   }
 
-  static void conv1d(const Conv1dArguments& call, const Span& span, int begin, int end) {
+  static void conv1d(const NodeArguments& call, const Span& span, int begin, int end) {
     auto* history = reinterpret_cast<float*>(span.state + call.offset);
     const auto input = [&](int t) {
-      return t < 0 ? history + (t + kHistory) * kStride : call.input.at(span.first + t);
+      return t < 0 ? history + (t + kHistory) * kStride : call.inputs[0].at(span.first + t);
     };
 
     for (int t = 0; t < span.count && call.output.data != nullptr; ++t) {
@@ -31,7 +31,7 @@ struct Conv1d {
         __builtin_prefetch(upcoming + c);
         Floats sum = 0;
         FOR_UNROLLED (int tap = 0; tap < S.taps; ++tap) {
-          sum = fma(load<Floats>(call.weight + tap * kStride + c), load<Floats>(window[tap] + c), sum);
+          sum = fma(load<Floats>(call.weights[0] + tap * kStride + c), load<Floats>(window[tap] + c), sum);
         }
         store(call.output.at(span.first + t) + c, silu(sum));
       }

@@ -10,7 +10,7 @@ namespace hone::simd {
 template <DeltaShape S, int kVectors>
 class Delta {
  public:
-  static void run(const DeltaArguments& call, int first, int last) {
+  static void run(const NodeArguments& call, int first, int last) {
     for (int piece = first; piece < last; ++piece) {
       const Span& span = call.spans[piece / S.value_heads];
       const int head = piece % S.value_heads;
@@ -34,19 +34,19 @@ class Delta {
   static_assert(kMaxDrafted <= kBatch);
   using Columns = Floats[kVectors];
 
-  Delta(const DeltaArguments& call, int head, int first, int count)
+  Delta(const NodeArguments& call, int head, int first, int count)
       : call_(call), head_(head), first_(first), count_(count) {
     const int key_head = S.tiled ? head % S.key_heads : head / (S.value_heads / S.key_heads);
     for (int t = 0; t < count; ++t) {
-      const float* row = call.qkv.at(first + t);
+      const float* row = call.inputs[0].at(first + t);
       normalize(row + key_head * S.key_size, 1 / __builtin_sqrtf(S.key_size), q_[t]);
       normalize(row + (S.key_heads + key_head) * S.key_size, 1, k_[t]);
       Prefetcher{reinterpret_cast<const char*>(values(t)), kCacheLine}.consume<S.value_size * 4>();
-      decay_[t] = call.a.at(first + t)[head];
-      beta_[t] = call.b.at(first + t)[head];
+      decay_[t] = call.inputs[1].at(first + t)[head];
+      beta_[t] = call.inputs[2].at(first + t)[head];
     }
     for (int t = 0; t < count; t += kLanes) {
-      const Floats rate = softplus(load<Floats>(decay_ + t) + call.decay_bias[head]) * call.decay_rate[head];
+      const Floats rate = softplus(load<Floats>(decay_ + t) + call.weights[1][head]) * call.weights[0][head];
       store(decay_ + t, exp2(rate * kLog2E));
       store(beta_ + t, sigmoid(load<Floats>(beta_ + t)));
     }
@@ -58,7 +58,7 @@ class Delta {
   }
 
   [[nodiscard]] const float* values(int t) const {
-    return call_.qkv.at(first_ + t) + 2 * S.key_heads * S.key_size + head_ * S.value_size;
+    return call_.inputs[0].at(first_ + t) + 2 * S.key_heads * S.key_size + head_ * S.value_size;
   }
 
   void advance(Floats* state, int column) const {
@@ -96,7 +96,7 @@ class Delta {
     }
   }
 
-  const DeltaArguments& call_;
+  const NodeArguments& call_;
   const int head_;
   const int first_;
   const int count_;

@@ -25,24 +25,10 @@ HONE_INLINE Floats sigmoid(Floats x) { return 1 / (1 + exp2(-larger(x * kLog2E, 
 
 HONE_INLINE Floats silu(Floats x) { return x * sigmoid(x); }
 
-template <Gating kGating>
-HONE_INLINE Floats gated(Floats x, Floats gate) {
-  if constexpr (kGating == Gating::silu) return x * silu(gate);
-  if constexpr (kGating == Gating::sigmoid) return x * sigmoid(gate);
-  if constexpr (kGating == Gating::gelu) return x * gate * sigmoid(gate * fma(gate * gate, 0.0713548163F, 1.59576912F));
-  const auto at_most_7 = [](Floats v) { return v > 7 ? Floats(7) : v; };
-  gate = at_most_7(gate);
-  return (1 - at_most_7(-at_most_7(x))) * gate * sigmoid(1.702F * gate);
-}
-
-HONE_INLINE Floats gated(Gating gating, Floats x, Floats gate) {
-  if (gating == Gating::silu) return gated<Gating::silu>(x, gate);
-  if (gating == Gating::gelu) return gated<Gating::gelu>(x, gate);
-  return gating == Gating::clamped ? gated<Gating::clamped>(x, gate) : gated<Gating::sigmoid>(x, gate);
-}
-
-// cap * tanh(x / cap)
-HONE_INLINE Floats capped(Floats x, float cap) { return (sigmoid(x * (2 / cap)) - 0.5F) * (2 * cap); }
+// With `sigmoid`, the functions of graph/expr.h.
+HONE_INLINE Floats at_most(Floats x, Floats limit) { return x > limit ? limit : x; }
+HONE_INLINE Floats at_least(Floats x, Floats limit) { return x < limit ? limit : x; }
+HONE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return fma(a, b, c); }
 
 // log(1 + e^x) = max(x, 0) + 2 atanh(t), where t = e / (2 + e) <= 1/3 and e = e^-|x|.
 HONE_INLINE Floats softplus(Floats x) {

@@ -7,7 +7,8 @@
 
 namespace hone::simd {
 
-template <MatmulShape S, int kMaxTokens, int kUnroll>
+// `kEpilogue` is generated from expressions.
+template <MatmulShape S, int kMaxTokens, int kUnroll, auto kEpilogue>
 class Matmul {
  public:
   static void run(const MatmulArguments& call, int first, int last) {
@@ -147,16 +148,11 @@ class Matmul {
     FOR_UNROLLED (int p = 0; p < S.panels; ++p, column += kLanes) {
       Floats y = results[p];
       if (call.bias.data != nullptr) y += load<Floats>(call.bias.at(biases) + column);
-      if (call.cap != 0) y = capped(y, call.cap);
-      if (call.gate != nullptr) {
-        Floats gate = gates[p];
-        if (call.gate_bias.data != nullptr) gate += load<Floats>(call.gate_bias.at(biases) + column);
-        y = gated(call.gating, y, gate);
-      }
       if (call.scales != nullptr) y *= call.scales[entry];
-      if (call.scale_logits.data != nullptr) y *= sigmoid(*call.scale_logits.at(entry));
-      if (call.residual.data != nullptr) y += load<Floats>(call.residual.at(output) + column);
-      store(call.output.at(output) + column, y);
+      Floats gate = 0;
+      if (call.gate != nullptr) gate = gates[p];
+      if (call.gate_bias.data != nullptr) gate += load<Floats>(call.gate_bias.at(biases) + column);
+      store(call.output.at(output) + column, kEpilogue(call, output, column, y, gate));
     }
   }
 

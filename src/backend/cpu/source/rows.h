@@ -19,28 +19,21 @@ class Row {
     }
   }
 
-  template <Gating kGating, int kGateWidth>
-  void gate(const float* gate) {
-    for (int i = 0; i < kWidth; i += kLanes) {
-      store(x_ + i, gated<kGating>(load<Floats>(x_ + i), kGateWidth == 1 ? Floats(*gate) : load<Floats>(gate + i)));
-    }
-  }
-
-  void add(const float* other, float scale) {
-    for (int i = 0; i < kWidth; ++i) x_[i] = (x_[i] + other[i]) * scale;
+  HONE_INLINE void map(auto expression) {
+    for (int i = 0; i < kWidth; i += kLanes) store(x_ + i, expression(load<Floats>(x_ + i), i));
   }
 
   template <int kHead, int kPairs, bool kAdjacent>
-  void rotate(const float* angles) {
+  void rope(const float* table) {
     FOR_ROLLED (float* head = x_; head < x_ + kWidth; head += kHead) {
       for (int i = 0; i < kPairs; ++i) {
         float& first = head[kAdjacent ? 2 * i : i];
         float& second = head[kAdjacent ? 2 * i + 1 : i + kPairs];
-        const float cos = angles[i];
-        const float sin = angles[kPairs + i];
-        const float turned = first * cos - second * sin;
+        const float cos = table[i];
+        const float sin = table[kPairs + i];
+        const float rotated = first * cos - second * sin;
         second = first * sin + second * cos;
-        first = turned;
+        first = rotated;
       }
     }
   }

@@ -34,6 +34,12 @@ void Code::set(std::string_view field, float value) {
   assign(field, fmt::format("bits_float({:#x}u)", std::bit_cast<uint32_t>(value)));
 }
 
+void Code::set(std::string_view field, const Expr& expression) {
+  const auto index = std::ranges::find(expressions_, expression) - expressions_.begin();
+  if (index == std::ssize(expressions_)) expressions_.push_back(expression);
+  set(field, static_cast<int>(index) + 1);
+}
+
 void Code::assign(std::string_view field, std::string_view expression) {
   if (!expression.empty()) body_ += fmt::format("  job.{} = {};\n", field, expression);
 }
@@ -68,7 +74,10 @@ std::string Code::text(const Properties& device) const {
                  {"TILE", device.tile}});
   std::string text = device.defines + '\n';
   for (const auto& [name, value] : macros) text += fmt::format("#define {} {}\n", name, value);
-  text += fmt::format("#include \"{}\"\n#include \"{}\"\n", kPreludes[static_cast<int>(device.api)], file_);
+  text += "#define EXPRESSIONS";
+  for (size_t i = 0; i < expressions_.size(); ++i)
+    text += fmt::format(" if (expression == {}) return {};", i + 1, expressions_[i].text());
+  text += fmt::format("\n#include \"{}\"\n#include \"{}\"\n", kPreludes[static_cast<int>(device.api)], file_);
   text += fmt::format("BEGIN_KERNEL\nint block = block_x(){};\n{}", ranged_ ? " + int(ARGUMENT(0))" : "", body_);
   end_call(text);
   return text + "END_KERNEL\n";

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/gpu/kernels/records.h"
+#include "graph/expr.h"
 
 namespace hone::gpu {
 
@@ -60,6 +61,8 @@ class Code {
   void set(std::string_view field, float value);
   void assign(std::string_view field, std::string_view expression);
   void pass(std::string_view field, Operand operand, std::string_view type = "Address");
+  // Adds it to those that source/elementwise.h evaluates, and sets the field to its number.
+  void set(std::string_view field, const Expr& expression);
   // With a flag that says whether it is there.
   void pass_if(std::string_view flag, std::string_view field, Operand operand);
   void pass_result(std::string_view field, Operand operand);
@@ -86,6 +89,7 @@ class Code {
 
   std::string file_;
   std::map<std::string, int> macros_;
+  std::vector<Expr> expressions_;
   std::string body_;
   std::string function_;  // of the latest call
   std::vector<Call> calls_;

@@ -70,12 +70,14 @@ class KernelOf : public Kernel {
     if (like == nullptr || typeid(other) != typeid(*this) || parts_.size() + like->parts_.size() > most_parts())
       return false;
     if (other.target().rows != target().rows || !joins(like->parts_[0])) return false;
+    const size_t before = parts_.size();
     parts_.insert(parts_.end(), like->parts_.begin(), like->parts_.end());
-    return true;
+    if (default_code().arguments.size() > kMostArguments) parts_.resize(before);
+    return parts_.size() > before;
   }
 
  protected:
-  [[nodiscard]] virtual size_t most_parts() const { return 6; }  // within kMostArguments
+  [[nodiscard]] virtual size_t most_parts() const { return 6; }
   [[nodiscard]] virtual bool joins(const Spec& /*spec*/) const { return true; }
 
   std::vector<Spec> parts_;

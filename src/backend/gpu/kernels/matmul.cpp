@@ -45,10 +45,7 @@ void MatmulKernel::describe(Code& code, const MatmulSpec& spec, double part_of_r
   code.pass_if("matmul.gated", "matmul.gate_matrix", spec.gate_matrix);
   code.pass_if("matmul.biased", "matmul.bias", spec.bias);
   code.pass_if("matmul.gate_biased", "matmul.gate_bias", spec.gate_bias);
-  code.set("matmul.activation", static_cast<int>(spec.activation));
-  if (spec.cap > 0) code.set("matmul.cap", spec.cap);
-  code.pass_if("matmul.scaled", "matmul.scale_logits", spec.scale_logits);
-  code.pass_if("matmul.added", "matmul.residual", spec.residual);
+  spec.epilogue.describe(code, "matmul.epilogue");
   code.pass_result("matmul.result", spec.result);
   if (target().workload == Workload::one) {
     code.set("matmul.tokens", 1);

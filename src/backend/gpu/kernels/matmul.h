@@ -23,10 +23,7 @@ struct MatmulSpec {
   Operand gate_matrix;  // of the same shape and type
   Operand bias;
   Operand gate_bias;
-  Activation activation{};
-  float cap = 0;
-  Operand scale_logits;
-  Operand residual;
+  Elementwise epilogue;
   Operand x;  // in the form that the kernel takes
   Operand result;
   Routing routing{};

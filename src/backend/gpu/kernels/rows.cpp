@@ -10,9 +10,47 @@
 
 namespace hone::gpu {
 
+void Elementwise::describe(Code& code, const std::string& field) const {
+  if (expression) code.set(field + ".expression", *expression);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!operands[i].at) continue;
+    const std::string operand = fmt::format("{}.x{}.", field, i + 1);
+    code.set(operand + "width", operands[i].width);
+    code.set(operand + "per_token", operands[i].per_token);
+    code.pass(operand + "at", operands[i].at);
+  }
+}
+
+bool RowProgram::takes(int width, std::span<const plan::Stage> stages) {
+  RowProgram so_far;
+  for (const plan::Stage& stage : stages) {
+    const int size = stage.operands.empty() ? 0 : stage.operands[0].width;
+    if (so_far.after.expression || stage.operands.size() > Elementwise::kOperands) return false;
+    if (std::holds_alternative<op::RmsNorm>(stage.op) && (so_far.weight || so_far.rope_table || size % 4 != 0))
+      return false;
+    if (const auto* rope = std::get_if<op::Rope>(&stage.op)) {
+      const bool whole_quads = rope->head_size % 4 == 0 && size % (rope->pairs == op::Rope::Pairs::halves ? 8 : 4) == 0;
+      if (so_far.rope_table || so_far.run % rope->head_size != 0 || !whole_quads) return false;
+    }
+    so_far.append(stage, {{Operand::number(0), size}});
+  }
+  return width % 4 == 0;
+}
+
+void RowProgram::append(const plan::Stage& stage, const std::vector<Elementwise::Input>& operands) {
+  if (const auto* expression = std::get_if<Expr>(&stage.op)) {
+    (weight || rope_table ? after : before) = {*expression, operands};
+  } else if (const auto* norm = std::get_if<op::RmsNorm>(&stage.op)) {
+    std::tie(weight, run, epsilon) = std::tie(operands[0].at, operands[0].width, norm->epsilon);
+  } else {
+    std::tie(rope_table, rope_width, rope) = std::tie(operands[0].at, operands[0].width, std::get<op::Rope>(stage.op));
+  }
+}
+
 std::string RowProgram::description() const {
-  return fmt::format("{}{}{}{}{}{}{}", width, indices ? " keep" : "", terms > 1 || addend ? " add" : "",
-                     weight ? " norm" : "", angles ? " rotate" : "", gates ? " gate" : "", residual ? " residual" : "");
+  return fmt::format("{}{}{}{}{}{}{}", width, indices ? " keep" : "", terms > 1 ? " sum" : "",
+                     before.expression ? " map" : "", weight ? " norm" : "", rope_table ? " rope" : "",
+                     after.expression ? " map" : "");
 }
 
 void RowProgram::describe(Code& code, const std::string& field, int team) const {
@@ -28,18 +66,15 @@ void RowProgram::describe(Code& code, const std::string& field, int team) const 
   code.set(field + ".team", team);
   code.pass(field + ".x", x);
   code.pass_if(field + ".indexed", field + ".indices", indices);
-  code.pass_if(field + ".added", field + ".addend", addend);
+  before.describe(code, field + ".before");
   code.pass_if(field + ".normed", field + ".weight", weight);
   if (weight) code.set(field + ".epsilon", epsilon);
-  code.pass(field + ".angles", angles);
-  code.set(field + ".head", rotation.head_size);
-  code.set(field + ".turned", turned);
-  code.set(field + ".adjacent", rotation.pairs == op::Rope::Pairs::adjacent);
-  code.pass_if(field + ".gated", field + ".gates", gates);
-  code.set(field + ".activation", static_cast<int>(activation));
-  code.set(field + ".one_gate", one_gate);
-  code.pass_if(field + ".ended", field + ".residual", residual);
-  code.pass_if(field + ".scaled", field + ".factor", factor);
+  code.pass(field + ".rope_table", rope_table);
+  code.set(field + ".head", rope.head_size);
+  code.set(field + ".rope_width", rope_width);
+  code.set(field + ".adjacent", rope.pairs == op::Rope::Pairs::adjacent);
+  after.describe(code, field + ".after");
+  code.set(field + ".scale_first", !scale_comes_last());
 }
 
 int row_bytes(Form form, int width) {
@@ -72,9 +107,11 @@ Code RowsKernel::code(const Settings& settings) const {
 Cost RowsKernel::cost(int tokens, int /*depth*/) const {
   Cost cost;
   for (const auto& [program, form, result] : parts_) {
-    const int inputs = program.terms + (program.addend ? 1 : 0) + (program.residual ? 1 : 0) +
-                       (program.gates && !program.one_gate ? 1 : 0);
-    cost.bytes += tokens * (4.0 * inputs * program.width + row_bytes(form, program.width));
+    int floats = program.terms * program.width;
+    for (const Elementwise* map : {&program.before, &program.after}) {
+      for (const Elementwise::Input& operand : map->operands) floats += operand.per_token ? operand.width : 0;
+    }
+    cost.bytes += tokens * (4.0 * floats + row_bytes(form, program.width));
   }
   return cost;
 }

@@ -1,9 +1,25 @@
 #pragma once
 
 #include "backend/gpu/kernels/kernel.h"
-#include "graph/graph.h"
+#include "plan/group.h"
 
 namespace hone::gpu {
+
+// An expression with its operands, or nothing.
+struct Elementwise {
+  static constexpr size_t kOperands = 3;
+  struct Input {
+    Operand at;  // none for a matmul's gate
+    int width = 0;
+    bool per_token = false;
+  };
+
+  std::optional<Expr> expression;
+  std::vector<Input> operands;
+
+  // Sets the fields of a source/elementwise.h `Elementwise`.
+  void describe(Code& code, const std::string& field) const;
+};
 
 // Row operators, fused in this order. An absent operand means an absent operator.
 struct RowProgram {
@@ -11,21 +27,21 @@ struct RowProgram {
   Operand x;
   int terms = 1;    // rows of x that add up to one
   Operand indices;  // of x's rows
-  Operand addend;
-  Operand weight;
+  Elementwise before;
+  Operand weight;  // of the norm
   int run = 0;
   float epsilon = 0;
-  Operand angles;
-  op::Rope rotation;
-  int turned = 0;
-  Operand gates;
-  Activation activation{};
-  bool one_gate = false;
-  Operand residual;
-  Operand factor;  // one float, of the sum with the residual
+  Operand rope_table;
+  op::Rope rope;
+  int rope_width = 0;
+  Elementwise after;
 
-  [[nodiscard]] bool plain() const { return !gathers() && !weight && !angles && !gates && !residual; }
-  [[nodiscard]] bool gathers() const { return terms > 1 || indices || addend; }
+  // Whether the stages come in that order, at sizes that the kernels take.
+  static bool takes(int width, std::span<const plan::Stage> stages);
+  void append(const plan::Stage& stage, const std::vector<Elementwise::Input>& operands);
+
+  // Whether nothing has to wait for the norm's scale.
+  [[nodiscard]] bool scale_comes_last() const { return !weight || !after.expression || after.expression->linear(); }
   [[nodiscard]] std::string description() const;
   // Sets the fields of a source/rows.h `Row`. By default, teams are fitted to the norm.
   void describe(Code& code, const std::string& field, int team = 0) const;

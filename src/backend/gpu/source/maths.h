@@ -56,21 +56,10 @@ FN float sigmoid(float x) { return 1.0f / (1.0f + power_of_two(-LOG2_E * x)); }
 FN Quad sigmoids(Quad x) { return Quad(sigmoid(x[0]), sigmoid(x[1]), sigmoid(x[2]), sigmoid(x[3])); }
 FN Quad silu(Quad x) { return x * sigmoids(x); }
 
-// The activations of graph/graph.h.
-#define SILU 0
-#define SIGMOID 1
-#define GELU 2
-
-FN Quad apply_gate(int activation, Quad x, Quad gates) {
-  if (activation == SILU) return x * silu(gates);
-  if (activation == SIGMOID) return x * sigmoids(gates);
-  if (activation == GELU) return x * gates * sigmoids(gates * (gates * gates * 0.0713548163f + Quad(1.59576912f)));
-  FOR_UNROLLED (int i = 0; i < 4; ++i) {
-    if (gates[i] > 7.0f) gates[i] = 7.0f;
-    if (abs(x[i]) > 7.0f) x[i] = x[i] < 0.0f ? -7.0f : 7.0f;
-  }
-  return (x + Quad(1.0f)) * gates * sigmoids(gates * 1.702f);
-}
+// With `sigmoid`, the functions of graph/expr.h.
+FN float at_most(float x, float limit) { return x > limit ? limit : x; }
+FN float at_least(float x, float limit) { return x < limit ? limit : x; }
+FN float multiply_add(float a, float b, float c) { return a * b + c; }
 
 // A team is a run of threads, a power of two long. All threads of the subgroup must make these calls together, and
 // all of the block if a team is wider than a subgroup.

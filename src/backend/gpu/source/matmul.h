@@ -1,6 +1,7 @@
 // What the matrix-vector and matrix-matrix kernels share: the operands, and the epilogue.
 #pragma once
 
+#include "elementwise.h"
 #include "weights.h"
 
 #define DENSE 0
@@ -16,12 +17,7 @@ struct Matmul {
   Address bias;  // [expert][row]
   bool gate_biased;
   Address gate_bias;
-  int activation;
-  float cap;
-  bool scaled;
-  Address scale_logits;
-  bool added;
-  Address residual;
+  Elementwise epilogue;  // with a gate, that is its x1
   Address result;
   int tokens;
   int routing;
@@ -32,14 +28,11 @@ FN Address expert_matrix(Matmul p, bool gate, int expert) {
   return (gate ? p.gate_matrix : p.matrix) + Address(expert) * Address(p.weights.bytes);
 }
 
-FN Quad load_some(Address at, bool four) { return four ? load_quad(at) : Quad(load_float(at)); }
-
 // Of four rows, or of one in every element.
 struct Epilogue {
   Quad bias;
   Quad gate_bias;
-  float scale_logit;
-  Quad residual;
+  Operands operands;
 };
 
 FN Epilogue load_epilogue(Matmul p, int token, int expert, int row, bool four) {
@@ -47,15 +40,12 @@ FN Epilogue load_epilogue(Matmul p, int token, int expert, int row, bool four) {
   Address offset = Address((expert * p.weights.rows + row) * 4);
   if (p.biased) e.bias = load_some(p.bias + offset, four);
   if (p.gate_biased) e.gate_bias = load_some(p.gate_bias + offset, four);
-  if (p.scaled) e.scale_logit = load_float(float_at(p.scale_logits, 1, token, 0));
-  if (p.added) e.residual = load_some(float_at(p.residual, p.weights.rows, token, row), four);
+  e.operands = load_operands(p.epilogue, token, row, four);
   return e;
 }
 
 FN Quad finish(Matmul p, Epilogue e, Quad sums, Quad gates) {
   if (p.biased) sums = sums + e.bias;
-  if (p.cap > 0.0f) sums = (sigmoids(sums * (2.0f / p.cap)) - Quad(0.5f)) * (2.0f * p.cap);
-  if (p.gated) sums = apply_gate(p.activation, sums, p.gate_biased ? gates + e.gate_bias : gates);
-  if (p.scaled) sums = sums * sigmoid(e.scale_logit);
-  return p.added ? sums + e.residual : sums;
+  if (p.gated) e.operands.x1 = p.gate_biased ? gates + e.gate_bias : gates;
+  return apply_to(p.epilogue, sums, e.operands);
 }

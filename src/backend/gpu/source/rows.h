@@ -1,9 +1,9 @@
-// Operators on one row, fused in a fixed order: add, norm, rotate, gate, residual. They run as a kernel, or as the
-// prologue of the one that reads the row. Rotating and any gating after a norm are linear, so the norm's scale can come
-// after them and one pass serves.
+// Operators on one row, fused in a fixed order: an expression, RMS norm, RoPE, another expression. They run as a
+// kernel, or as the prologue of the one that reads the row. RoPE and most gates are linear, so the norm's scale can
+// come after them, and all the loads start in one pass.
 #pragma once
 
-#include "maths.h"
+#include "elementwise.h"
 
 struct Row {
   int width;
@@ -11,25 +11,18 @@ struct Row {
   Address x;
   bool indexed;
   Address indices;
-  bool added;
-  Address addend;
+  Elementwise before;
   bool normed;
   float epsilon;
   Address weight;
-  int run;     // elements that a team takes at once: the norm's, if there is one
-  int team;    // threads
-  int head;    // of the rotation
-  int turned;  // 0 without one
+  int run;         // elements that a team takes at once: the norm's, if there is one
+  int team;        // threads
+  int head;        // RoPE's
+  int rope_width;  // 0 without RoPE
   bool adjacent;
-  Address angles;
-  bool gated;
-  int activation;
-  bool one_gate;
-  Address gates;
-  bool ended;
-  Address residual;
-  bool scaled;
-  Address factor;
+  Address rope_table;
+  Elementwise after;
+  bool scale_first;  // `after` is not linear, so it must wait for the norm's scale
 };
 
 FN Quad row_sum(Row row, int token, int i) {
@@ -38,27 +31,27 @@ FN Quad row_sum(Row row, int token, int i) {
   for (int term = 1; term < row.terms; ++term) {
     x = x + load_quad(float_at(row.x, row.width, source * row.terms + term, i));
   }
-  return row.added ? x + load_quad(float_at(row.addend, row.width, token, i)) : x;
+  return apply(row.before, x, token, i);
 }
 
 FN Quad weighted(Row row, Quad x, int i) {
   return row.normed ? x * load_quad(row.weight + Address(i % row.run * 4)) : x;
 }
 
-FN Quad rotated(Row row, int token, int i, Quad x) {
+FN Quad rope(Row row, int token, int i, Quad x) {
   int place = i % row.head;
-  int pairs = row.turned / 2;
-  if (place >= row.turned) return x;
+  int pairs = row.rope_width / 2;
+  if (place >= row.rope_width) return x;
   if (row.adjacent) {
-    Pair c = load_pair(float_at(row.angles, row.turned, token, place / 2));
-    Pair s = load_pair(float_at(row.angles, row.turned, token, pairs + place / 2));
+    Pair c = load_pair(float_at(row.rope_table, row.rope_width, token, place / 2));
+    Pair s = load_pair(float_at(row.rope_table, row.rope_width, token, pairs + place / 2));
     return x * as_quad(Words(c[0], c[0], c[1], c[1])) +
            Quad(-x[1], x[0], -x[3], x[2]) * as_quad(Words(s[0], s[0], s[1], s[1]));
   }
   int other = place < pairs ? i + pairs : i - pairs;
   Quad partner = weighted(row, row_sum(row, token, other), other) * (place < pairs ? -1.0f : 1.0f);
-  return x * load_quad(float_at(row.angles, row.turned, token, place % pairs)) +
-         partner * load_quad(float_at(row.angles, row.turned, token, pairs + place % pairs));
+  return x * load_quad(float_at(row.rope_table, row.rope_width, token, place % pairs)) +
+         partner * load_quad(float_at(row.rope_table, row.rope_width, token, pairs + place % pairs));
 }
 
 // Elements [i, i + 4) of the result, but for the norm's scale.
@@ -66,16 +59,12 @@ FN Quad unscaled_quad(Row row, int token, int i, INOUT(float) squares) {
   Quad x = row_sum(row, token, i);
   squares += dot(x, x);
   x = weighted(row, x, i);
-  if (row.turned > 0) x = rotated(row, token, i, x);
-  if (!row.gated) return x;
-  Quad gates = row.one_gate ? Quad(load_float(float_at(row.gates, 1, token, 0)))
-                            : load_quad(float_at(row.gates, row.width, token, i));
-  return apply_gate(row.activation, x, gates);
+  if (row.rope_width > 0) x = rope(row, token, i, x);
+  return row.scale_first ? x : apply(row.after, x, token, i);
 }
 
-FN Quad with_residual(Row row, int token, int i, Quad x) {
-  if (row.ended) x = x + load_quad(float_at(row.residual, row.width, token, min(i, ceil_div(row.width, 4) * 4 - 4)));
-  return row.scaled ? x * load_float(row.factor) : x;
+FN Quad scaled_quad(Row row, int token, int i, Quad x) {
+  return row.scale_first ? apply(row.after, x, token, min(i, ceil_div(row.width, 4) * 4 - 4)) : x;
 }
 
 FN float norm_scale(Row row, float squares) {
@@ -158,7 +147,7 @@ FN void pack_row(Row row, int token, Packed packed, int packed_row) {
     FOR_UNROLLED (int q = 0; q < ROW_QUADS; ++q) {
       int i = start + (q * row.team + member) * 4;
       if (q * row.team * 4 < row.run)
-        put_quad(packed, packed_row, i, with_residual(row, token, i, kept[q] * scale), i < end);
+        put_quad(packed, packed_row, i, scaled_quad(row, token, i, kept[q] * scale), i < end);
     }
   }
 }

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "backend/cpu/kernels/node_kernel.h"
+
+namespace hone::cpu {
+
+class DeltaKernel final : public NodeKernel {
+ public:
+  DeltaKernel(Tier tier, const op::DeltaRule& op);
+
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] std::string instantiate(const Settings& settings) const override;
+  [[nodiscard]] bool check(const Variant& variant) const override;
+  [[nodiscard]] std::vector<Workload> workloads() const override;
+  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const override;
+  [[nodiscard]] Settings defaults(Workload workload) const override;
+  [[nodiscard]] Trial trial(Workload workload, Workbench& bench) const override;
+
+  [[nodiscard]] size_t state_bytes() const override { return shape_.state_bytes(); }
+  [[nodiscard]] std::vector<std::vector<float>> weights(const Operator& op) const override;
+  Work work(const Variant& variant, abi::NodeArguments& call) const override;
+
+ private:
+  [[nodiscard]] int output_width() const { return shape_.value_heads * shape_.value_size; }
+  [[nodiscard]] int input_width() const { return 2 * shape_.key_heads * shape_.key_size + output_width(); }
+
+  Tier tier_;
+  abi::DeltaShape shape_;
+};
+
+inline auto kernel_for(const op::DeltaRule& op, const Tier& tier) { return std::make_unique<DeltaKernel>(tier, op); }
+
+}  // namespace hone::cpu

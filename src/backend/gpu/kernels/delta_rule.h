@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backend/gpu/kernels/node_kernel.h"
+
+namespace hone::gpu {
+
+class DeltaKernel final : public NodeKernel {
+ public:
+  DeltaKernel(const op::DeltaRule& op, const Target& target) : NodeKernel(target), op_(op) {}
+
+  [[nodiscard]] Code code(const Settings& settings) const override;
+  [[nodiscard]] Cost cost(int tokens, int depth) const override;
+  [[nodiscard]] size_t state_bytes() const override;
+  [[nodiscard]] std::vector<std::vector<float>> packed_weights() const override {
+    return {op_.decay_rate, op_.decay_bias};
+  }
+
+ private:
+  [[nodiscard]] std::string description() const override;
+  [[nodiscard]] std::vector<Choices> choices() const override;
+
+  const op::DeltaRule& op_;
+};
+
+inline auto kernel_for(const op::DeltaRule& op, const Target& target) {
+  return op.key_size % 4 == 0 && op.value_size % 4 == 0 ? std::make_unique<DeltaKernel>(op, target) : nullptr;
+}
+
+}  // namespace hone::gpu

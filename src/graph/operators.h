@@ -1,0 +1,23 @@
+#pragma once
+
+#include <variant>
+
+#include "graph/ops/attention.h"
+#include "graph/ops/conv1d.h"
+#include "graph/ops/delta_rule.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/embedding.h"
+#include "graph/ops/input.h"
+#include "graph/ops/keep_outputs.h"
+#include "graph/ops/matmul.h"
+#include "graph/ops/moe.h"
+#include "graph/ops/rms_norm.h"
+#include "graph/ops/rope.h"
+
+namespace hone {
+
+// graph/operator.h says what each of these must have.
+using Operator = std::variant<op::Attention, op::Conv1d, op::DeltaRule, op::Elementwise, op::Embedding, op::Input,
+                              op::KeepOutputs, op::Matmul, op::Moe, op::RmsNorm, op::Rope, op::RopeTable>;
+
+}  // namespace hone
