@@ -7,6 +7,8 @@ cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_UNITY_BUILD ON)  # as in the release preset
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 add_link_options($<IF:$<BOOL:${WIN32}>,-static,-static-libstdc++> -static-libgcc)
@@ -41,7 +43,7 @@ foreach(layer base format graph models device tune plan backend)
 endforeach()
 foreach(layer base device backend)
   get_target_property(sources hone_${layer} SOURCES)
-  list(FILTER sources EXCLUDE REGEX "/topology\\.cpp$|/(gpu|gpu/kernels|metal)/[a-z_]+\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/topology\\.cpp$|/src/(backend/gpu|device/metal)/")
   set_target_properties(hone_${layer} PROPERTIES SOURCES "${sources}")
 endforeach()
 target_sources(hone_base PRIVATE topology.cpp)
@@ -52,6 +54,7 @@ add_library(google STATIC ${google}/googletest/src/gtest-all.cc ${google}/google
 target_include_directories(google SYSTEM PUBLIC ${google}/googletest/include ${google}/googlemock/include
                            PRIVATE ${google}/googletest ${google}/googlemock)
 target_compile_options(google PUBLIC -O0)
+set_target_properties(google PROPERTIES UNITY_BUILD OFF)
 
 set(tests ${PROJECT_SOURCE_DIR}/tests)
 include_directories(${tests})
