@@ -37,6 +37,7 @@ bool has_kernel(const Target& target, const Options& options, const Graph& graph
   const bool as_rows = !group.computes_source || node.is<op::KeepOutputs>() ||
                        (moe != nullptr && experts_on_tiles(target, options, *moe));
   if (as_rows) return group.stages.empty() || RowProgram::takes(node.width, group.stages);
+  if (node.is<op::Matmul>() && !can_pack(*node.matrices()[0])) return false;
   if (node.is<op::Matmul, op::Moe>()) return group.elementwise() && group.operands() <= Elementwise::kOperands;
   return group.stages.empty() && (node.is<op::Attention>() || own_kernel(node, target));
 }

@@ -78,6 +78,15 @@ void add_rows(Cases& cases) {
     const Value large = s.graph.add(op::add(5), {s.norm(s.project(x, 72), 72), x});
     s.add(s.gate(clamped_swiglu, s.norm(large, 72), large), s.gate(geglu, s.norm(x, 24), large));
   };
+  // An epilogue with a weight and two rows, and then an expression with more operands than a GPU's kernels take.
+  const auto expressions = [](Sketch& s) {
+    const auto x = Expr::operand;
+    const Value in = s.embed(40);
+    const op::Elementwise epilogue{at_least(x(0) * x(3), -1) / (2 + x(1) * x(1)) - x(2), 3, {s.floats(40)}};
+    const Value y = s.graph.add(epilogue, {s.project(s.norm(in, 40), 40, Type::f32), in, s.project(in, 1)});
+    s.graph.add(op::Elementwise{x(0) * x(2) + x(1) * x(3) - x(4), 2, {s.floats(40), {0.5F}, s.floats(40)}}, {y, in});
+  };
+  cases.push_back({"Expressions", true, expressions, kFloats, 32});
   cases.push_back({"RowsAfterNorms", false, after_norms, kFloats});
   cases.push_back({"RowsHalves", true, fused(6, 20, 8, Pairs::halves), kFloats});
   cases.push_back({"RowsAdjacent", false, fused(3, 72, 64, Pairs::adjacent), kFloats});

@@ -66,7 +66,7 @@ Planes planes_of(const Matrix& matrix) {
     planes.blocks = add(factor_bytes(type.scheme) * units);
     add(type.scheme.factor_bits > 0 ? units / 2 : 0);
   } else {
-    if (matrix.row_bytes() % 16 != 0) unsupported(fmt::format("a matrix of {} columns", matrix.columns));
+    if (!can_pack(matrix)) unsupported(fmt::format("a matrix of {} columns", matrix.columns));
     add(matrix.row_bytes() * matrix.rows);
   }
   if (planes.bytes > UINT32_MAX) unsupported("a matrix of more than 4 GiB");

@@ -23,6 +23,11 @@ struct Planes {
   size_t bytes = 0;  // of one expert
 };
 
+// Rows of floats must be whole 16 bytes.
+inline bool can_pack(const Matrix& matrix) {
+  return type_info(matrix.type).quantised() || matrix.row_bytes() % 16 == 0;
+}
+
 Planes planes_of(const Matrix& matrix);
 
 // Reads one expert's matrix, and writes `planes_of(matrix).bytes`.
