@@ -236,6 +236,7 @@ void add_experts(Cases& cases) {
   };
   using enum Type;
   cases.push_back({"ExpertsClamped", true, biased(clamped_swiglu, mxfp4), kBytesTwice});
+  cases.push_back({"ExpertsReglu", false, biased(reglu, f16), kHalves});
   cases.push_back({"ExpertsGelu", false, biased(geglu, f16), kHalves});
   cases.push_back({"Experts", true, experts(q4_0, q4_0, q5_1, 96, 32, 7, 3, true), kBytesTwice});
   cases.push_back({"ExpertsMany", false, experts(q8_0, q8_0, q8_0, 32, 32, 70, 8, true), kBytesTwice});
