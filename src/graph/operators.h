@@ -9,6 +9,7 @@
 #include "graph/ops/embedding.h"
 #include "graph/ops/input.h"
 #include "graph/ops/keep_outputs.h"
+#include "graph/ops/layer_norm.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/moe.h"
 #include "graph/ops/rms_norm.h"
@@ -17,7 +18,8 @@
 namespace hone {
 
 // graph/operator.h says what each of these must have.
-using Operator = std::variant<op::Attention, op::Conv1d, op::DeltaRule, op::Elementwise, op::Embedding, op::Input,
-                              op::KeepOutputs, op::Matmul, op::Moe, op::RmsNorm, op::Rope, op::RopeTable>;
+using Operator =
+    std::variant<op::Attention, op::Conv1d, op::DeltaRule, op::Elementwise, op::Embedding, op::Input, op::KeepOutputs,
+                 op::LayerNorm, op::Matmul, op::Moe, op::RmsNorm, op::Rope, op::RopeTable>;
 
 }  // namespace hone

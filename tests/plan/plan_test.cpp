@@ -78,6 +78,17 @@ TEST_F(Fuse, KeepsExpressionsShort) {
   }
 }
 
+TEST_F(Fuse, DecomposesOnlyWhatHasNoKernel) {
+  const Value layer_norm = graph.add(op::LayerNorm{std::vector<float>(8, 1), std::vector<float>(8), 1e-6F}, {y});
+  const Value last = matmul(layer_norm);
+  EXPECT_EQ(decompose(graph, anything).graph.size(), graph.size());
+
+  const auto [simpler, origins] = decompose(graph, [](const Graph&, const Group&) { return false; });
+  EXPECT_THAT(origins, ElementsAre(x, u, y, layer_norm, layer_norm, layer_norm, layer_norm, last));
+  EXPECT_THAT(simpler.nodes().back().inputs, ElementsAre(6));
+  EXPECT_EQ(fuse(simpler, anything).end()[-2].stages.size(), 3);
+}
+
 std::vector<const Launch*> addresses(const std::vector<Launch>& launches) {
   std::vector<const Launch*> all(launches.size());
   std::ranges::transform(launches, all.begin(), [](const Launch& launch) { return &launch; });
