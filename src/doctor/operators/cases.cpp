@@ -91,8 +91,8 @@ void add_rows(Cases& cases) {
   cases.push_back({"RowsHalves", true, fused(6, 20, 8, Pairs::halves), kFloats});
   cases.push_back({"RowsAdjacent", false, fused(3, 72, 64, Pairs::adjacent), kFloats});
   cases.push_back({"RowsOutOfOrder", false, out_of_order, kFloats});
-  // No GPU kernel takes a width of 30, so that one is decomposed, and computed by the CPU.
-  for (const int width : {72, 1156, 30}) {
+  // A GPU decomposes the last two. It has no kernel for the parts of the last either, so the CPU computes those.
+  for (const int width : {72, 1156, 8196, 30}) {
     const auto draw = [=](Sketch& s) {
       const Value shifted = s.graph.add(op::Elementwise{Expr::operand(0) + 3}, {s.embed(width)});
       s.graph.add(op::LayerNorm{s.floats(width, 1, 0.3F), s.floats(width), 1e-5F}, {shifted});
