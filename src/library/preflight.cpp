@@ -54,7 +54,7 @@ void add_stand_ins(Shard& shard, ModelFiles& model) {
   const Location zeros = repeated(0);
   for (auto& [name, tensor] : shard.tensors) {
     tensor.location = zeros;
-    if (name == weight::kRotaryDivisors.gguf) tensor = {Type::f32, tensor.shape, repeated(1)};
+    if (name == weight::kRopeDivisors.gguf) tensor = {Type::f32, tensor.shape, repeated(1)};
     model.tensors.try_emplace(name, std::move(tensor));
   }
 }

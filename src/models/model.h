@@ -18,7 +18,7 @@ struct Model {
 
 // The checks of build_model that need no tensors.
 void check_config(const ModelFiles& files);
-// Reads the small tensors; matrices stay on the disk. Of the options, it applies the rotary scaling, and refuses a
+// Reads the small tensors; matrices stay on the disk. Of the options, it applies the RoPE scaling, and refuses a
 // context that the model cannot reach.
 Model build_model(const ModelFiles& files, const EngineOptions& options = {});
 // Nothing if the files have no prediction layer.

@@ -8,7 +8,7 @@ namespace hone {
 
 struct Key {
   std::string_view gguf;  // after "<architecture>."
-  std::string_view hf;    // in config.json, its text_config, or their rotary settings
+  std::string_view hf;    // in config.json, its text_config, or their RoPE settings
   int most = 1 << 10;     // of a count; small enough that the layers' products fit an int
 };
 
@@ -45,12 +45,12 @@ constexpr Key kWindow{"attention.sliding_window", "sliding_window", 1 << 20};
 constexpr Key kWindowPattern{"attention.sliding_window_pattern", "sliding_window_pattern"};
 constexpr Key kUseWindow{"", "use_sliding_window"};
 
-constexpr Key kRotaryBase{"rope.freq_base", "rope_theta"};
-constexpr Key kRotaryWidth{"rope.dimension_count", ""};
-constexpr Key kRotaryShare{"", "partial_rotary_factor"};
-constexpr Key kFullRotary{"", "full_attention"};  // these two are sections
-constexpr Key kWindowRotary{"", "sliding_attention"};
-constexpr Key kWindowRotaryBase{"rope.freq_base_swa", "rope_local_base_freq"};
+constexpr Key kRopeBase{"rope.freq_base", "rope_theta"};
+constexpr Key kRopeWidth{"rope.dimension_count", ""};
+constexpr Key kRopeFraction{"", "partial_rotary_factor"};
+constexpr Key kFullRope{"", "full_attention"};  // these two are sections
+constexpr Key kWindowRope{"", "sliding_attention"};
+constexpr Key kWindowRopeBase{"rope.freq_base_swa", "rope_local_base_freq"};
 constexpr Key kScaling{"rope.scaling.type", "rope_type"};
 constexpr Key kScalingFactor{"rope.scaling.factor", "factor"};
 constexpr Key kScalingGain{"rope.scaling.attn_factor", ""};
@@ -87,7 +87,7 @@ namespace weight {
 
 constexpr Weight kEmbedding{"token_embd.weight", "embed_tokens.weight", Weight::Scope::trunk};
 constexpr Weight kOutputNorm{"output_norm.weight", "norm.weight", Weight::Scope::trunk};
-constexpr Weight kRotaryDivisors{"rope_freqs.weight", "", Weight::Scope::trunk};
+constexpr Weight kRopeDivisors{"rope_freqs.weight", "", Weight::Scope::trunk};
 constexpr Weight kOutput{"output.weight", "lm_head.weight", Weight::Scope::head};
 
 constexpr Weight kPredictorJoin{"nextn.eh_proj.weight", "mtp.fc.weight", Weight::Scope::predictor};

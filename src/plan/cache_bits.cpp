@@ -9,11 +9,11 @@ namespace {
 // The root mean square of one head's bias. A token adds about 1 or 2. docs/quality.md measures both sides of it.
 constexpr float kLargeBias = 3;
 
-// Of the projection that the heads come from, through any norm and rotation. It may be empty.
+// Of the projection that the heads come from, through any norm and RoPE. It may be empty.
 std::span<const float> bias_behind(const Graph& graph, Value heads) {
   const Node& node = graph[heads];
   if (const auto* project = std::get_if<op::Matmul>(&node.op)) return project->bias;
-  const bool passes = std::holds_alternative<op::Rope>(node.op) || std::holds_alternative<op::RmsNorm>(node.op);
+  const bool passes = node.is<op::Rope, op::RmsNorm>();
   return passes ? bias_behind(graph, node.inputs[0]) : std::span<const float>();
 }
 

@@ -43,7 +43,7 @@ constexpr Weight kPostLayerInputNorm{"post_norm.weight", "post_per_layer_input_n
 
 float root(int count) { return std::sqrt(static_cast<float>(count)); }
 
-// Layers with a window and those without differ in their heads and rotation.
+// Layers with a window and those without differ in their heads and RoPE.
 class Mixer {
  public:
   Mixer(const Config& config, AttentionStyle style, double scale) : style_(style), scale_(static_cast<float>(scale)) {
@@ -83,11 +83,11 @@ class Mixer {
     const op::Attention attend{heads, std::max(kv_heads, 1), size, scale_, window, {}, /*prefers_f16_cache=*/true};
     AttentionStyle style = style_;
     style.values_are_keys = style.value_norm && !fused && !weights.has(weight::kValue);
-    if (window > 0 && !config.has(key::kWindowRotary)) {
-      return {builder, style, attend, plain_rotary(config.positive(key::kWindowRotaryBase, 1e4), size / 2)};
+    if (window > 0 && !config.has(key::kWindowRope)) {
+      return {builder, style, attend, plain_rope(config.positive(key::kWindowRopeBase, 1e4), size / 2)};
     }
-    const Config rotary = config.section(window > 0 ? key::kWindowRotary : key::kFullRotary);
-    return {builder, style, attend, read_rotary(builder, rotary, window > 0 ? RopeScaling{} : builder.rope, size)};
+    const Config rope = config.section(window > 0 ? key::kWindowRope : key::kFullRope);
+    return {builder, style, attend, read_rope(builder, rope, window > 0 ? RopeScaling{} : builder.rope, size)};
   }
 
   AttentionStyle style_;

@@ -59,10 +59,10 @@ Value biased_experts(Builder& builder, Value stream, Value x) {
 }  // namespace
 
 void build_gpt_oss(Builder& builder) {
-  op::Attention attend = read_attend(builder);
+  op::Attention attend = read_attention(builder);
   attend.prefers_f16_cache = true;
   const Attention attention(builder, {.sinks = true}, attend,
-                            read_rotary(builder, builder.config, builder.rope, attend.head_size));
+                            read_rope(builder, builder.config, builder.rope, attend.head_size));
   const auto mixer = [&](Builder& builder, Value stream, Value x) {
     return attention.with_window(read_window(builder, kPeriodOfWindows))(builder, stream, x);
   };

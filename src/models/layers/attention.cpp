@@ -12,7 +12,7 @@ enum Role : uint8_t { kQueries, kKeys, kValues };
 
 }  // namespace
 
-op::Attention read_attend(const Builder& builder) {
+op::Attention read_attention(const Builder& builder) {
   const Config& config = builder.config;
   const int heads = config.count(key::kHeads);
   const int size = config.count(key::kHeadSize, builder.hidden / heads);
@@ -42,35 +42,35 @@ int read_window(const Builder& builder, int period) {
 
 Attention::Attention(Builder& builder, AttentionStyle style)
     : Attention(
-          builder, style, read_attend(builder),
-          read_rotary(builder, builder.config, builder.rope, read_attend(builder).head_size, style.rotary_share)) {
+          builder, style, read_attention(builder),
+          read_rope(builder, builder.config, builder.rope, read_attention(builder).head_size, style.rope_fraction)) {
   const Config& config = builder.config;
-  if (config.has(key::kFullRotary)) config.unsupported(key::kFullRotary, "rotary settings by layer in this family");
+  if (config.has(key::kFullRope)) config.unsupported(key::kFullRope, "RoPE settings by layer in this family");
   if (!config.find<bool>(key::kUseWindow).value_or(config.gguf())) return;
   const double window = config.find<double>(key::kWindow).value_or(0);
   if (window > 0 && window < builder.context)
     config.unsupported(key::kWindow, "sliding-window attention in this family");
 }
 
-Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, Rotary rotary)
+Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, RopeSettings rope)
     : style_(style),
-      attend_(std::move(attend)),
-      rope_table_(builder.graph.add(op::RopeTable{std::move(rotary.frequencies)})) {
-  builder.context = std::max(builder.context, rotary.context);
-  builder.most_context = std::max(builder.most_context, rotary.most_context);
-  // The rotary gain costs no operator: it joins the softmax's scale or, if RoPE covers only part of a head, its norm.
-  if (builder.graph[rope_table_].width == attend_.head_size) {
-    attend_.scale = static_cast<float>(attend_.scale * rotary.gain * rotary.gain);
+      op_(std::move(attend)),
+      rope_table_(builder.graph.add(op::RopeTable{std::move(rope.frequencies)})) {
+  builder.context = std::max(builder.context, rope.context);
+  builder.most_context = std::max(builder.most_context, rope.most_context);
+  // The RoPE gain costs no operator: it joins the softmax's scale or, if RoPE covers only part of a head, its norm.
+  if (builder.graph[rope_table_].width == op_.head_size) {
+    op_.scale = static_cast<float>(op_.scale * rope.gain * rope.gain);
   } else if (style.head_norms) {
-    norm_gain_ = static_cast<float>(rotary.gain);
-  } else if (rotary.gain != 1) {
+    norm_gain_ = static_cast<float>(rope.gain);
+  } else if (rope.gain != 1) {
     builder.config.unsupported(key::kScaling, "it on part of a head");
   }
 }
 
 Attention Attention::with_window(int window) const {
   Attention copy = *this;
-  copy.attend_.window = window;
+  copy.op_.window = window;
   return copy;
 }
 
@@ -81,7 +81,7 @@ Value Attention::operator()(Builder& builder, Value stream, Value x) const {
 
 Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached) const {
   Graph& graph = builder.graph;
-  const int size = attend_.head_size;
+  const int size = op_.head_size;
   const op::Matmul queries = read_projection(builder, kQueries);
   const Value q = norm_and_rope(builder, weight::kQueryNorm,
                                 graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}));
@@ -92,7 +92,7 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
     cached = {norm_and_rope(builder, weight::kKeyNorm, k), v};
   }
 
-  op::Attention attend = attend_;
+  op::Attention attend = op_;
   if (style_.sinks) attend.sinks = builder.weights.floats(weight::kSinks, attend.heads);
   Value mixed = graph.add(std::move(attend), {q, cached->keys, cached->values});
   if (style_.gated) mixed = builder.gate(activation::glu, mixed, graph.add(slice(queries, size, size, 2 * size), {x}));
@@ -100,8 +100,8 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
 }
 
 op::Matmul Attention::read_projection(Builder& builder, int role) const {
-  const int q_rows = attend_.heads * attend_.head_size * (style_.gated ? 2 : 1);
-  const int kv_rows = attend_.kv_heads * attend_.head_size;
+  const int q_rows = op_.heads * op_.head_size * (style_.gated ? 2 : 1);
+  const int kv_rows = op_.kv_heads * op_.head_size;
   const int rows = role == kQueries ? q_rows : kv_rows;
   if (!builder.weights.has(weight::kQueryKeyValue)) {
     return builder.weights.linear(std::array{weight::kQuery, weight::kKey, weight::kValue}[role], rows, builder.hidden);
@@ -113,11 +113,11 @@ op::Matmul Attention::read_projection(Builder& builder, int role) const {
 
 Value Attention::norm_and_rope(Builder& builder, Weight norm, Value heads) const {
   if (style_.head_norms) {
-    op::RmsNorm op = builder.read_norm(norm, attend_.head_size);
+    op::RmsNorm op = builder.read_norm(norm, op_.head_size);
     for (int i = 0; i < builder.graph[rope_table_].width; ++i) op.weight[i] *= norm_gain_;
     heads = builder.graph.add(std::move(op), {heads});
   }
-  return builder.graph.add(op::Rope{attend_.head_size, style_.pairs}, {heads, rope_table_});
+  return builder.graph.add(op::Rope{op_.head_size, style_.pairs}, {heads, rope_table_});
 }
 
 }  // namespace hone

@@ -3,21 +3,21 @@
 #include <optional>
 
 #include "models/builder.h"
-#include "models/layers/rotary.h"
+#include "models/layers/rope.h"
 
 namespace hone {
 
 struct AttentionStyle {
-  bool head_norms = false;       // of queries and keys, before they turn
+  bool head_norms = false;       // of queries and keys, before RoPE
   bool value_norm = false;       // with no weights
   bool values_are_keys = false;  // before their norms: there is no matrix for values
   bool gated = false;            // each query head is followed by the gate of that head's output
   bool sinks = false;
-  double rotary_share = 1;
+  double rope_fraction = 1;
   op::Rope::Pairs pairs = op::Rope::Pairs::halves;
 };
 
-// Grouped-query attention with rotary positions: a Sublayer. Making it adds the angles that its layers share.
+// GQA with RoPE, as a Sublayer. Making it adds the RoPE table that its layers share.
 class Attention {
  public:
   struct Cached {
@@ -27,7 +27,7 @@ class Attention {
 
   // As the hyper-parameters describe it, for a model that has no windows.
   Attention(Builder& builder, AttentionStyle style);
-  Attention(Builder& builder, AttentionStyle style, op::Attention attend, Rotary rotary);
+  Attention(Builder& builder, AttentionStyle style, op::Attention attend, RopeSettings rope);
 
   [[nodiscard]] Attention with_window(int window) const;
 
@@ -40,13 +40,13 @@ class Attention {
   Value norm_and_rope(Builder& builder, Weight norm, Value heads) const;
 
   AttentionStyle style_;
-  op::Attention attend_;
+  op::Attention op_;
   Value rope_table_;
-  float norm_gain_ = 1;  // of the elements that turn
+  float norm_gain_ = 1;  // of the elements that RoPE covers
 };
 
 // The heads and the scale.
-op::Attention read_attend(const Builder& builder);
+op::Attention read_attention(const Builder& builder);
 
 // The current layer's window, or 0. Unless the file says otherwise, the last of every `period` layers has none.
 int read_window(const Builder& builder, int period);

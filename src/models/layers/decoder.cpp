@@ -6,7 +6,7 @@
 namespace hone {
 namespace {
 
-// A tokenizer learns its commonest tokens first. Guessing only among them spares most of the largest matrix.
+// A tokenizer learns its commonest tokens first. Drafting only among them spares most of the largest matrix.
 constexpr int kPredictedTokens = 1 << 16;
 
 int count_layers(const Config& config) {

@@ -55,11 +55,11 @@ Value routed_and_shared_experts(Builder& builder, Value stream, Value x) {
   const Value router = route(builder, x);
   const Value gate = builder.project(weight::kSharedGate, x, width);
   const Value up = builder.project(weight::kSharedUp, x, width);
-  const Value share = builder.project(weight::kSharedRouter, x, 1);
+  const Value shared_logit = builder.project(weight::kSharedRouter, x, 1);
 
   // The shared expert is added first, since it need not wait for the router.
   const Value shared = builder.project(weight::kSharedDown, builder.gate(activation::swiglu, up, gate), builder.hidden);
-  stream = builder.add(stream, builder.gate(activation::glu, shared, share));
+  stream = builder.add(stream, builder.gate(activation::glu, shared, shared_logit));
   return builder.add(stream, builder.graph.add(read_experts(builder), {x, router}));
 }
 
