@@ -1,15 +1,18 @@
 #include "device/drivers.h"
 
+#include <algorithm>
 #include <exception>
-#include <mutex>
 #include <optional>
 #include <thread>
 
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/numbers.h"
 
 namespace hone::gpu {
 namespace {
+
+constexpr size_t kStagingBytes = 4 * kMiB;
 
 struct StuckGpu {
   std::string key;
@@ -73,6 +76,33 @@ bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds tim
     waited < kSpin ? std::this_thread::yield() : std::this_thread::sleep_for(kNap);
   }
   return true;
+}
+
+Staging::Staging(Device& device)
+    : device_(device), buffers_([&device] { return device.allocate(kStagingBytes, Place::host); }) {}
+
+void Staging::upload(Memory& to, size_t offset, std::span<const std::byte> bytes) {
+  checked_offset(to, offset, bytes.size());
+  if (to.host != nullptr) return void(std::ranges::copy(bytes, to.host + offset));
+  buffers_.lend([&](Memory& buffer) {
+    for (size_t done = 0; done < bytes.size(); done += kStagingBytes) {
+      const size_t count = std::min(kStagingBytes, bytes.size() - done);
+      std::copy_n(&bytes[done], count, buffer.host);
+      device_.copy(to, offset + done, buffer, 0, count);
+    }
+  });
+}
+
+void Staging::download(const Memory& from, size_t offset, std::span<std::byte> bytes) {
+  checked_offset(from, offset, bytes.size());
+  if (from.host != nullptr) return void(std::copy_n(from.host + offset, bytes.size(), bytes.data()));
+  buffers_.lend([&](Memory& buffer) {
+    for (size_t done = 0; done < bytes.size(); done += kStagingBytes) {
+      const size_t count = std::min(kStagingBytes, bytes.size() - done);
+      device_.copy(buffer, 0, from, offset + done, count);
+      std::copy_n(buffer.host, count, &bytes[done]);
+    }
+  });
 }
 
 void mark_stuck(std::string key, std::string message, std::function<bool()> lasts) {

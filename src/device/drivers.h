@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <mutex>
 
 #include "device/gpu.h"
 
@@ -16,6 +17,44 @@ size_t checked_offset(const Memory& memory, size_t offset, size_t bytes);
 
 // Polls `done`, and returns false if it is still false at the time limit.
 bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit);
+
+// Lends each caller an object that no other thread is using, and keeps it for the next.
+template <class T>
+class Spares {
+ public:
+  explicit Spares(std::function<std::unique_ptr<T>()> make) : make_(std::move(make)) {}
+
+  void lend(const std::function<void(T&)>& work) {
+    std::unique_ptr<T> lent;
+    if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+      lent = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    if (!lent) lent = make_();
+    work(*lent);
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(lent));
+  }
+
+ private:
+  std::function<std::unique_ptr<T>()> make_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<T>> idle_;
+};
+
+// Uploads and downloads: directly where the host can reach the memory, or else by Device::copy, through a staging
+// buffer for each thread.
+class Staging {
+ public:
+  explicit Staging(Device& device);
+
+  void upload(Memory& to, size_t offset, std::span<const std::byte> bytes);
+  void download(const Memory& from, size_t offset, std::span<std::byte> bytes);
+
+ private:
+  Device& device_;
+  Spares<Memory> buffers_;
+};
 
 // Remembers, for the whole process, a GPU that it is no use opening again, such as one that still runs hung work.
 // `key` tells the GPU from all others. It is stuck while `lasts` says so, or for good if there is no such function.

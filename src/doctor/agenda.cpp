@@ -17,7 +17,7 @@ namespace {
 // All but the weight are seconds.
 struct Policy {
   Step step;
-  double weight;    // in sharing out the time
+  double weight;    // when the time is divided
   double least;     // with less it would only compile and load
   double most;      // with more it would tell no more
   double patience;  // with one part, on hardware
@@ -32,8 +32,8 @@ constexpr std::array kPolicies{
 constexpr double kSoftwareSlowness = 4;
 constexpr int kRetriedFailures = 2;  // of one step; more are likely to have the same cause
 
-// A software device takes its steps with a model one at a time, since each would compile the same kernels and be
-// stopped.
+// On a software device, a step that loads a model waits for the one before it to finish. Otherwise each would spend
+// its time compiling the same kernels, and be stopped.
 bool is_software_model(const TestedDevice& device, Step step) { return device.software && step >= Step::agreement; }
 
 Policy policy_for(const TestedDevice& device, Step step) {
@@ -160,7 +160,7 @@ bool Agenda::is_risky(const Pending& one) const {
          is_software_model(*one.device, one.job.step);
 }
 
-// In order of worth: first tries, retries, and then what is risky.
+// The most useful first: first tries, retries, and then what is risky.
 std::vector<Agenda::Pending> Agenda::pending() const {
   std::vector<Pending> all;
   for (const bool retries : {false, true}) {
@@ -194,16 +194,17 @@ std::optional<Assignment> Agenda::next(double seconds_left) {
   for (const Pending& one : all) weights += turns(one) == turns(chosen) ? one.weight() : 0;
   ++turns_[chosen.name()];
 
-  // It aims at its share, and may take twice that. A slow machine needs more for a model, and to stop it wastes it all.
+  // A job aims at its part of the time, and may take twice that. One that loads a model gets longer, since a slow
+  // machine would waste all its time if it were stopped.
   const Policy policy = policy_for(*chosen.device, chosen.job.step);
-  const double share = std::clamp(seconds_left * chosen.weight() / weights, policy.least, policy.most);
+  const double aim = std::clamp(seconds_left * chosen.weight() / weights, policy.least, policy.most);
   const bool trusted = policy.step > Step::operators && !is_risky(chosen);
   const double grace = trusted ? std::min(4 * policy.least, seconds_left / 2) : 0;
   Assignment next{.job = chosen.job,
-                  .limit = std::min(seconds_left, std::max({2 * share, 2 * chosen.stopped_after, grace})),
+                  .limit = std::min(seconds_left, std::max({2 * aim, 2 * chosen.stopped_after, grace})),
                   .patience = policy.patience,
                   .workers = policy.step == Step::operators ? operator_workers(*chosen.device) : 1};
-  next.job.seconds = std::min(share, policy.step == Step::operators ? seconds_left : 0.75 * seconds_left);
+  next.job.seconds = std::min(aim, policy.step == Step::operators ? seconds_left : 0.75 * seconds_left);
   next.job.most_bytes = chosen.device->most_bytes;
   next.job.retry = chosen.stopped_after >= next.job.seconds;
   return next;

@@ -32,7 +32,7 @@ struct Assignment {
   int workers = 1;      // among which the parts are dealt
 };
 
-// Decides what runs next, and for how long. It goes round the steps in order of worth, and each gets its share of the
+// Decides what runs next, and for how long. It goes round the steps with the most useful first. Each gets a part of the
 // time that is left, so what one does not use goes to the rest. Then it goes round those that are unfinished.
 class Agenda {
  public:

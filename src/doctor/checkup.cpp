@@ -1,21 +1,18 @@
 #include "doctor/checkup.h"
 
 #include <algorithm>
-#include <numeric>
 
-#include "backend/cpu/load.h"
-#include "backend/gpu/load.h"
-#include "backend/made_up_model.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/folders.h"
+#include "base/memory.h"
 #include "base/shared_library.h"
+#include "base/topology.h"
 #include "device/cpu/compiler.h"
+#include "doctor/operators/run.h"
 #include "doctor/redact.h"
-#include "graph/lone_sequence.h"
-#include "graph/reference_runner.h"
+#include "graph/runner.h"
 #include "place/cards.h"
-#include "place/runner.h"
 
 namespace hone::doctor {
 namespace {
@@ -45,43 +42,15 @@ std::string check_cache() {
   return format_bytes(fs::space(cache_folder()).available) + " free on its disk";
 }
 
-// Those of a prompt that crosses a page, then of one more token.
-std::vector<float> logits_of(Runner& runner) {
-  std::vector<Token> tokens(kPageTokens + 7);
-  std::iota(tokens.begin(), tokens.end(), 0);
-  LoneSequence sequence(runner, 2 * kPageTokens);
-  std::vector<float> logits;
-  for (const std::span<Token> step : {std::span(tokens).first(tokens.size() - 1), std::span(tokens).last(1)}) {
-    const std::span<float> row = sequence.feed(step, 1).back();
-    logits.insert(logits.end(), row.begin(), row.end());
-  }
-  return logits;
+// A whole model, for a prompt that crosses a KV page and then one more token. A null device is the CPU.
+std::string check_model(const std::shared_ptr<gpu::Device>& device) {
+  OperatorCase test = *std::ranges::find(operator_cases(), "Hybrid", &OperatorCase::name);
+  test.steps = {{kPageTokens + 6}, {1}};
+  const Deviation deviation = run_case(test, device, thread_count(0));
+  const std::string text = fmt::format("a tiny model is {:.1f}% from the reference", 100 * deviation.error);
+  if (!deviation.passed()) fail("{}; please report this", text);
+  return text;
 }
-
-class Trials {
- public:
-  [[nodiscard]] std::string on_cpu() const {
-    const auto runner = cpu::load_runner(model_.graph, {.tuning = Tuning::off}, std::span(usable_tiers()).first(1));
-    return judge(*runner);
-  }
-
-  [[nodiscard]] std::string on_gpu(const std::shared_ptr<gpu::Device>& device) const {
-    return judge(*gpu::load_runner(device, model_.graph, {.tuning = Tuning::off, .step_tokens = 128}));
-  }
-
- private:
-  std::string judge(Runner& runner) const {
-    constexpr double kTolerance = 0.06;  // for 8-bit activations and cache
-    ReferenceRunner reference(model_.graph);
-    RelativeError error;
-    error.add(logits_of(runner), logits_of(reference));
-    const std::string text = fmt::format("a tiny model is {:.1f}% from the reference", 100 * error.value());
-    if (!(error.value() < kTolerance)) fail("{}; please report this", text);
-    return text;
-  }
-
-  MadeUpModel model_;
-};
 
 // What `choice` names must be there.
 void check_gpus(const OnFinding& report, const DeviceChoice& choice, gpu::Api api) {
@@ -101,7 +70,7 @@ void check_gpus(const OnFinding& report, const DeviceChoice& choice, gpu::Api ap
   if (cards.empty()) report({Finding::Result::absent, name, impersonal(absence)});
   for (const place::Card& card : cards) {
     attempt(report, name, fmt::format("{}, {}: ", card.properties().name, format_bytes(card.properties().memory)),
-            [&] { return Trials().on_gpu(card.device); });
+            [&] { return check_model(card.device); });
   }
 }
 
@@ -120,7 +89,7 @@ void check_up(const DeviceChoice& choice, const OnFinding& report) {
   const bool cpu = choice.automatic || choice.names_cpu;
   if (cpu) attempt(report, "compiler", "", check_compiler);
   attempt(report, "cache", "", check_cache);
-  if (cpu) attempt(report, "cpu", usable_tiers()[0].name + ": ", [] { return Trials().on_cpu(); });
+  if (cpu) attempt(report, "cpu", usable_tiers()[0].name + ": ", [] { return check_model(nullptr); });
   for (const gpu::Api api : {gpu::Api::cuda, gpu::Api::vulkan, gpu::Api::metal}) check_gpus(report, choice, api);
 }
 

@@ -8,7 +8,7 @@ namespace hone::doctor {
 
 using Json = nlohmann::ordered_json;
 
-// In order of worth.
+// The most useful first.
 enum class Step : uint8_t { devices, limits, operators, agreement, speed, kernels, tuning, threads };
 NLOHMANN_JSON_SERIALIZE_ENUM(Step, {{Step::devices, "devices"},
                                     {Step::limits, "limits"},

@@ -38,7 +38,9 @@ Chunk LoneSequence::chunk(std::span<const Token> tokens, int position, int outpu
           .windows = std::span(windows_).first(window_memory_ ? pages : 0)};
 }
 
-void LoneSequence::repeat_first_page() {
+void LoneSequence::fill_depth(std::span<const Token> tokens, const float* rows) {
+  tokens = tokens.first(std::min<size_t>(kPageTokens, tokens.size()));
+  while (position_ < kPageTokens) feed(tokens, 1, rows);
   cover(page_memory_->shape().blocks * kPageTokens);
   for (StateMemory* memory : {page_memory_.get(), window_memory_.get()}) {
     if (memory == nullptr || memory->shape().state_bytes == 0) continue;

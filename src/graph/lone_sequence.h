@@ -20,8 +20,8 @@ class LoneSequence {
 
   // For a caller that runs the steps itself. It lasts until the next call.
   Chunk chunk(std::span<const Token> tokens, int position, int outputs);
-  // Makes every page a copy of the first.
-  void repeat_first_page();
+  // Fills the KV cache without computing it: feeds one page of these tokens, and copies it to all the other pages.
+  void fill_depth(std::span<const Token> tokens, const float* rows = nullptr);
 
  private:
   void cover(size_t tokens);

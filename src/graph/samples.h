@@ -5,14 +5,22 @@
 #include <span>
 #include <vector>
 
+#include "hone/request.h"
+
 // For checking a kernel against its reference.
 namespace hone {
 
-inline std::vector<float> normal_floats(size_t count, std::mt19937& random) {
+inline std::vector<float> normal_floats(size_t count, std::mt19937& random, float mean = 0, float deviation = 1) {
   std::vector<float> numbers(count);
-  std::normal_distribution<float> normal;
+  std::normal_distribution normal(mean, deviation);
   for (float& number : numbers) number = normal(random);
   return numbers;
+}
+
+inline std::vector<Token> random_tokens(size_t count, size_t vocabulary, std::mt19937& random) {
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % vocabulary);
+  return tokens;
 }
 
 // |actual - expected| / |expected| over many rows; NaN if any element is.

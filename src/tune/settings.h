@@ -8,7 +8,8 @@
 
 namespace hone {
 
-// What a kernel is tuned for: the tokens in a step and, for attention, how much context lies behind them.
+// What a kernel is tuned for. A step has one token (decode), a few (batched or speculative decode) or a chunk
+// (prefill). For attention, the `deep` ones have a long KV cache behind them.
 enum class Workload : uint8_t { one, few, chunk, one_deep, few_deep, chunk_deep };
 constexpr int kWorkloads = 6;
 

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/memory.h"
+#include "graph/samples.h"
 #include "tune/race.h"
 
 namespace hone {
@@ -17,15 +18,13 @@ Stopwatch::Stopwatch(Runner& runner, int depth, int tokens, int sequences) : run
   }
   sequences_.reserve(sequences);
   while (std::ssize(sequences_) < sequences) {
-    LoneSequence& sequence = sequences_.emplace_back(runner, pages * kPageTokens);
-    step({&sequence, 1}, 0, kPageTokens);
-    sequence.repeat_first_page();
+    sequences_.emplace_back(runner, pages * kPageTokens)
+        .fill_depth(random_tokens(kPageTokens, runner.limits().vocabulary, random_));
   }
 }
 
 void Stopwatch::step(std::span<LoneSequence> sequences, int position, int tokens) {
-  std::vector<Token> ids(sequences.size() * tokens);
-  for (Token& id : ids) id = static_cast<Token>(random_() % runner_.limits().vocabulary);
+  const std::vector<Token> ids = random_tokens(sequences.size() * tokens, runner_.limits().vocabulary, random_);
   std::vector<Chunk> chunks;
   chunks.reserve(sequences.size());
   for (LoneSequence& sequence : sequences) {

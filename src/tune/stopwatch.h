@@ -7,8 +7,8 @@
 
 namespace hone {
 
-// Times a runner's steps on random tokens, with no sampling or text. Depth is made by copying one page of real
-// keys and values, which takes no time and costs the same to read.
+// Times a runner's steps on random tokens, with no sampling or text. Depth is made by
+// copying one real KV page, which takes no time and costs the same to read.
 class Stopwatch {
  public:
   // Steps may add up to `tokens` after `depth`.

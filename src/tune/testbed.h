@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <span>
 #include <vector>
@@ -34,6 +35,12 @@ class Testbed {
   // One for each entrant; empty for those that fail their check. They last until the next call.
   virtual std::vector<Timer> timers(const Tunable& kernel, Workload workload, std::span<const Settings> entrants) = 0;
 };
+
+// The calls in one sample of a timer: enough to hide the cost of starting them, and its jitter.
+inline int repeats_for(double least_seconds, int most) {
+  constexpr double kSampleSeconds = 5e-4;
+  return static_cast<int>(std::min<double>(most, std::ceil(kSampleSeconds / least_seconds)));
+}
 
 inline int calls_in(const KernelUse& use, Workload workload) {
   return shallow(workload) == Workload::chunk ? use.calls - use.output_calls : use.calls;

@@ -11,7 +11,7 @@
 namespace hone {
 namespace {
 
-constexpr double kNegligibleShare = 0.003;
+constexpr double kNegligibleFraction = 0.003;
 
 FileLock tuning_lock() {
   std::optional<FileLock> lock = FileLock::attempt(cache_folder() / "tuning.lock");
@@ -21,30 +21,22 @@ FileLock tuning_lock() {
 
 }  // namespace
 
-struct Tuner::Subject {
-  KernelUse use;
-  double share = 0;  // of a step's time, in the workload where that is largest
-  double spent = 0;  // seconds
-};
-
 Tuner::Tuner(const std::function<std::unique_ptr<Testbed>()>& make_testbed)
     : lock_(tuning_lock()), testbed_(make_testbed()) {
   for (const KernelUse& use : testbed_->uses()) {
     if (!use.kernel->workloads().empty()) subjects_.emplace_back(use);
   }
-  estimate_shares();
+  estimate_fractions();
 }
 
-Tuner::~Tuner() = default;
-
-void Tuner::estimate_shares() {
+void Tuner::estimate_fractions() {
   for (int index = 0; index < kWorkloads; ++index) {
     std::vector<double> seconds;
     for (const Subject& subject : subjects_)
       seconds.push_back(testbed_->step_seconds(subject.use, static_cast<Workload>(index)));
     const double total = std::reduce(seconds.begin(), seconds.end());
     for (size_t i = 0; i < seconds.size() && total > 0; ++i)
-      subjects_[i].share = std::max(subjects_[i].share, seconds[i] / total);
+      subjects_[i].fraction = std::max(subjects_[i].fraction, seconds[i] / total);
   }
 }
 
@@ -74,7 +66,7 @@ bool Tuner::run(Mode mode, std::chrono::duration<double> budget, const Progress&
   std::vector<Open> open;
   for (Subject& subject : subjects_) {
     const Tunable& kernel = *subject.use.kernel;
-    if (subject.share < kNegligibleShare) continue;
+    if (subject.fraction < kNegligibleFraction) continue;
     TuningResult result = testbed_->results().read(kernel);
     if (mode == Mode::from_slowest) {
       if (result.exhausted == 0) fail("the slowest candidates are not known yet; finish a run with --exhaustive first");
@@ -97,9 +89,9 @@ bool Tuner::run(Mode mode, std::chrono::duration<double> budget, const Progress&
     std::erase_if(open, [&](const Open& o) { return o.search->settled() && !to_exhaust(o); });
     if (open.empty() || std::chrono::steady_clock::now() >= deadline) return open.empty();
 
-    // Time goes to kernels by their share of a step.
-    const Open& next =
-        *std::ranges::max_element(open, {}, [](const Open& o) { return o.subject->share / (o.subject->spent + 0.2); });
+    // Time goes to kernels by their fraction of a step.
+    const Open& next = *std::ranges::max_element(
+        open, {}, [](const Open& o) { return o.subject->fraction / (o.subject->spent + 0.2); });
     progress(next.subject->use.kernel->name());
     next.subject->spent += seconds_of([&] { to_exhaust(next) ? next.search->exhaust() : next.search->move(); });
     testbed_->results().write(*next.subject->use.kernel, next.search->result());

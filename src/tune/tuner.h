@@ -34,9 +34,6 @@ class Tuner {
 
   // Throws if another process is tuning, since each would spoil the other's timings.
   explicit Tuner(const std::function<std::unique_ptr<Testbed>()>& make_testbed);
-  Tuner(const Tuner&) = delete;
-  Tuner& operator=(const Tuner&) = delete;
-  ~Tuner();
 
   // Returns whether nothing is left to try.
   bool run(Mode mode, std::chrono::duration<double> budget, const Progress& progress);
@@ -45,10 +42,14 @@ class Tuner {
   [[nodiscard]] Testbed& testbed() const { return *testbed_; }
 
  private:
-  struct Subject;
+  struct Subject {
+    KernelUse use;
+    double fraction = 0;  // of a step's time, in the workload where that is largest
+    double spent = 0;     // seconds
+  };
 
   std::vector<Standing> referee(Subject& subject, Workload workload, std::span<const Settings> entrants);
-  void estimate_shares();
+  void estimate_fractions();
 
   FileLock lock_;
   std::unique_ptr<Testbed> testbed_;

@@ -45,11 +45,11 @@ Settings with(std::initializer_list<std::pair<Knob, int>> knobs) {
 }
 
 TEST_P(Operators, MatmulsOfEveryType) {
-  int turn = 0;
+  int index = 0;
   for (const TypeInfo& type : all_types()) {
-    ++turn;
-    const MatmulSpec spec{type.type, 1, type.quantised() ? 3 * type.block : 37 + turn, turn % 2 == 0};
-    add<MatmulKernel>(with({{Knob::panels, 1 + turn / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}}), GetParam(), spec);
+    ++index;
+    const MatmulSpec spec{type.type, 1, type.quantised() ? 3 * type.block : 37 + index, index % 2 == 0};
+    add<MatmulKernel>(with({{Knob::panels, 1 + index / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}}), GetParam(), spec);
   }
   expect_all_right();
 }

@@ -31,7 +31,7 @@ class Sequence {
 
   [[nodiscard]] int left() const { return static_cast<int>(tokens_.size()) - position_; }
 
-  // The next token, `right` guesses that are right, and `wrong` more. The sequence moves on as if told so.
+  // The next token, `right` drafts that are right, and `wrong` more. The sequence moves on as if told so.
   Chunk draft(int right, int wrong) {
     Chunk chunk = next(1 + right);
     draft_.assign(chunk.tokens.begin(), chunk.tokens.end());

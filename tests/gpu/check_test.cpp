@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "backend/gpu/runner.h"
+#include "backend/gpu/testbed.h"
 #include "backend/made_up_model.h"
 #include "device/errors.h"
 #include "device/metal/device.h"
@@ -134,6 +135,16 @@ TEST_F(FirstUse, BlamesNoKernelForMemoryOrALoss) {
   EXPECT_THROW(measure_limits(*card), Lost);
 }
 
+// It reads its state early, so the emulator would report a race if one launch of it followed another.
+TEST(Testbed, TimesALoneRecurrentLayer) {
+  ProgramTestbed testbed(emulated(), MadeUpModel().graph, {.tuning = Tuning::off, .step_tokens = 1, .step_outputs = 1});
+  const std::vector<KernelUse> uses = testbed.uses();
+  const auto delta = std::ranges::find_if(uses, [](auto& use) { return use.kernel->name().starts_with("delta"); });
+  ASSERT_NE(delta, uses.end());
+  EXPECT_EQ(delta->calls, 1);
+  EXPECT_GT(testbed.step_seconds(*delta, Workload::one), 0);
+}
+
 struct FaultyFeature {
   std::string fault;
   bool Features::* feature;
@@ -208,7 +219,7 @@ std::vector<float> logits_on(const std::shared_ptr<Altered>& card) {
 
 class SplitLaunches : public testing::TestWithParam<std::tuple<Api, bool>> {};
 
-// Without split attention, whose shares follow the limit, not a bit may change.
+// Without split attention, whose splits follow the limit, not a bit may change.
 TEST_P(SplitLaunches, GiveTheSameLogits) {
   const auto [api, matrices] = GetParam();
   for (const bool split_attention : {false, true}) {

@@ -32,8 +32,8 @@ Limits measure_limits(KernelCache& cache, Workbench& bench) {
     }
     return best;
   };
-  return {best_rate(Loop::read, bench.cold_bytes() / 4 / pieces / kKiB * kKiB), best_rate(Loop::integer, 48'000'000),
-          best_rate(Loop::floating, 12'000'000)};
+  return {best_rate(Loop::read, Workbench::cold_bytes() / 4 / pieces / kKiB * kKiB),
+          best_rate(Loop::integer, 48'000'000), best_rate(Loop::floating, 12'000'000)};
 }
 
 }  // namespace hone::cpu

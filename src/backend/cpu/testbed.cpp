@@ -1,8 +1,5 @@
 #include "backend/cpu/testbed.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "tune/race.h"
 
 namespace hone::cpu {
@@ -31,11 +28,10 @@ double TrialTestbed::step_seconds(const KernelUse& use, Workload step) {
 
 std::vector<Testbed::Timer> TrialTestbed::timers(const Tunable& kernel, Workload workload,
                                                  std::span<const Settings> entrants) {
-  constexpr double kSampleSeconds = 5e-4;  // long enough to average out a launch's jitter
   std::vector<KernelCache::Wanted> wanted;
   for (const Settings& settings : entrants) wanted.push_back({static_cast<const Kernel*>(&kernel), settings});
   const Trial& trial = trials_.at(&kernel)[workload];
-  const auto repeats = static_cast<int>(std::min(100.0, std::ceil(kSampleSeconds / limits_.least_seconds(trial.cost))));
+  const int repeats = repeats_for(limits_.least_seconds(trial.cost), 100);
 
   std::vector<Timer> timers;
   for (const Variant& variant : cache_.load(wanted, bench_.pool())) {

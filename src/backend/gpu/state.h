@@ -8,7 +8,8 @@
 
 namespace hone::gpu {
 
-// Blocks of state on a device, in slabs that are taken when one of their blocks is and go back with the last.
+// KV pages or recurrent states on a device. They lie in slabs: one is allocated when the first of its blocks is
+// claimed, and freed when the last is released.
 class DeviceStateMemory final : public RemoteStateMemory {
  public:
   DeviceStateMemory(Device& device, const Shape& shape);

@@ -30,7 +30,7 @@ void Submissions::add(const Work& work) {
   }
 }
 
-// In halves, along x and y by turns, so that each range reads little of either operand.
+// In halves, along x and y alternately, so that each range reads little of either operand.
 void Submissions::split(const Work& work, const Range& range, bool y_too, int axis) {
   const std::array divisible{range.blocks[0] > 1, y_too && range.blocks[1] > 1};
   if (!divisible[axis]) axis = 1 - axis;

@@ -67,7 +67,7 @@ void Tables::fill_replay(std::span<const int> accepted) {
   counts[Count::longest] = 1;  // one slice holds them all
 }
 
-// Makes one split of each run of tokens, with all the pages that it reads.
+// Divides each chunk into runs of tokens. A run starts as one split, with all the KV pages that it reads.
 void Tables::list_runs(std::span<const Chunk> chunks, const SplitPolicy& policy, Attention& attention) {
   const auto first_page = [&](int position) { return window_start(position, policy.window) / kPageTokens; };
   for (const Chunk& chunk : chunks) {

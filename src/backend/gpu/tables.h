@@ -36,7 +36,7 @@ struct StepShape {
 class Tables {
  public:
   void fill(std::span<const Chunk> chunks, const SplitPolicies& policies);
-  // Turns to the accepted drafts of the step that was filled in, as sequences over their saved rows.
+  // Replaces the last step's sequences by their accepted drafts, whose saved rows then update the recurrent state.
   void fill_replay(std::span<const int> accepted);
 
   [[nodiscard]] const Counts& counts() const { return shape_.counts; }

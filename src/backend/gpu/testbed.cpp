@@ -12,7 +12,6 @@ namespace hone::gpu {
 namespace {
 
 constexpr int kTypicalFew = 4;
-constexpr double kSampleSeconds = 5e-4;  // long enough to hide the cost of starting a replay
 
 int depth_within(const Runner& runner, const Properties& device, int most) {
   const size_t pages = *runner.limits().state_room / 2 / std::max<size_t>(runner.state_layout().page_bytes, 1);
@@ -31,14 +30,12 @@ ProgramTestbed::ProgramTestbed(std::shared_ptr<Device> device, const Graph& grap
   std::mt19937 random;
   for (const Node& node : program_->graph().nodes()) {
     if (const auto* embed = std::get_if<op::Embedding>(&node.op)) {
-      for (Token& token : tokens_) token = static_cast<Token>(random() % embed->tokens());
+      tokens_ = random_tokens(tokens_.size(), embed->tokens(), random);
     } else if (std::holds_alternative<op::Input>(node.op)) {
       inputs_ = normal_floats(tokens_.size() * node.width, random);
     }
   }
-  const auto page = std::span(tokens_).first(std::min<size_t>(kPageTokens, tokens_.size()));
-  for (size_t done = 0; done < kPageTokens; done += page.size()) sequence_.feed(page, 0, inputs_.data());
-  sequence_.repeat_first_page();
+  sequence_.fill_depth(tokens_, inputs_.data());
 }
 
 std::vector<KernelUse> ProgramTestbed::uses() const {
@@ -119,10 +116,13 @@ std::vector<Testbed::Timer> ProgramTestbed::timers(const Tunable& kernel, Worklo
 }
 
 Testbed::Timer ProgramTestbed::timer(const CompiledKernel& compiled) {
-  constexpr size_t kMostLaunches = 256;
+  constexpr int kMostLaunches = 256;
   begin_step(compiled.kernel());
   const double least = std::max(2e-6, least_seconds(compiled.kernel(), {}));
-  const size_t count = std::clamp(static_cast<size_t>(kSampleSeconds / least), size_t{2}, kMostLaunches);
+  // A recurrent kernel reads its state while the launch before it still runs, so a layer must not follow itself.
+  const bool recurrent =
+      std::ranges::count(compiled.kernel().default_code().arguments, Operand::table(Count::sequences)) > 0;
+  const size_t count = recurrent && compiled.stages.size() == 1 ? 1 : std::max(2, repeats_for(least, kMostLaunches));
   std::vector<const Stage*> stages(count);
   for (size_t i = 0; i < count; ++i) stages[i] = compiled.stages[i % compiled.stages.size()];
   const auto step = std::make_shared<Step>(*program_, stages);

@@ -7,7 +7,7 @@
 
 namespace hone::gpu {
 
-// In pieces, since drivers limit the size of one.
+// In several allocations, since drivers limit the size of one.
 void Weights::allocate(Device& device, std::span<const Constant> constants) {
   constexpr size_t kPieceBytes = kGiB;
   for (size_t first = 0; first < constants.size(); first = places_.size()) {

@@ -9,6 +9,8 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <string>
+#include <vector>
 
 #ifdef __APPLE__
 extern char** environ;
@@ -23,6 +25,13 @@ auto uninterrupted(Call call) {
   for (;;) {
     if (const auto result = call(); result >= 0 || errno != EINTR) return result;
   }
+}
+
+// As posix_spawn takes arguments and variables.
+inline std::vector<char*> pointers(const std::vector<std::string>& texts) {
+  std::vector<char*> list(texts.size() + 1);
+  for (size_t i = 0; i < texts.size(); ++i) list[i] = const_cast<char*>(texts[i].c_str());
+  return list;
 }
 
 #ifdef __APPLE__

@@ -36,8 +36,6 @@ void connect_streams(Streams& parent, Streams& child, const std::string& program
 pid_t spawn(const std::vector<std::string>& arguments, Streams& parent) {
   Streams child;
   connect_streams(parent, child, arguments.at(0));
-  std::vector<char*> argv(arguments.size() + 1);
-  for (size_t i = 0; i < arguments.size(); ++i) argv[i] = const_cast<char*>(arguments[i].c_str());
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -55,13 +53,11 @@ pid_t spawn(const std::vector<std::string>& arguments, Streams& parent) {
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | kSpawnClosesTheRest);
 
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  const int error = posix_spawn(&pid, arguments[0].c_str(), &actions, &attributes, pointers(arguments).data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    errno = error;
-    fail_with_errno("run", arguments[0]);
-  }
+  errno = error;
+  if (error != 0) fail_with_errno("run", arguments[0]);
   return pid;
 }
 

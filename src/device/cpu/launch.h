@@ -8,7 +8,7 @@
 
 namespace hone {
 
-// One call of a kernel, to be shared between threads.
+// One call of a kernel, whose pieces are divided between threads.
 struct Work {
   void (*entry)(const void* arguments, int first, int last) = nullptr;
   const void* arguments = nullptr;

@@ -14,10 +14,10 @@ struct Tier {
   std::string name;
   int lanes = 0;          // 32-bit elements in a vector
   int registers = 0;      // vectors
-  bool byte_dot = false;  // one instruction adds four products of bytes to each lane
+  bool byte_dot = false;  // an int8 dot product in one instruction: VNNI, or Arm's sdot
   std::vector<std::string> flags;
   Architecture architecture = Architecture::x86_64;
-  bool byte_matrix = false;  // one instruction multiplies two rows of eight bytes by two others
+  bool byte_matrix = false;  // an int8 matmul of 2x8 by 8x2 in one instruction: Arm's i8mm
 };
 
 // Those that this CPU and system can run, best first. The last runs on any CPU of its architecture.

@@ -27,7 +27,7 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  // Turns the calling thread to this card. Throws if it is lost.
+  // Makes this the calling thread's current context. Throws if it is lost.
   void enter() const;
   // `action` completes "cannot ...". A sticky error loses the card.
   void check(Result result, std::string_view action) const;

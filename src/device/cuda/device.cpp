@@ -35,6 +35,18 @@ struct CudaRecording final : Recording {
   Executable executable = nullptr;
 };
 
+// A stream that waits for no other.
+struct OwnStream {
+  explicit OwnStream(const Context& context) : cleanup(context) {
+    context.enter();
+    context.check(context.driver.cuStreamCreate(&handle, kNonBlocking), "make a stream");
+    cleanup.add(context.driver.cuStreamDestroy_v2, handle);
+  }
+
+  Cleanup cleanup;
+  Stream handle = nullptr;
+};
+
 Properties read_properties(const Context& context, int version, const Nvrtc& nvrtc, const Features& allowed) {
   Properties properties{
       .api = Api::cuda,
@@ -106,19 +118,24 @@ class CudaDevice final : public Device {
   }
 
   void upload(Memory& to, size_t offset, std::span<const std::byte> bytes) override {
-    transfers_.upload(address_of(to, offset, bytes.size()), bytes);
+    context_.enter();
+    staging_.upload(to, offset, bytes);
   }
 
   void download(const Memory& from, size_t offset, std::span<std::byte> bytes) override {
-    transfers_.download(address_of(from, offset, bytes.size()), bytes);
+    context_.enter();
+    staging_.download(from, offset, bytes);
   }
 
   void copy(Memory& to, size_t to_offset, const Memory& from, size_t from_offset, size_t bytes) override {
-    transfers_.copy(address_of(to, to_offset, bytes), address_of(from, from_offset, bytes), bytes);
+    const Address target = address_of(to, to_offset, bytes);
+    const Address source = address_of(from, from_offset, bytes);
+    if (bytes != 0) transfer("copy memory", [&](Stream s) { return driver_.cuMemcpyAsync(target, source, bytes, s); });
   }
 
   void zero(Memory& memory, size_t offset, size_t bytes) override {
-    transfers_.zero(address_of(memory, offset, bytes), bytes);
+    const Address at = address_of(memory, offset, bytes);
+    if (bytes != 0) transfer("clear memory", [&](Stream s) { return driver_.cuMemsetD32Async(at, 0, bytes / 4, s); });
   }
 
   void run(std::span<const Launch> launches) override {
@@ -130,10 +147,10 @@ class CudaDevice final : public Device {
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
     const std::lock_guard lock(stream_mutex_);
     context_.enter();
-    context_.check(driver_.cuStreamBeginCapture_v2(stream_, kCaptureThisThread), "record a step");
+    context_.check(driver_.cuStreamBeginCapture_v2(stream_.handle, kCaptureThisThread), "record a step");
     const Result launched = enqueue(launches);
     GraphHandle graph = nullptr;
-    const Result ended = driver_.cuStreamEndCapture(stream_, &graph);
+    const Result ended = driver_.cuStreamEndCapture(stream_.handle, &graph);
     Cleanup temporary(context_);
     if (ended == kSuccess) temporary.add(driver_.cuGraphDestroy, graph);
     context_.check(launched != kSuccess ? launched : ended, "record a step");
@@ -147,10 +164,19 @@ class CudaDevice final : public Device {
   void replay(const Recording& recording) override {
     const std::lock_guard lock(stream_mutex_);
     context_.enter();
-    finish(driver_.cuGraphLaunch(static_cast<const CudaRecording&>(recording).executable, stream_));
+    finish(driver_.cuGraphLaunch(static_cast<const CudaRecording&>(recording).executable, stream_.handle));
   }
 
  private:
+  // On a stream of the calling thread's own, so that it waits neither for a step nor for other transfers.
+  void transfer(std::string_view action, const std::function<Result(Stream)>& start) {
+    context_.enter();
+    transfer_streams_.lend([&](const OwnStream& stream) {
+      context_.check(start(stream.handle), action);
+      context_.wait(stream.handle);
+    });
+  }
+
   [[nodiscard]] Result enqueue(std::span<const Launch> launches) const {
     for (const Launch& launch : launches) {
       const auto& module = static_cast<const CudaModule&>(*launch.module);
@@ -159,8 +185,12 @@ class CudaDevice final : public Device {
       std::copy_n(launch.arguments.begin(), std::min(launch.arguments.size(), arguments.size()), arguments.begin());
       void* parameters[] = {arguments.data()};
       OverlapAttribute overlap;
-      LaunchConfig config{
-          {}, {module.threads, 1, 1}, module.shared_bytes, stream_, &overlap, properties_.features.overlap ? 1U : 0U};
+      LaunchConfig config{{},
+                          {module.threads, 1, 1},
+                          module.shared_bytes,
+                          stream_.handle,
+                          &overlap,
+                          properties_.features.overlap ? 1U : 0U};
       std::ranges::copy(launch.blocks, config.blocks);
       const Result result = driver_.cuLaunchKernelEx(&config, module.function, parameters, nullptr);
       if (result != kSuccess) return result;
@@ -170,7 +200,7 @@ class CudaDevice final : public Device {
 
   // Launches ahead of one that was refused still run, in memory that the caller may be about to free.
   void finish(Result launched) const {
-    context_.wait(stream_);
+    context_.wait(stream_.handle);
     context_.check(launched, "launch a kernel");
   }
 
@@ -180,10 +210,10 @@ class CudaDevice final : public Device {
   Properties properties_;
   int architecture_;
   SystemMemory (*system_memory_)();
-  Transfers transfers_{context_};
-  Cleanup cleanup_{context_};
+  Spares<OwnStream> transfer_streams_{[this] { return std::make_unique<OwnStream>(context_); }};
+  Staging staging_{*this};  // the driver would stage pageable memory too, but for one thread at a time
   std::mutex stream_mutex_;
-  Stream stream_ = make_stream(context_, cleanup_);
+  OwnStream stream_{context_};
 };
 
 DynamicLibrary open_driver(const Setup& setup) {

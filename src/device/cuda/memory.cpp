@@ -1,7 +1,6 @@
 #include "device/cuda/memory.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -10,7 +9,6 @@ namespace hone::gpu::cuda {
 namespace {
 
 constexpr size_t kPageBytes = 2 * kMiB;  // a card's; the driver packs smaller allocations together
-constexpr size_t kStagingBytes = 4 * kMiB;
 
 std::string allocating(size_t bytes) { return "allocate " + format_bytes(bytes); }
 
@@ -61,82 +59,6 @@ void CudaMemory::map(const Context& context) {
   cleanup_.add(driver.cuMemUnmap, address, bytes);
   const Access access{.location = kind.location};
   context.check(driver.cuMemSetAccess(address, bytes, &access, 1), action);
-}
-
-Stream make_stream(const Context& context, Cleanup& cleanup) {
-  context.enter();
-  Stream stream = nullptr;
-  context.check(context.driver.cuStreamCreate(&stream, kNonBlocking), "make a stream");
-  cleanup.add(context.driver.cuStreamDestroy_v2, stream);
-  return stream;
-}
-
-// The driver would stage pageable memory too, but for one thread at a time.
-struct Transfers::Lane {
-  explicit Lane(const Context& context)
-      : context(context),
-        staging(context, kStagingBytes, Place::host),
-        cleanup(context),
-        stream(make_stream(context, cleanup)) {}
-
-  void copy(Address to, Address from, size_t bytes) const {
-    context.check(context.driver.cuMemcpyAsync(to, from, bytes, stream), "copy memory");
-    context.wait(stream);
-  }
-
-  const Context& context;
-  CudaMemory staging;
-  Cleanup cleanup;
-  Stream stream;
-};
-
-Transfers::Transfers(const Context& context) : context_(context) {}
-Transfers::~Transfers() = default;
-
-template <class Work>
-void Transfers::with_lane(const Work& work) {
-  context_.enter();
-  std::unique_ptr<Lane> lane;
-  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
-    lane = std::move(idle_.back());
-    idle_.pop_back();
-  }
-  if (!lane) lane = std::make_unique<Lane>(context_);
-  work(*lane);
-  const std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(lane));
-}
-
-void Transfers::upload(Address to, std::span<const std::byte> bytes) {
-  with_lane([&](const Lane& lane) {
-    for (size_t done = 0; done < bytes.size(); done += kStagingBytes) {
-      const size_t count = std::min(kStagingBytes, bytes.size() - done);
-      std::memcpy(lane.staging.host, &bytes[done], count);
-      lane.copy(to + done, lane.staging.address, count);
-    }
-  });
-}
-
-void Transfers::download(Address from, std::span<std::byte> bytes) {
-  with_lane([&](const Lane& lane) {
-    for (size_t done = 0; done < bytes.size(); done += kStagingBytes) {
-      const size_t count = std::min(kStagingBytes, bytes.size() - done);
-      lane.copy(lane.staging.address, from + done, count);
-      std::memcpy(&bytes[done], lane.staging.host, count);
-    }
-  });
-}
-
-void Transfers::copy(Address to, Address from, size_t bytes) {
-  if (bytes != 0) with_lane([&](const Lane& lane) { lane.copy(to, from, bytes); });
-}
-
-void Transfers::zero(Address at, size_t bytes) {
-  if (bytes == 0) return;
-  with_lane([&](const Lane& lane) {
-    context_.check(context_.driver.cuMemsetD32Async(at, 0, bytes / 4, lane.stream), "clear memory");
-    context_.wait(lane.stream);
-  });
 }
 
 }  // namespace hone::gpu::cuda

@@ -33,16 +33,11 @@ Residency::Residency(const Runtime& objc, Id device, Id queue, Renewal renewal)
   if (!set_) fail("Metal cannot keep memory resident here, as in a virtual machine");
   objc.send(queue, "addResidencySet:", set_.get());
   submit_any_work(objc, device, queue);
-  renewer_ = Thread([this] { renew_until_closed(); });
+  renewer_ = std::jthread([this](const std::stop_token& stop) { renew(stop); });
 }
 
 Residency::~Residency() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  changed_.notify_one();
-  renewer_.join();
+  renewer_ = {};  // stops it, and waits
   const Owned pool = objc_.pool();
   objc_.send(set_.get(), "endResidency");
 }
@@ -67,16 +62,12 @@ void Residency::change(const char* how, Id buffer) {
   objc_.send(set_.get(), "commit");
 }
 
-void Residency::renew_until_closed() {
+void Residency::renew(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (!closing_) {
-    if (Clock::now() >= wanted_until_) {
-      changed_.wait(lock);
-      continue;
-    }
+  while (changed_.wait(lock, stop, [this] { return Clock::now() < wanted_until_; }) && !stop.stop_requested()) {
     const Owned pool = objc_.pool();
     objc_.send(set_.get(), "requestResidency");
-    changed_.wait_for(lock, renewal_.interval);
+    changed_.wait_for(lock, stop, renewal_.interval, [] { return false; });
   }
 }
 

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
-#include "base/thread.h"
 #include "device/metal/objc.h"
 
 namespace hone::gpu::metal {
@@ -33,16 +33,15 @@ class Residency {
   using Clock = std::chrono::steady_clock;
 
   void change(const char* how, Id buffer);
-  void renew_until_closed();
+  void renew(const std::stop_token& stop);
 
   const Runtime& objc_;
   Renewal renewal_;
   Owned set_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   Clock::time_point wanted_until_;
-  bool closing_ = false;
-  Thread renewer_;
+  std::jthread renewer_;
 };
 
 }  // namespace hone::gpu::metal

@@ -103,7 +103,7 @@ bool matrices_help(const Report& report) {
 // Rows, columns and depth.
 using Shape = std::array<int, 3>;
 
-// The largest product that the matrix unit takes in halves and sums in floats, or zeros. One of 8 columns is made
+// The largest matmul that the matrix unit takes in halves and sums in floats, or zeros. One of 8 columns is made
 // for subgroups of 8.
 Shape matrix_shape(const Instance& vk, VkPhysicalDevice device, int lanes) {
   Shape best{};

@@ -1,8 +1,6 @@
-#include <cstring>
 #include <utility>
 
 #include "base/fail.h"
-#include "base/numbers.h"
 #include "device/drivers.h"
 #include "device/vulkan/buffer.h"
 #include "device/vulkan/open.h"
@@ -10,8 +8,6 @@
 
 namespace hone::gpu::vulkan {
 namespace {
-
-constexpr size_t kStagingBytes = 16 * kMiB;
 
 struct Sequence final : Recording {
   explicit Sequence(const Context& context) : commands(context) {}
@@ -57,26 +53,12 @@ class VulkanDevice final : public Device {
 
   void upload(Memory& to, size_t offset, std::span<const std::byte> bytes) override {
     context_.require_alive();
-    if (buffer_of(to, offset, bytes.size()).host != nullptr) {
-      std::ranges::copy(bytes, to.host + offset);
-      return;
-    }
-    in_stages(bytes.size(), [&](Buffer& staging, size_t done, size_t count) {
-      std::memcpy(staging.host, bytes.data() + done, count);
-      copy(to, offset + done, staging, 0, count);
-    });
+    staging_.upload(to, offset, bytes);
   }
 
   void download(const Memory& from, size_t offset, std::span<std::byte> bytes) override {
     context_.require_alive();
-    if (buffer_of(from, offset, bytes.size()).host != nullptr) {
-      std::copy_n(from.host + offset, bytes.size(), bytes.data());
-      return;
-    }
-    in_stages(bytes.size(), [&](Buffer& staging, size_t done, size_t count) {
-      copy(staging, 0, from, offset + done, count);
-      std::memcpy(bytes.data() + done, staging.host, count);
-    });
+    staging_.download(from, offset, bytes);
   }
 
   void copy(Memory& to, size_t to_offset, const Memory& from, size_t from_offset, size_t bytes) override {
@@ -116,14 +98,6 @@ class VulkanDevice final : public Device {
     const std::scoped_lock lock(transfer_mutex_);
     context_.require_alive();
     context_.submit(transfer_.record(add));
-  }
-
-  void in_stages(size_t bytes, const std::function<void(Buffer& staging, size_t done, size_t count)>& move) {
-    for (size_t done = 0; done < bytes; done += kStagingBytes) {
-      const std::scoped_lock lock(staging_mutex_);
-      if (!staging_) staging_ = std::make_unique<Buffer>(heaps_, kStagingBytes, Place::host);
-      move(*staging_, done, std::min(kStagingBytes, bytes - done));
-    }
   }
 
   [[nodiscard]] std::span<const uint64_t> unpushed(const Launch& launch) const {
@@ -177,12 +151,11 @@ class VulkanDevice final : public Device {
   size_t pushed_ = context_.adapter.pushed_arguments;
   Heaps heaps_{context_};
   Owned<VkPipelineLayout> layout_;
+  Staging staging_{*this};
 
   // Locked in this order.
   std::mutex run_mutex_;
   Sequence run_{context_};
-  std::mutex staging_mutex_;
-  std::unique_ptr<Buffer> staging_;
   std::mutex transfer_mutex_;
   Commands transfer_{context_};
 };

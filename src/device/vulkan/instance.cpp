@@ -18,32 +18,29 @@ PFN_vkGetInstanceProcAddr loader() {
   throw Absent("Vulkan's loader is not installed; install your GPU's Vulkan driver");
 }
 
+bool is_out_of_memory(VkResult result) {
+  return result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+         result == VK_ERROR_TOO_MANY_OBJECTS;
+}
+
 }  // namespace
 
 std::string cause(VkResult result) {
-  switch (result) {
-    case VK_ERROR_OUT_OF_HOST_MEMORY:
-      return "the system is out of memory; close other programs";
-    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
-    case VK_ERROR_TOO_MANY_OBJECTS:
-      return "the GPU is out of memory; close other programs that use it";
-    case VK_ERROR_INCOMPATIBLE_DRIVER:
-    case VK_ERROR_INITIALIZATION_FAILED:
-      return "no driver would start; install or update your GPU's Vulkan driver";
-    default:
-      return fmt::format("error {}; update your GPU's Vulkan driver", static_cast<int>(result));
-  }
+  if (result == VK_ERROR_OUT_OF_HOST_MEMORY) return "the system is out of memory; close other programs";
+  if (is_out_of_memory(result)) return "the GPU is out of memory; close other programs that use it";
+  if (result == VK_ERROR_DEVICE_LOST) return "the GPU was lost, or reset by its driver";
+  if (result == VK_ERROR_INCOMPATIBLE_DRIVER || result == VK_ERROR_INITIALIZATION_FAILED)
+    return "no driver would start; install or update your GPU's Vulkan driver";
+  return fmt::format("error {}; update your GPU's Vulkan driver", static_cast<int>(result));
 }
 
 void check(VkResult result, std::string_view action) {
+  if (result == VK_SUCCESS) return;
   if (result == VK_ERROR_INCOMPATIBLE_DRIVER) throw Absent(cause(result));
-  if (result == VK_ERROR_DEVICE_LOST)
-    throw Lost(fmt::format("Vulkan cannot {}: the GPU was lost, or reset by its driver", action));
-  if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
-      result == VK_ERROR_TOO_MANY_OBJECTS) {
-    throw OutOfMemory(fmt::format("Vulkan cannot {}: {}", action, cause(result)));
-  }
-  if (result != VK_SUCCESS) fail("Vulkan cannot {}: {}", action, cause(result));
+  const std::string message = fmt::format("Vulkan cannot {}: {}", action, cause(result));
+  if (result == VK_ERROR_DEVICE_LOST) throw Lost(message);
+  if (is_out_of_memory(result)) throw OutOfMemory(message);
+  throw Error(message);
 }
 
 Instance::Instance() {

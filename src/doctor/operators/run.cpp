@@ -20,7 +20,6 @@ namespace hone::doctor {
 namespace {
 
 constexpr int kStepTokens = 512;
-constexpr int kThreads = 2;
 
 struct ComputedRow {
   int step = 0;
@@ -94,16 +93,16 @@ std::vector<ComputedRow> expected_rows(const OperatorCase& test, const Graph& gr
   return rows;
 }
 
-std::unique_ptr<Runner> load_on_cpu(const Graph& graph, int bits) {
+std::unique_ptr<Runner> load_on_cpu(const Graph& graph, int bits, int threads) {
   using enum CacheType;
   const CacheType cache = bits == 32 ? f32 : bits == 16 ? f16 : bits == 8 ? q8 : q4;
-  return cpu::load_runner(graph, {.threads = kThreads, .cache = cache, .tuning = Tuning::off},
+  return cpu::load_runner(graph, {.threads = threads, .cache = cache, .tuning = Tuning::off},
                           std::span(usable_tiers()).first(1));
 }
 
 }  // namespace
 
-Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>& device) {
+Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>& device, int threads) {
   Sketch sketch(test.depth > 0 ? kDeepVocabulary : Sketch::kVocabulary);
   test.draw(sketch);
   Graph& graph = sketch.graph;
@@ -112,9 +111,10 @@ Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>&
     graph.add(op::KeepOutputs{}, {static_cast<Value>(graph.nodes().size()) - 1});
   }
 
-  const gpu::Options options{test.cache_bits, Tuning::off, kThreads, kStepTokens, kStepTokens};
+  const gpu::Options options{test.cache_bits, Tuning::off, threads, kStepTokens, kStepTokens};
   const auto program = device ? gpu::load_program(device, graph, options) : nullptr;
-  const auto runner = program ? std::make_unique<gpu::ProgramRunner>(*program) : load_on_cpu(graph, test.cache_bits);
+  const auto runner =
+      program ? std::make_unique<gpu::ProgramRunner>(*program) : load_on_cpu(graph, test.cache_bits, threads);
   const int outputs = runner->limits().step_outputs;
   const CaseRun actual(*runner, test, outputs, /*drafting=*/true);
   const std::vector<ComputedRow> expected = expected_rows(test, graph, actual, outputs);

@@ -20,6 +20,6 @@ struct Deviation {
 
 // Runs a case on a GPU or, given none, on the CPU's best tier. Throws if its kernels do not compile, fail their
 // first-use check or fault.
-Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>& device);
+Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>& device, int threads = 2);
 
 }  // namespace hone::doctor

@@ -8,7 +8,7 @@
 namespace hone::doctor {
 namespace {
 
-// A window's pages take turns once a step's worth more are computed, so a deep case must stop short of that.
+// LoneSequence reuses a sliding window's KV pages after the window and one step, so a deep case must stop before then.
 constexpr int kMostComputed = 1024;
 
 }  // namespace

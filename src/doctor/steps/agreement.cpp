@@ -14,6 +14,7 @@
 #include "graph/lone_sequence.h"
 #include "graph/prediction.h"
 #include "graph/reference_runner.h"
+#include "graph/samples.h"
 
 namespace hone::doctor {
 namespace {
@@ -87,8 +88,7 @@ Outcome measure_agreement(const Context& context) {
   const ModelSize size = context.backend.fit();
   const Graph graph = benchmark_graph(size);
   std::mt19937 random;
-  std::vector<Token> tokens(kWindow);
-  for (Token& token : tokens) token = static_cast<Token>(random() % graph.nodes().back().width);
+  std::vector<Token> tokens = random_tokens(kWindow, graph.nodes().back().width, random);
 
   const Baseline base = read_baseline(context, size, graph, tokens);
   tokens.resize(base.logits.size());

@@ -8,7 +8,7 @@ using Logits = std::vector<std::vector<float>>;  // [position][token]
 
 struct Distance {
   double divergence = 0;  // the mean of KL(base || subject), in nats
-  double other_tops = 0;  // the share of positions with another top token
+  double other_tops = 0;  // the fraction of positions with another top token
   bool agrees = false;
 };
 

@@ -58,7 +58,7 @@ int Backend::prompt_tokens() const {
 
 Limits Backend::limits(int threads) const {
   if (gpu_) return gpu::measure_limits(*gpu_);
-  const size_t needed = std::max(512 * kMiB, 4 * topology().l3_bytes);  // by a cpu::Workbench
+  const size_t needed = cpu::Workbench::cold_bytes();
   if (host_room() < needed) throw Skipped(fmt::format("it needs {} of memory to spare", format_bytes(needed)));
   return place::measure_cpu(threads);
 }
@@ -71,7 +71,8 @@ size_t Backend::room() const {
   return gpu_->properties().unified ? std::min(room, gpu_->properties().dedicated + host_room()) : room;
 }
 
-// With the state of a deep sequence. On a GPU there is room for two, since a testbed takes only half of what is left.
+// With the KV cache and recurrent state of a deep sequence. On a GPU there is room for two, since a testbed takes only
+// half of what is left.
 size_t Backend::bytes_for(const Graph& graph) const {
   if (!gpu_) return weight_bytes(graph) / 16 * 17 + 384 * kMiB;
   const gpu::Needs needs = gpu::needs(graph, gpu_->properties(), gpu_options(Tuning::off));
@@ -96,16 +97,16 @@ ModelSize Backend::fit(int layers) const {
 // A rough estimate is enough, since a job may take twice its time.
 ModelSize Backend::fit(const Job& job, const Effort& effort) const {
   constexpr double kPackedBytes = 300e6;  // a second, by one thread; more than 8 wait for memory or the bus
-  constexpr double kShareOfLimit = 0.3;
-  constexpr double kShareOfTime = 0.6;  // the rest is for compiling and checking
+  constexpr double kFractionOfLimit = 0.3;
+  constexpr double kFractionOfTime = 0.6;  // the rest is for compiling and checking
   if (software() || job.retry) return fit();
 
   const Graph period = benchmark_graph({});
   const double load = static_cast<double>(weight_bytes(period)) / kPackedBytes / std::min(topology().cores, 8);
   Cost token = token_cost(period, {}, effort.depth);
   token.bytes = static_cast<double>(weight_bytes(period)) / prompt_tokens();
-  const double prompt = prompt_tokens() * limits().least_seconds(token) / kShareOfLimit;
-  const double periods = kShareOfTime * job.seconds / (effort.loads * load + effort.prompts * prompt);
+  const double prompt = prompt_tokens() * limits().least_seconds(token) / kFractionOfLimit;
+  const double periods = kFractionOfTime * job.seconds / (effort.loads * load + effort.prompts * prompt);
   constexpr int kMostPeriods = ModelSize::kLayers / ModelSize::kPeriod;
   return fit(ModelSize::kPeriod * static_cast<int>(std::clamp<double>(periods, 1, kMostPeriods)));
 }

@@ -9,6 +9,7 @@
 
 #include "base/half.h"
 #include "base/memory_file.h"
+#include "graph/samples.h"
 
 namespace hone::doctor {
 namespace {
@@ -21,7 +22,6 @@ struct Dimensions {
 };
 
 Dimensions dimensions_of(const ModelSize& size) {
-  // Two of its layers are recurrent, since a testbed takes turns among them so that overlapped launches share no state.
   if (size.miniature) return {3, 3, 256, 256, 4, 1, 64, 2, 8, 32, 2, 2, 256};
   const int vocabulary = 248320 * size.layers / ModelSize::kLayers / 64 * 64;
   return {size.layers, ModelSize::kPeriod, vocabulary, 2048, 16, 2, 256, 16, 32, 128, size.experts, 8, 512};
@@ -57,9 +57,7 @@ nlohmann::json keys_of(const Dimensions& is) {
 constexpr size_t kRunLength = 32749;
 
 std::string random_floats(float mean, float deviation, std::mt19937& random) {
-  std::vector<float> floats(kRunLength);
-  std::normal_distribution normal(mean, deviation);
-  for (float& number : floats) number = normal(random);
+  const std::vector<float> floats = normal_floats(kRunLength, random, mean, deviation);
   return {reinterpret_cast<const char*>(floats.data()), sizeof(float) * floats.size()};
 }
 

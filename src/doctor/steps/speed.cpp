@@ -60,18 +60,18 @@ struct LoadedModel {
 Outcome measure_speed(const Backend& backend, const LoadedModel& model, int depth, double seconds) {
   const Speed speed = time_rounds(backend, *model.runner, depth, seconds);
   const Cost cost = token_cost(model.graph, model.runner->state_layout(), depth);
-  const double prefill_share = speed.prefill * model.limits.least_seconds({0, cost.integer_macs, cost.float_macs});
-  const double decode_share = speed.decode * cost.bytes / model.limits.bytes;
+  const double prefill_fraction = speed.prefill * model.limits.least_seconds({0, cost.integer_macs, cost.float_macs});
+  const double decode_fraction = speed.decode * cost.bytes / model.limits.bytes;
   Outcome outcome{
       Result::ok,
       fmt::format("at depth {}, prefill {:.1f} and decode {:.1f} tokens/s, {:.0f}% and {:.0f}% of the limit; {}", depth,
-                  speed.prefill, speed.decode, 100 * prefill_share, 100 * decode_share, model.size.describe()),
+                  speed.prefill, speed.decode, 100 * prefill_fraction, 100 * decode_fraction, model.size.describe()),
       figures_of(model.size, model.graph)};
   outcome.figures.update(speed.figures());
   outcome.figures.update({{"depth", depth},
                           {"prompt_tokens", backend.prompt_tokens()},
-                          {"prefill_share_of_limit", prefill_share},
-                          {"decode_share_of_limit", decode_share},
+                          {"prefill_share_of_limit", prefill_fraction},
+                          {"decode_share_of_limit", decode_fraction},
                           {"bytes_per_token", cost.bytes},
                           {"limit_gb_per_s", model.limits.bytes / 1e9},
                           {"load_s", model.load_seconds}});

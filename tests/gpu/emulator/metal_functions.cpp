@@ -18,7 +18,7 @@ struct Place {
   }
 };
 
-struct Product {
+struct Matmul {
   float* sums;
   const float* left;
   const float* right;
@@ -63,7 +63,7 @@ void store_floats(const float* pair, int offset, int stride) {
 }
 
 void multiply_add(float* sums, const float* left, const float* right) {
-  Product operands{sums, left, right};
+  Matmul operands{sums, left, right};
   meet_warp(operands);
 }
 

@@ -31,7 +31,7 @@ inline bool loses_device() {
   return fails_with("lost") || (fails_with("lost-once") && std::remove(std::getenv("HONE_EMULATOR_FAULT")) == 0);
 }
 
-// A kernel's source as a faulty compiler takes it. Under `split`, attention merges only the first share of a token.
+// A kernel's source as a faulty compiler takes it. Under `split`, attention merges only the first split of a token.
 inline std::string miscompiled(std::string source) {
   constexpr std::string_view kSplits = "token.splits";
   for (size_t at = 0; fails_with("split") && (at = source.find(kSplits, at)) != std::string::npos;) {

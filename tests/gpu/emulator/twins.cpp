@@ -70,7 +70,7 @@ struct Matrices {
 //   b[r] is in column group, at word lane % 4 + 4 r;
 //   c[r] is in row group + 8 (r / 2), column 2 (lane % 4) + r % 2.
 template <class Sums, auto kLeft, auto kRight, int kPerWord>
-struct Product {
+struct Matmul {
   Sums& c;
   Words a;
   Pair b;
@@ -183,16 +183,16 @@ uint multiply_add_halves(uint a, uint b, uint c) {
 }
 
 void mma_halves(Quad& c, Words a, uint b0, uint b1) {
-  Product<Quad, half_at, half_at, 2> operands{c, a, Pair(b0, b1)};
+  Matmul<Quad, half_at, half_at, 2> operands{c, a, Pair(b0, b1)};
   emulator::meet_warp(operands);
 }
 
 void mma_signed_bytes(Words& c, Words a, uint b0, uint b1) {
-  Product<Words, signed_byte, signed_byte, 4> operands{c, a, Pair(b0, b1)};
+  Matmul<Words, signed_byte, signed_byte, 4> operands{c, a, Pair(b0, b1)};
   emulator::meet_warp(operands);
 }
 
 void mma_mixed_bytes(Words& c, Words a, uint b0, uint b1) {
-  Product<Words, unsigned_byte, signed_byte, 4> operands{c, a, Pair(b0, b1)};
+  Matmul<Words, unsigned_byte, signed_byte, 4> operands{c, a, Pair(b0, b1)};
   emulator::meet_warp(operands);
 }

@@ -9,7 +9,7 @@ namespace hone::cpu {
 
 class AttentionKernel final : public Kernel {
  public:
-  // `bits` of each cached element.
+  // `bits` of each element in the KV cache.
   AttentionKernel(Tier tier, const op::Attention& op, int bits);
 
   [[nodiscard]] std::string name() const override;
@@ -27,8 +27,8 @@ class AttentionKernel final : public Kernel {
   [[nodiscard]] int item_rows(const Variant& variant) const;
   [[nodiscard]] bool windowed() const { return shape_.window > 0; }
 
-  // Stores the batch's keys and values, and attends. `call` gives q, k, v, the output, and the layer's offset and
-  // sinks.
+  // Writes the batch's keys and values to the KV cache, and runs attention. `call` gives q, k, v, the output, and the
+  // layer's offset and sinks.
   void run(ThreadPool& pool, const Variant& variant, const AttentionBatch& batch, abi::AttentionArguments call,
            char* scratch) const;
 

@@ -12,7 +12,7 @@ constexpr int kSegmentPages = abi::kSegment / abi::kPage;
 int segments_of(const abi::AttentionRow& row) { return row.position / abi::kSegment + 1; }
 
 // Whether one row's pages in a segment begin with all of the other's.
-bool share_segment(const abi::AttentionRow& a, const abi::AttentionRow& b, int segment) {
+bool same_pages(const abi::AttentionRow& a, const abi::AttentionRow& b, int segment) {
   const int first = segment * kSegmentPages;
   const int end = std::min(first + kSegmentPages, std::max(a.position, b.position) / abi::kPage + 1);
   if (a.pages == b.pages) return true;
@@ -64,7 +64,7 @@ void AttentionBatch::add_segment(int segment, int item_rows) {
     const abi::AttentionRow leader = rows[waiting_.front()];
     const size_t first = order.size();
     std::erase_if(waiting_, [&](int row) {
-      const bool joins = share_segment(leader, rows[row], segment);
+      const bool joins = same_pages(leader, rows[row], segment);
       if (joins) order.push_back(row);
       return joins;
     });

@@ -15,9 +15,9 @@ struct PagedSpan {
   char* const* pages = nullptr;
 };
 
-// How a step's attention is cut into pieces. A long span, or one with a window, gives items of several rows,
-// each over all that they see. A short one is split by segment instead, so that all threads share it, and its
-// rows join those of any other sequence that has the same pages there.
+// How a step's attention is divided between threads. A long span, or one with a sliding window, gives items of several
+// rows, each over its whole context. A short span is split by segment instead (split-KV), and its rows join those of
+// other sequences that have the same KV pages there, so that a common prefix is read once.
 class AttentionBatch {
  public:
   static constexpr int kSlots = 1024;  // for the partial results of split rows

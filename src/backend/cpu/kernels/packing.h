@@ -9,7 +9,8 @@ namespace hone::cpu {
 
 abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels);
 
-// Packs at most a stripe of stored rows into `stripe`, which is all zeros. Loses nothing.
+// Repacks rows of a model file, at most a stripe's worth, into the kernel's interleaved layout. It is lossless.
+// `stripe` starts as all zeros.
 void pack_stripe(const abi::MatmulShape& shape, Type type, const std::byte* rows, int row_count, char* stripe);
 
 }  // namespace hone::cpu

@@ -32,9 +32,9 @@ abi::Rows Table::rows(int first) const {
   return {reinterpret_cast<char*>(memory_.data()) + first * row_bytes_, static_cast<abi::Size>(row_bytes_)};
 }
 
-Workbench::Workbench(int threads)
-    : pool_(shared_pool(threads)),
-      cold_(round_up(std::max(512 * kMiB, 4 * topology().l3_bytes), kMiB), Reservation::Pages::huge) {
+size_t Workbench::cold_bytes() { return round_up(std::max(512 * kMiB, 4 * topology().l3_bytes), kMiB); }
+
+Workbench::Workbench(int threads) : pool_(shared_pool(threads)), cold_(cold_bytes(), Reservation::Pages::huge) {
   std::vector<uint16_t> pattern(kMiB / 2);
   std::mt19937 random;
   for (uint16_t& half : pattern) half = 0x3000 + random() % 0xb00;

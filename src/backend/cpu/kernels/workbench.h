@@ -35,7 +35,7 @@ class Workbench {
   explicit Workbench(int threads);
 
   [[nodiscard]] ThreadPool& pool() { return pool_; }
-  [[nodiscard]] size_t cold_bytes() const { return cold_.size(); }
+  static size_t cold_bytes();
 
   // Bytes that have not been read lately. They are small, normal numbers when read as any float type, so they
   // can stand for weights or a cache in any layout.

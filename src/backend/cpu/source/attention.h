@@ -1,8 +1,9 @@
-// Paged attention. A query's result is built a page at a time within a segment, and segments are merged in
-// order. Both have bounds fixed by position, so neither the batch nor the split between threads shows in it.
+// Flash attention over a paged KV cache. The query heads of one KV head (GQA) go through each page together. Within a
+// segment, an online softmax takes one page at a time; segments are then merged in order, so threads may compute them
+// apart (split-KV). Pages and segments have fixed positions, so neither the batch nor the threads change a result.
 #pragma once
 
-#include "attention_cache.h"
+#include "kv_cache.h"
 
 namespace hone::simd {
 
@@ -23,42 +24,43 @@ class Attention {
   }
 
  private:
-  using Store = Cache<S>;
+  using Store = KvCache<S>;
   using Query = Store::Query;
   using Lane = decltype(Store::read(nullptr, 0, 0));
   static constexpr int kSize = S.size();
   static constexpr int kTileLanes = kVectors * kLanes;
   static constexpr int kCapacity = kMaxQueries + kQueries;
-  static constexpr float kNever = -1e30F;
+  static constexpr float kNoLogit = -1e30F;
   static constexpr float kTopWeight = kHasByteDot ? 255 : 127;
 
-  // A softmax in progress: the weighted values, and the weights' sum, both relative to 2^peak.
+  // A softmax in progress: the weighted values, and the weights' sum, both relative to 2^max_logit.
   struct alignas(kCacheLine) Partial {
     float values[kSize];
-    float peak;
-    float mass;
+    float max_logit;
+    float weight_sum;
 
-    void clear() { *this = {.peak = kNever}; }
+    void clear() { *this = {.max_logit = kNoLogit}; }
 
     // For a head's total, which starts with its sink.
     void start(const float* sinks, int head) {
-      *this = {.peak = sinks != nullptr ? sinks[head] * kLog2E : kNever, .mass = sinks != nullptr ? 1.0F : 0};
+      *this = {.max_logit = sinks != nullptr ? sinks[head] * kLog2E : kNoLogit,
+               .weight_sum = sinks != nullptr ? 1.0F : 0};
     }
 
-    [[gnu::noinline]] void absorb(const Partial& later) {
-      const float top = larger(peak, later.peak);
-      const Floats mine = exp2(peak - top);
-      const Floats theirs = exp2(later.peak - top);
+    [[gnu::noinline]] void merge(const Partial& later) {
+      const float top = larger(max_logit, later.max_logit);
+      const Floats mine = exp2(max_logit - top);
+      const Floats theirs = exp2(later.max_logit - top);
       for (int i = 0; i < kSize; i += kLanes) {
         store(values + i, fma(load<Floats>(later.values + i), theirs, load<Floats>(values + i) * mine));
       }
-      mass = later.mass * theirs[0] + mass * mine[0];
-      peak = top;
+      weight_sum = later.weight_sum * theirs[0] + weight_sum * mine[0];
+      max_logit = top;
     }
 
     [[gnu::noinline]] void write(float* output) {
       if constexpr (S.quantised()) hadamard<kSize>(values);
-      const float scale = 1 / (S.quantised() ? mass * kSize : mass);
+      const float scale = 1 / (S.quantised() ? weight_sum * kSize : weight_sum);
       for (int i = 0; i < S.head_size; ++i) output[i] = values[i] * scale;
     }
   };
@@ -98,7 +100,7 @@ class Attention {
   static void merge_row(const AttentionArguments& call, int row, int head) {
     Partial total;
     total.start(call.sinks, head);
-    for (int s = 0; s <= call.rows[row].position / kSegment; ++s) total.absorb(partial(call, row, s, head));
+    for (int s = 0; s <= call.rows[row].position / kSegment; ++s) total.merge(partial(call, row, s, head));
     total.write(call.output.at(row) + head * S.head_size);
   }
 
@@ -130,7 +132,7 @@ class Attention {
     for (int q = 0; q < count_; ++q) totals[q].start(call_.sinks, head(q));
     for (int segment = start_ / kSegment; segment * kSegment < end_; ++segment) {
       attend_segment(segment);
-      for (int q = 0; q < count_; ++q) totals[q].absorb(partials_[q]);
+      for (int q = 0; q < count_; ++q) totals[q].merge(partials_[q]);
     }
     for (int q = 0; q < count_; ++q) totals[q].write(call_.output.at(row(q)) + head(q) * S.head_size);
   }
@@ -148,11 +150,11 @@ class Attention {
       }
       for (int q = 0; q < tiled_count_; q += kQueries) score(page, q, ahead);
       for (int q = 0; q < tiled_count_; ++q)
-        weigh(page, {S.start(ends_[q] - 1) - start, ends_[q] - start}, partials_[q], weights_[q]);
+        softmax(page, {S.start(ends_[q] - 1) - start, ends_[q] - start}, partials_[q], weights_[q]);
       const int steps = S.quantised() ? kPage / 4 : min(kPage, end_ - start);  // floats past the end may be NaN
       for (int q = 0; q < tiled_count_; q += kQueries) {
-        gather(page, q, steps, 0, ahead);
-        if (Prefetcher idle{page, 0}; has_leftovers(q)) gather(page, q, steps, 1, idle);
+        sum_values(page, q, steps, 0, ahead);
+        if (Prefetcher idle{page, 0}; has_leftovers(q)) sum_values(page, q, steps, 1, idle);
       }
     }
   }
@@ -208,29 +210,29 @@ class Attention {
     int end;
   };
 
-  // Turns a page's scores into weights.
-  HONE_INLINE static void weigh(char* page, Visible visible, Partial& partial, Weights& weights) {
+  // Online softmax: makes weights of a page's scores, and rescales the partial if the maximum has risen.
+  HONE_INLINE static void softmax(char* page, Visible visible, Partial& partial, Weights& weights) {
     Floats x[kPage / kLanes];
     __builtin_memcpy(x, weights.exact, sizeof x);
-    hide(x, visible, kNever);
-    const float peak = largest(x);
-    if (peak > partial.peak) [[unlikely]] {
-      const Floats fade = exp2(partial.peak - peak);
-      for (int i = 0; i < kSize; i += kLanes) store(partial.values + i, load<Floats>(partial.values + i) * fade);
-      partial.mass *= fade[0];
-      partial.peak = peak;
+    mask(x, visible, kNoLogit);
+    const float max_logit = largest(x);
+    if (max_logit > partial.max_logit) [[unlikely]] {
+      const Floats rescale = exp2(partial.max_logit - max_logit);
+      for (int i = 0; i < kSize; i += kLanes) store(partial.values + i, load<Floats>(partial.values + i) * rescale);
+      partial.weight_sum *= rescale[0];
+      partial.max_logit = max_logit;
     }
-    FOR_UNROLLED (Floats& v : x) v = exp2(v - partial.peak);
-    hide(x, visible, 0);
-    Floats mass = x[0];
-    FOR_UNROLLED (int v = 1; v < kPage / kLanes; ++v) mass += x[v];
-    partial.mass += sum_of(mass);
+    FOR_UNROLLED (Floats& v : x) v = exp2(v - partial.max_logit);
+    mask(x, visible, 0);
+    Floats weight_sum = x[0];
+    FOR_UNROLLED (int v = 1; v < kPage / kLanes; ++v) weight_sum += x[v];
+    partial.weight_sum += sum_of(weight_sum);
 
     if constexpr (S.quantised()) {
-      // Whether this page has a key with at least a sixteenth of a mass that few keys share.
-      const bool dominant = partial.mass < 4 && peak > partial.peak - 2;
+      // Whether this page has a key with at least a sixteenth of the weight, and few keys have much.
+      const bool dominant = partial.weight_sum < 4 && max_logit > partial.max_logit - 2;
       FOR_UNROLLED (int v = 0; v < kPage / kLanes; ++v) x[v] *= load<Floats>(Store::value_scales(page) + v * kLanes);
-      hide(x, visible, 0);
+      mask(x, visible, 0);
       round_weights(x, dominant, weights);
     } else {
       __builtin_memcpy(weights.exact, x, sizeof x);
@@ -254,7 +256,7 @@ class Attention {
     }
   }
 
-  HONE_INLINE static void hide(Floats (&x)[kPage / kLanes], Visible visible, float with) {
+  HONE_INLINE static void mask(Floats (&x)[kPage / kLanes], Visible visible, float with) {
     if (visible.end >= kPage && (S.window == 0 || visible.first <= 0)) [[likely]] {
       return;
     }
@@ -278,7 +280,7 @@ class Attention {
   }
 
   // Adds a page's weighted values to the partials of a tile of queries.
-  [[gnu::noinline]] void gather(char* page, int first, int steps, int level, Prefetcher& stream) {
+  [[gnu::noinline]] void sum_values(char* page, int first, int steps, int level, Prefetcher& stream) {
     Prefetcher ahead = stream;
     const Weights* weights = weights_ + first;
     const char* operands[kQueries];
@@ -312,7 +314,7 @@ class Attention {
   const AttentionArguments& call_;
   const AttentionItem& item_;
   const int kv_head_;
-  const int count_;  // of queries: the item's rows times the heads of a group
+  const int count_;  // of queries: the item's rows times the query heads of a KV head
   int tiled_count_;
   int start_ = 1 << 30;  // of the first page that any row sees
   int end_ = 0;          // of the longest row's positions

@@ -1,4 +1,5 @@
-// Exact dot products of weights' codes with 8-bit activations, by the cheapest means that their range allows.
+// Quantised dot products, which ggml calls vec_dot: weights' integer codes by 8-bit activations. They are exact, and
+// use the cheapest instructions that the codes' range allows.
 #pragma once
 
 #include "maths.h"
@@ -46,6 +47,7 @@ struct Dot {
   HONE_INLINE static Ints times(Ints sum, Ints factor) { return kNarrow ? multiply_halves(sum, factor) : sum * factor; }
 };
 
+// A block of activations quantised to 8 bits, like ggml's Q8_0, Q8_1 and Q8_K.
 template <InputFormat kFormat>
 struct InputBlock {
   static constexpr int kGroups = kFormat.block / kFormat.group;

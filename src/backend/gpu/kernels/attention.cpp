@@ -40,17 +40,17 @@ class AttentionKernel : public Kernel {
   int query_bits_;
 };
 
-class StoreHeadsKernel final : public AttentionKernel {
+class StoreKvKernel final : public AttentionKernel {
  public:
   using AttentionKernel::AttentionKernel;
 
   [[nodiscard]] Code code(const Settings& /*settings*/) const override {
     const int team = spec_.size() / 4;
-    Code code("attention_ends.h", std::max(team, 128));
+    Code code("attention_store_merge.h", std::max(team, 128));
     code.reserve_shared(kExchangeAt + 16 * code.threads);
     for (int role = 0; role < 3; ++role) {
       const int heads = role == 0 ? spec_.op.heads : spec_.op.kv_heads;
-      code.call("StoreHeads", "store_heads", ceil_div(heads, code.threads / team), target().each(1));
+      code.call("StoreKv", "store_kv", ceil_div(heads, code.threads / team), target().each(1));
       describe_cache(code);
       code.set("role", role);
       code.set("scale", spec_.op.scale);
@@ -68,7 +68,7 @@ class StoreHeadsKernel final : public AttentionKernel {
   }
 
  private:
-  [[nodiscard]] std::string description() const override { return "store heads " + shape(); }
+  [[nodiscard]] std::string description() const override { return "store kv " + shape(); }
 };
 
 class MergeKernel final : public AttentionKernel {
@@ -76,7 +76,7 @@ class MergeKernel final : public AttentionKernel {
   using AttentionKernel::AttentionKernel;
 
   [[nodiscard]] Code code(const Settings& settings) const override {
-    Code code = ranged_code("attention_ends.h", settings[Knob::threads]);
+    Code code = ranged_code("attention_store_merge.h", settings[Knob::threads]);
     code.merges = true;
     code.split_policy.window = spec_.op.window;
     const int teams = code.threads / (spec_.size() / 4);
@@ -107,7 +107,7 @@ class MergeKernel final : public AttentionKernel {
   }
 };
 
-// What the kernels that attend have in common.
+// What the three flash attention kernels have in common.
 class FlashAttention : public AttentionKernel {
  public:
   using AttentionKernel::AttentionKernel;
@@ -276,15 +276,15 @@ int query_bits_of(const Target& target, const AttentionSpec& spec) {
 std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec) {
   if (spec.op.head_size % 4 != 0) unsupported(fmt::format("heads of {}", spec.op.head_size));
   const int query_bits = query_bits_of(target, spec);
-  std::unique_ptr<Kernel> attend;
+  std::unique_ptr<Kernel> flash;
   if (query_bits == 32) {
-    attend = std::make_unique<PlainFlashAttention>(target, spec, query_bits);
+    flash = std::make_unique<PlainFlashAttention>(target, spec, query_bits);
   } else if (target.device->api == Api::cuda) {
-    attend = std::make_unique<CudaFlashAttention>(target, spec, query_bits);
+    flash = std::make_unique<CudaFlashAttention>(target, spec, query_bits);
   } else {
-    attend = std::make_unique<TiledFlashAttention>(target, spec, query_bits);
+    flash = std::make_unique<TiledFlashAttention>(target, spec, query_bits);
   }
-  return {std::make_unique<StoreHeadsKernel>(target, spec, query_bits), std::move(attend),
+  return {std::make_unique<StoreKvKernel>(target, spec, query_bits), std::move(flash),
           std::make_unique<MergeKernel>(target, spec, query_bits)};
 }
 

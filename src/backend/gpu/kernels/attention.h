@@ -7,7 +7,8 @@
 
 namespace hone::gpu {
 
-// Attention is three launches: store the heads, attend in splits, merge the splits.
+// Attention is three launches: write the step's keys and values to the KV cache; run flash attention on each split of
+// the context (split-KV, as in flash-decoding); merge the splits.
 struct AttentionSpec {
   op::Attention op;
   int bits = 0;
@@ -26,14 +27,14 @@ struct AttentionSpec {
   [[nodiscard]] size_t page_bytes() const { return size_t{1} * op.kv_heads * head_bytes(); }
   [[nodiscard]] int query_row_bytes() const { return op.heads * (4 * size() + 16); }  // at most
   [[nodiscard]] int partial_row_bytes() const { return op.heads * (4 * size() + 16); }
-  // The most heads, up to `rows`, into which those of a key head divide.
+  // GQA: how many of one KV head's query heads a block takes. It divides their number, and is at most `rows`.
   [[nodiscard]] int group(int rows) const;
 };
 
 // Whether the first launch can run this program itself.
 bool stores_heads_of(const RowProgram& program, const op::Attention& op);
 
-// To which queries are rounded: 8 or 16 on the matrix unit, or else 32.
+// The bits to which queries are rounded: 8 or 16 on the matrix unit, or else 32.
 int query_bits_of(const Target& target, const AttentionSpec& spec);
 
 std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec);

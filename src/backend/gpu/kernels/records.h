@@ -9,7 +9,7 @@
 namespace hone::gpu {
 
 struct TokenRecord {
-  Address page = 0;
+  Address page = 0;   // of the KV cache
   int32_t place = 0;  // in the page
   // Attention leaves its results in `splits` slots, `slot_stride` apart.
   int32_t slot = 0;
@@ -19,13 +19,13 @@ struct TokenRecord {
 };
 
 struct SequenceRecord {
-  Address state = 0;
+  Address state = 0;  // recurrent
   int32_t row = 0;
   uint16_t tokens = 0;
   uint16_t drafted = 0;  // of those; the state is stored as it is before them
 };
 
-// A block's work in attention: some tokens of one sequence, and some of the pages that they read.
+// Split-KV. A split is one block's work in attention: some tokens of one sequence, and a range of their KV pages.
 struct SplitRecord {
   int32_t row = 0;
   int32_t tokens = 0;  // 0 for no work
@@ -56,7 +56,7 @@ struct Counts : std::array<int, kTables + 1> {
 // How an attention kernel wants a step cut into splits.
 struct SplitPolicy {
   int tokens = 0;  // the most in one; 0 if the kernel is not attention
-  int splits = 0;  // that fill the device
+  int splits = 0;  // enough to fill the device
   int least_pages = 0;
   int slots = 0;  // that there is room for
   int window = 0;

@@ -1,13 +1,13 @@
-// Attention on NVIDIA's tensor cores, in integers if the cache is quantised. A warp holds all the sums of 8 or 16 pairs
-// of a token and a head (8 * BANDS) in its registers. If WIDE, the warps of a block take different rows through the
-// same pages, and otherwise the same rows through different pages. STAGES pages lie in shared memory; with none, they
-// are read directly.
+// Flash attention on NVIDIA's tensor cores, in integers if the cache is quantised. A warp holds all the sums of 8 or 16
+// pairs of a token and a head (8 * BANDS) in its registers. If WIDE, the warps of a block take different rows through
+// the same pages, and otherwise the same rows through different pages. STAGES pages lie in shared memory; with none,
+// they are read directly.
 //
 // A sum does not care in which order its terms come. So any 16 bytes serve as a lane's part of two operands, and score
 // tile j takes the positions that leave lane 4g + t with [16t, 16t + 16), just as it needs them for the values.
 #pragma once
 
-#include "cache.h"
+#include "kv_cache.h"
 
 constexpr bool kQuantised = CACHE_BITS <= 8;
 constexpr int kChunkChannels = kQuantised ? 64 : 32;
@@ -26,7 +26,7 @@ constexpr float kBias = 12582912.0f;
 
 FN int quarter() { return lane_index() % 4; }
 
-// One key head of a page.
+// One KV head of a page.
 struct Head {
   Address global;
   int staged;
@@ -56,12 +56,12 @@ FN void stage_queries(Address upper_query, Address lower_query) {
   }
 }
 
-FN Words channel_words(Cache c, Words words, int channel) {
+FN Words channel_words(KvCache c, Words words, int channel) {
   FOR_UNROLLED (int i = 0; i < 4; ++i) words[i] = own_nibbles(c, words[i], channel);
   return words;
 }
 
-FN void score(Cache c, Head head, float (&scores)[2][16]) {
+FN void score(KvCache c, Head head, float (&scores)[2][16]) {
   const int own = key_offset(c, lane_index() / 8 * 16 + lane_index() / 4 % 2, 0) + quarter() * 16;
   Words integers[8];
   Quad floats[8];
@@ -92,29 +92,29 @@ FN void score(Cache c, Head head, float (&scores)[2][16]) {
   }
 }
 
-// Turns scores into weights, and brings the sums so far to the same base.
-FN void weigh(Warp& warp, float (&scores)[2][16]) {
-  float kept[BANDS];
+// Online softmax: makes weights of the scores, and rescales the sums so far to the new maximum.
+FN void softmax(Warp& warp, float (&scores)[2][16]) {
+  float rescale[BANDS];
   FOR_UNROLLED (int h = 0; h < BANDS; ++h) {
     float top = warp.top[h];
     FOR_UNROLLED (int i = 0; i < 16; ++i) top = max(top, scores[h][i]);
     top = team_max(top, 4);
-    kept[h] = power_of_two((warp.top[h] - top) * warp.scale[h]);
+    rescale[h] = power_of_two((warp.top[h] - top) * warp.scale[h]);
     warp.top[h] = top;
-    warp.total[h] *= kept[h];
+    warp.total[h] *= rescale[h];
     const float base = top == NO_LOGIT ? 0.0f : -top * warp.scale[h];
     FOR_UNROLLED (int i = 0; i < 16; ++i) {
       scores[h][i] = power_of_two(scores[h][i] * warp.scale[h] + base);
       warp.total[h] += scores[h][i];
     }
   }
-  if (lanes_max(kept[0] != 1.0f || kept[BANDS - 1] != 1.0f) == 0) return;
+  if (lanes_max(rescale[0] != 1.0f || rescale[BANDS - 1] != 1.0f) == 0) return;
   FOR_UNROLLED (int n = 0; n < SIZE / 8; ++n)
-    warp.sums[n] = warp.sums[n] * Quad(kept[0], kept[0], kept[BANDS - 1], kept[BANDS - 1]);
+    warp.sums[n] = warp.sums[n] * Quad(rescale[0], rescale[0], rescale[BANDS - 1], rescale[BANDS - 1]);
 }
 
 // Weights become bytes with a scale for each row and page, so a dominant key costs only its own page's tail.
-FN void sum_bytes(Cache c, Warp& warp, Head head, float (&weights)[2][16]) {
+FN void sum_bytes(KvCache c, Warp& warp, Head head, float (&weights)[2][16]) {
   float peak[2] = {1e-30f, 1e-30f};
   FOR_UNROLLED (int first = 0; first < 16; first += 4) {
     const Quad scales = as_quad(head.words(quarter() * 64, scales_at(c) + 4 * PAGE_TOKENS + first * 4));
@@ -146,7 +146,7 @@ FN void sum_bytes(Cache c, Warp& warp, Head head, float (&weights)[2][16]) {
 }
 
 // Of this lane's 16 positions, those from `written` on may hold NaNs.
-FN void sum_halves(Cache c, Warp& warp, Head head, float (&weights)[2][16], int written) {
+FN void sum_halves(KvCache c, Warp& warp, Head head, float (&weights)[2][16], int written) {
   FOR_UNROLLED (int first = 0; first < 16; first += 8) {
     Words operands[2] = {Words(0u), Words(0u)};
     Words mask;
@@ -170,23 +170,23 @@ FN void sum_halves(Cache c, Warp& warp, Head head, float (&weights)[2][16], int 
 FN int own_row(int h) { return (WIDE ? subgroup_index() * 16 : 0) + lane_index() / 4 + 8 * h; }
 
 // `before` positions of the page precede the split's first token.
-FN void attend_page(Attention job, Warp& warp, Head head, int before, int tokens) {
-  const Cache c = job.cache;
+FN void add_page(Attention job, Warp& warp, Head head, int before, int tokens) {
+  const KvCache c = job.cache;
   float scores[2][16];
   score(c, head, scores);
   if (before < PAGE_TOKENS || (c.window > 0 && before + tokens > c.window)) {
     FOR_UNROLLED (int h = 0; h < BANDS; ++h) {
       const int last = before + min(own_row(h) / job.group, tokens - 1) - quarter() * 16;
       FOR_UNROLLED (int i = 0; i < 16; ++i)
-        scores[h][i] = in_sight(c, i, last + 1) ? scores[h][i] : bits_float(0xff800000);
+        scores[h][i] = is_visible(c, i, last + 1) ? scores[h][i] : bits_float(0xff800000);
     }
   }
-  weigh(warp, scores);
+  softmax(warp, scores);
   if (kQuantised) sum_bytes(c, warp, head, scores);
   if (!kQuantised) sum_halves(c, warp, head, scores, before + tokens - quarter() * 16);
 }
 
-FN void stage_page(Cache c, Address head, int at) {
+FN void stage_page(KvCache c, Address head, int at) {
   const uint own = thread_index() * 16;
   FOR_UNROLLED (uint first = 0; first < head_bytes(c); first += THREADS * 16) {
     const bool whole = first + THREADS * 16 <= head_bytes(c);
@@ -194,14 +194,10 @@ FN void stage_page(Cache c, Address head, int at) {
   }
 }
 
-FN void prefetch_page(Cache c, Address head) {
+FN void prefetch_page(KvCache c, Address head) {
   if (PREFETCH_STRIDE == 0) return;
   FOR_ROLLED (int at = lane_index() * PREFETCH_STRIDE; at < head_bytes(c); at += 32 * PREFETCH_STRIDE)
     prefetch(head + at);
-}
-
-FN Address row_partial(Attention job, SplitRecord split, int block, int row) {
-  return partial_at(job.cache, job.partials, split.slot + row / job.group, block * job.group + row % job.group);
 }
 
 FN void store_rows(Attention job, SplitRecord split, int block, const Warp& warp) {
@@ -234,8 +230,8 @@ FN void merge_warps(Attention job, SplitRecord split, int block, const Warp& war
     float total = 0.0f;
     FOR_UNROLLED (int other = 0; other < kWarps; ++other) top = max(top, shared_float((other * 16 + row) * 8));
     FOR_UNROLLED (int other = 0; other < kWarps; ++other) {
-      const Pair facts = shared_pair((other * 16 + row) * 8);
-      total += bits_float(facts[1]) * power_of_two(bits_float(facts[0]) - top);
+      const Pair stats = shared_pair((other * 16 + row) * 8);
+      total += bits_float(stats[1]) * power_of_two(bits_float(stats[0]) - top);
     }
     factor[h] = power_of_two(warp.top[h] - top);
     if (subgroup_index() == 0 && quarter() == 0 && row < rows) {
@@ -262,19 +258,17 @@ FN void merge_warps(Attention job, SplitRecord split, int block, const Warp& war
 }
 
 FN void flash_attention(Attention job, int block) {
-  const Cache c = job.cache;
+  const KvCache c = job.cache;
   const SplitRecord split = own_split(job);
   const int first_page = split.first_page + (WIDE ? 0 : subgroup_index());
   if (!WIDE && first_page < split.last_page) prefetch_page(c, head_in_page(job, split, first_page, block));
   await_inputs();
   if (split.tokens == 0) return;
 
-  const int rows = split.tokens * job.group;
   Warp warp;
   Address queries[2];
   FOR_UNROLLED (int h = 0; h < 2; ++h) {
-    const int row = min(own_row(h), rows - 1);
-    queries[h] = query_at(c, job.queries, split.row + row / job.group, block * job.group + row % job.group);
+    queries[h] = row_query(job, split, block, own_row(h));
     warp.scale[h] = query_scale(c, queries[h]);
     warp.top[h] = NO_LOGIT;
     warp.total[h] = 0.0f;
@@ -299,7 +293,7 @@ FN void flash_attention(Attention job, int block) {
       stage_page(c, head_in_page(job, split, page + 1, block), head_bytes(c) - head.staged);
     }
     sync_lanes();  // or the compiler would hoist the queries into registers that it does not have
-    attend_page(job, warp, head, split.position - page * PAGE_TOKENS, split.tokens);
+    add_page(job, warp, head, split.position - page * PAGE_TOKENS, split.tokens);
   }
 
   FOR_UNROLLED (int h = 0; h < BANDS; ++h) {

@@ -1,20 +1,20 @@
-// Attention on the prelude's tiles, for any cache type but floats. A block takes QUERY_ROWS pairs of a token and a head
-// through a split's pages. A page's keys, and then its values, pass through shared memory as halves, in bands of 64
-// channels, STAGED_BANDS at a time, while the next half page is on its way into registers. Of the scores, and of each
-// band of the sums, a subgroup holds ROW_TILES x COLUMN_TILES tiles.
+// Flash attention on the prelude's matrix tiles, for any cache type but floats. A block takes QUERY_ROWS pairs of a
+// token and a head through a split's pages. A page's keys, and then its values, pass through shared memory as halves,
+// in bands of 64 channels, STAGED_BANDS at a time, while the next half page is on its way into registers. Of the
+// scores, and of each band of the sums, a subgroup holds ROW_TILES x COLUMN_TILES tiles.
 //
 // A tile's rows cannot be rescaled. So a row keeps the base of its weights until one would overflow a half, which is
 // rare; then the sums so far move to the split's result, where they can be.
 #pragma once
 
-#include "cache.h"
+#include "kv_cache.h"
 
 #define BANDS (SIZE / 64)
 #define STORED_BANDS (CACHE_BITS == 4 ? BANDS / 2 : BANDS)
 #define ROW_PIECES (CACHE_BITS == 16 ? 8 : 4)  // of 16 bytes, in a row of a stored band
 #define PIECES_EACH (64 * ROW_PIECES / THREADS)
 #define COLUMN_GROUPS (64 / TILE / COLUMN_TILES)
-#define TEAM (THREADS / QUERY_ROWS)  // lanes that weigh a row
+#define TEAM (THREADS / QUERY_ROWS)  // lanes that do one row's softmax
 #define QUADS_EACH (16 / TEAM)
 
 // Base-2 logarithms: of the largest weight when a base is set, and of the largest allowed.
@@ -29,8 +29,8 @@
 #define KEY_SCALES_AT 0
 #define VALUE_LOGS_AT 256
 #define VALUE_INVERSES_AT 512
-#define KEPT_AT 768
-#define QUERIES_AT (KEPT_AT + 4 * QUERY_ROWS)
+#define RESCALE_AT 768
+#define QUERIES_AT (RESCALE_AT + 4 * QUERY_ROWS)
 #define WEIGHTS_AT (QUERIES_AT + QUERY_ROWS * QUERY_ROW)
 #define BANDS_AT (WEIGHTS_AT + QUERY_ROWS * HALVES_ROW)
 #define SCORES_AT (BANDS_AT + STAGED_BANDS * 64 * HALVES_ROW)  // or a tile for each subgroup
@@ -58,7 +58,7 @@ FN int band_at(int band) { return BANDS_AT + band % STAGED_BANDS * 64 * HALVES_R
 FN int piece_row(int piece) { return (piece * THREADS + thread_index()) / ROW_PIECES; }
 FN int piece_column() { return thread_index() % ROW_PIECES * (64 / ROW_PIECES); }
 
-FN void fetch_band(Cache c, INOUT(Fetched) fetched, Address head, bool values, int band) {
+FN void fetch_band(KvCache c, INOUT(Fetched) fetched, Address head, bool values, int band) {
   FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i) {
     int offset = values ? value_offset(c, piece_column(), 64 * band + piece_row(i))
                         : key_offset(c, piece_row(i), 64 * band + piece_column());
@@ -71,7 +71,7 @@ FN void fetch_band(Cache c, INOUT(Fetched) fetched, Address head, bool values, i
 }
 
 // Bytes keep their integer values. Halves in the columns from `written` on may be NaNs, and become zeros.
-FN void stage_piece(Cache c, Words piece, int at, int band, int written) {
+FN void stage_piece(KvCache c, Words piece, int at, int band, int written) {
   if (CACHE_BITS == 16) {
     FOR_UNROLLED (int i = 0; i < 4; ++i) {
       int left = written - piece_column() - 2 * i;
@@ -88,7 +88,7 @@ FN void stage_piece(Cache c, Words piece, int at, int band, int written) {
 }
 
 // Stages keys or values, and in their place fetches those of `next`, unless that is 0.
-FN void stage_bands(Cache c, INOUT(Fetched) fetched, bool values, int first, int written, Address next) {
+FN void stage_bands(KvCache c, INOUT(Fetched) fetched, bool values, int first, int written, Address next) {
   FOR_UNROLLED (int n = 0; n < STAGED_BANDS; ++n) {
     int band = first + n;
     FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i) {
@@ -128,7 +128,7 @@ FN void multiply_band(INOUT(Tiles) sums, int left_at, int left_stride, int band)
   }
 }
 
-FN void score_page(Cache c, INOUT(Fetched) fetched, Address head, int written) {
+FN void score_page(KvCache c, INOUT(Fetched) fetched, Address head, int written) {
   Tiles scores;
   clear(scores);
   FOR_UNROLLED (int first = 0; first < BANDS; first += STAGED_BANDS) {
@@ -156,7 +156,7 @@ struct Softmax {
 };
 
 // The row's token is the last of `seen` positions.
-FN void weigh_page(Cache c, INOUT(Softmax) softmax, int seen) {
+FN void softmax_page(KvCache c, INOUT(Softmax) softmax, int seen) {
   int row = thread_index() / TEAM;
   Quad logits[QUADS_EACH];
   float top = NO_LOGIT;
@@ -167,18 +167,18 @@ FN void weigh_page(Cache c, INOUT(Softmax) softmax, int seen) {
       logits[q] = logits[q] * shared_quad(KEY_SCALES_AT + 4 * first) + shared_quad(VALUE_LOGS_AT + 4 * first);
     }
     FOR_UNROLLED (int i = 0; i < 4; ++i) {
-      if (!in_sight(c, first + i, seen)) logits[q][i] = 2.0f * NO_LOGIT;  // far below any base
+      if (!is_visible(c, first + i, seen)) logits[q][i] = 2.0f * NO_LOGIT;  // far below any base
       top = max(top, logits[q][i]);
     }
   }
   top = team_max(top, TEAM);
-  float kept = 1.0f;
+  float rescale = 1.0f;
   if (top - softmax.base > MOST_WEIGHT) {
-    kept = power_of_two(softmax.base - (top - FIRST_WEIGHT));
+    rescale = power_of_two(softmax.base - (top - FIRST_WEIGHT));
     softmax.base = top - FIRST_WEIGHT;
-    softmax.total *= kept;
+    softmax.total *= rescale;
   }
-  if (thread_index() % TEAM == 0) store_shared_float(KEPT_AT + 4 * row, kept);
+  if (thread_index() % TEAM == 0) store_shared_float(RESCALE_AT + 4 * row, rescale);
 
   FOR_UNROLLED (int q = 0; q < QUADS_EACH; ++q) {
     int first = (q * TEAM + thread_index() % TEAM) * 4;
@@ -193,13 +193,9 @@ FN void weigh_page(Cache c, INOUT(Softmax) softmax, int seen) {
 FN bool base_has_moved() {
   uint moved = 0u;
   for (int i = lane_index(); i < ROW_TILES * TILE; i += LANES) {
-    if (shared_float(KEPT_AT + 4 * (row_place(0) + i)) != 1.0f) moved = 1u;
+    if (shared_float(RESCALE_AT + 4 * (row_place(0) + i)) != 1.0f) moved = 1u;
   }
   return lanes_max(moved) != 0u;
-}
-
-FN Address row_partial(Attention job, SplitRecord split, int block, int row) {
-  return partial_at(job.cache, job.partials, split.slot + row / job.group, block * job.group + row % job.group);
 }
 
 // Adds a subgroup's sums to the split's result. Each element is always the same lane's.
@@ -217,7 +213,7 @@ FN void move_sums(Attention job, SplitRecord split, int block, INOUT(Sums) sums,
       Address result = row_partial(job, split, block, row) + Address(4 * channel);
       Quad values = shared_quad(at + i / TILE * TILE_ROW + i % TILE * 4);
       if (sums.moved) values = values + load_quad(result);
-      store_quad(result, rebase ? values * shared_float(KEPT_AT + 4 * row) : values);
+      store_quad(result, rebase ? values * shared_float(RESCALE_AT + 4 * row) : values);
     }
     sync_lanes();
   }
@@ -225,13 +221,8 @@ FN void move_sums(Attention job, SplitRecord split, int block, INOUT(Sums) sums,
   sums.moved = true;
 }
 
-FN Address row_query(Attention job, SplitRecord split, int block, int row) {
-  int real = min(row, split.tokens * job.group - 1);
-  return query_at(job.cache, job.queries, split.row + real / job.group, block * job.group + real % job.group);
-}
-
 FN void flash_attention(Attention job, int block) {
-  Cache c = job.cache;
+  KvCache c = job.cache;
   SplitRecord split = own_split(job);
   await_inputs();
   if (split.tokens == 0) return;
@@ -253,7 +244,7 @@ FN void flash_attention(Attention job, int block) {
     Address next = page + 1 < split.last_page ? head_in_page(job, split, page + 1, block) : Address(0);
     int before = split.position - page * PAGE_TOKENS;  // positions of the page before the first token
     score_page(c, fetched, head, before + split.tokens);
-    weigh_page(c, softmax, before + min(row / job.group + 1, split.tokens));
+    softmax_page(c, softmax, before + min(row / job.group + 1, split.tokens));
     FOR_UNROLLED (int first = 0; first < BANDS; first += STAGED_BANDS) {
       if (first > 0) barrier();
       stage_bands(c, fetched, true, first, before + split.tokens, next);

@@ -142,8 +142,8 @@ int dot_bytes(uint a, uint b, int sum) {
 #if HAS_BYTE_DOT
   return sum + dotPacked4x8EXT(int(a), int(b));
 #else
-  const ivec4 matmuls = signed_bytes(a) * signed_bytes(b);
-  return sum + matmuls[0] + matmuls[1] + matmuls[2] + matmuls[3];
+  const ivec4 products = signed_bytes(a) * signed_bytes(b);
+  return sum + products[0] + products[1] + products[2] + products[3];
 #endif
 }
 

@@ -86,8 +86,8 @@ FN uint pack_halves(float low, float high) { return as_type<uint>(half2(half(low
 FN float low_half(uint word) { return float(as_type<half2>(word).x); }
 
 FN int dot_bytes(uint a, uint b, int sum) {
-  const int4 matmuls = int4(as_type<char4>(a)) * int4(as_type<char4>(b));
-  return sum + matmuls.x + matmuls.y + matmuls.z + matmuls.w;
+  const int4 products = int4(as_type<char4>(a)) * int4(as_type<char4>(b));
+  return sum + products.x + products.y + products.z + products.w;
 }
 
 FN uint look_up(Words table, uint codes) {

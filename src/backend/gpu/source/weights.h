@@ -1,4 +1,4 @@
-// Matrices as backend/gpu/kernels/packing.h lays them out: every quantised type in one form.
+// Loads and dequantises weights. backend/gpu/kernels/packing.h gives every type, from Q2_K to Q8_0, one layout.
 #pragma once
 
 #include "maths.h"

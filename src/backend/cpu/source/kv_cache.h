@@ -1,4 +1,4 @@
-// How keys, values and queries are stored. See AttentionShape.
+// The KV cache's layout and quantisation, and the queries' to match. See AttentionShape.
 #pragma once
 
 #include "dot.h"
@@ -32,7 +32,7 @@ HONE_INLINE void hadamard(float* x) {
 }
 
 template <AttentionShape S>
-struct Cache {
+struct KvCache {
   static constexpr int kSize = S.size();
   static constexpr int kBand = 64;  // keys and values are both bands of 64 lanes: positions, or elements
   static constexpr int kBandBytes = kBand * kPage * S.bits / 8;
@@ -52,7 +52,7 @@ struct Cache {
   static float* key_scales(char* head) { return reinterpret_cast<float*>(head + 2 * S.keys_bytes()); }
   static float* value_scales(char* head) { return key_scales(head) + kPage; }
 
-  // A head with its padding, rotated if it is to be quantised.
+  // A head with its padding, multiplied by the Hadamard matrix if it is to be quantised.
   struct Head {
     alignas(kCacheLine) float x[kSize] = {};
 

@@ -1,17 +1,18 @@
-// Before attention, queries are packed and keys and values stored; after it, the splits of each token are merged.
+// The launches around flash attention. store_kv packs the queries, and writes the keys and values to the KV cache.
+// merge combines each token's split-KV results.
 #pragma once
 
-#include "cache.h"
+#include "kv_cache.h"
 #include "rows.h"
 
 #define QUERIES 0
 #define KEYS 1
 #define VALUES 2
 
-struct StoreHeads {
-  Cache cache;
+struct StoreKv {
+  KvCache cache;
   int role;
-  Row row;  // any norm and rotation are of one head
+  Row row;  // any norm and RoPE are of one head
   float scale;
   Address queries;
   Address tokens;
@@ -31,8 +32,8 @@ FN void store_elements(Address at, int stride, int bits, Quad x, uint bytes) {
   }
 }
 
-FN void store_heads(StoreHeads job, int block) {
-  Cache c = job.cache;
+FN void store_kv(StoreKv job, int block) {
+  KvCache c = job.cache;
   int team = c.size / 4;
   int head = block * (THREADS / team) + thread_index() / team;
   int channel = thread_index() % team * 4;
@@ -81,7 +82,7 @@ FN void store_heads(StoreHeads job, int block) {
 
 struct Merge {
   int first_y;
-  Cache cache;
+  KvCache cache;
   int ways;  // teams that divide one head's splits between them
   Address tokens;
   Address partials;
@@ -90,23 +91,23 @@ struct Merge {
   Address result;
 };
 
-struct Blend {
+struct Partial {
   Quad sums;
   float top;
   float total;
 };
 
-FN void blend_in(INOUT(Blend) blend, Quad sums, Pair facts) {
-  float top = max(blend.top, bits_float(facts[0]));
-  float kept = power_of_two(blend.top - top);
-  float added = power_of_two(bits_float(facts[0]) - top);
-  blend.sums = blend.sums * kept + sums * added;
-  blend.total = blend.total * kept + bits_float(facts[1]) * added;
-  blend.top = top;
+FN void merge_partial(INOUT(Partial) merged, Quad sums, Pair stats) {
+  float top = max(merged.top, bits_float(stats[0]));
+  float rescale = power_of_two(merged.top - top);
+  float added = power_of_two(bits_float(stats[0]) - top);
+  merged.sums = merged.sums * rescale + sums * added;
+  merged.total = merged.total * rescale + bits_float(stats[1]) * added;
+  merged.top = top;
 }
 
 FN void merge(Merge job, int block) {
-  Cache c = job.cache;
+  KvCache c = job.cache;
   int team = c.size / 4;
   int way = thread_index() / team % job.ways;
   int head = block * (THREADS / team / job.ways) + thread_index() / team / job.ways;
@@ -115,35 +116,35 @@ FN void merge(Merge job, int block) {
   TokenRecord token = load_token(job.tokens, row);
   await_inputs();
 
-  Blend blend = {Quad(0.0f), NO_LOGIT, 0.0f};
+  Partial merged = {Quad(0.0f), NO_LOGIT, 0.0f};
   if (job.has_sinks && way == 0 && head < c.heads) {
-    blend.top = load_float(job.sinks + Address(head * 4)) * LOG2_E;
-    blend.total = 1.0f;
+    merged.top = load_float(job.sinks + Address(head * 4)) * LOG2_E;
+    merged.total = 1.0f;
   }
   for (int first = way; first < token.splits && head < c.heads; first += 4 * job.ways) {
     Quad sums[4];
-    Pair facts[4];
+    Pair stats[4];
     FOR_UNROLLED (int i = 0; i < 4; ++i) {
       Address partial = partial_at(c, job.partials, token.slot + (first + i * job.ways) * token.slot_stride, head);
       bool exists = first + i * job.ways < token.splits;
       sums[i] = exists ? load_quad(partial + Address(channel * 4)) : Quad(0.0f);
-      facts[i] = exists ? load_pair(partial + Address(c.size * 4)) : Pair(float_bits(NO_LOGIT), 0u);
+      stats[i] = exists ? load_pair(partial + Address(c.size * 4)) : Pair(float_bits(NO_LOGIT), 0u);
     }
-    FOR_UNROLLED (int i = 0; i < 4; ++i) blend_in(blend, sums[i], facts[i]);
+    FOR_UNROLLED (int i = 0; i < 4; ++i) merge_partial(merged, sums[i], stats[i]);
   }
   if (job.ways > 1) {
-    int facts_at = FREE_SHARED + THREADS * 16;
-    store_shared_quad(FREE_SHARED + thread_index() * 16, blend.sums);
+    int stats_at = FREE_SHARED + THREADS * 16;
+    store_shared_quad(FREE_SHARED + thread_index() * 16, merged.sums);
     if (channel == 0)
-      store_shared_pair(facts_at + thread_index() / team * 8, Pair(float_bits(blend.top), float_bits(blend.total)));
+      store_shared_pair(stats_at + thread_index() / team * 8, Pair(float_bits(merged.top), float_bits(merged.total)));
     barrier();
     for (int other = 1; other < job.ways && way == 0; ++other) {
-      blend_in(blend, shared_quad(FREE_SHARED + (thread_index() + other * team) * 16),
-               shared_pair(facts_at + (thread_index() / team + other) * 8));
+      merge_partial(merged, shared_quad(FREE_SHARED + (thread_index() + other * team) * 16),
+                    shared_pair(stats_at + (thread_index() / team + other) * 8));
     }
     barrier();
   }
-  Quad x = blend.sums * (1.0f / max(blend.total, 1e-30f));
+  Quad x = merged.sums * (1.0f / max(merged.total, 1e-30f));
   if (c.bits <= 8) x = hadamard(c, x) * (1.0f / float(c.size));
   if (way == 0 && head < c.heads && channel < c.head_size) {
     store_quad(float_at(job.result, c.heads * c.head_size, row, head * c.head_size + channel), x);
