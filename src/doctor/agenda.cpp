@@ -62,9 +62,9 @@ int operator_workers(const TestedDevice& device) {
 std::vector<std::string> case_names(bool smallest_first) {
   std::multimap<size_t, std::string> by_size;
   for (const OperatorCase& test : operator_cases()) {
-    Sketch sketch;
-    if (smallest_first && test.quick) test.draw(sketch);
-    by_size.emplace(sketch.graph.nodes().empty() ? SIZE_MAX : sketch.graph.nodes().size(), test.name);
+    RandomGraph builder;
+    if (smallest_first && test.quick) test.build(builder);
+    by_size.emplace(builder.graph.nodes().empty() ? SIZE_MAX : builder.graph.nodes().size(), test.name);
   }
   const auto names = by_size | std::views::values;
   return {names.begin(), names.end()};

@@ -31,7 +31,7 @@ void round_block(std::span<float> x, int bits) {
   for (float& element : x) element = std::nearbyint(element * (1 / scale)) * scale;
 }
 
-// Leaves what attention keeps of heads in so many bits, as in backend/gpu/source/cache.h.
+// Leaves what attention keeps of heads in so many bits, as in backend/gpu/source/kv_cache.h.
 void round_heads(std::span<float> heads, const AttentionSpec& cache, int bits) {
   for (; bits < 32 && !heads.empty(); heads = heads.subspan(cache.op.head_size)) {
     std::vector<float> x(cache.size());

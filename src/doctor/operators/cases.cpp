@@ -23,36 +23,38 @@ constexpr double kBytes = 0.02;
 constexpr double kBytesTwice = 0.06;
 
 void add_matmuls(Cases& cases) {
-  int turn = 0;
+  int index = 0;
   for (const TypeInfo& info : all_types()) {
-    const int columns = info.block == 256 ? 256 * (1 + turn % 3 / 2) : info.quantised() ? 32 * (3 + turn % 3) : 72;
-    const auto draw = [=, type = info.type](Sketch& s) { s.project(s.embed(columns), 37 + turn, type, turn % 2 == 0); };
+    const int columns = info.block == 256 ? 256 * (1 + index % 3 / 2) : info.quantised() ? 32 * (3 + index % 3) : 72;
+    const auto build = [=, type = info.type](RandomGraph& g) {
+      g.matmul(g.embed(columns), 37 + index, type, index % 2 == 0);
+    };
     const bool quick = std::ranges::count(std::array{Type::bf16, Type::q5_1, Type::q6_k, Type::iq4_xs}, info.type) != 0;
-    cases.push_back({fmt::format("Matmul{}", info.name), quick, draw, info.quantised() ? kBytes : kFloats});
-    ++turn;
+    cases.push_back({fmt::format("Matmul{}", info.name), quick, build, info.quantised() ? kBytes : kFloats});
+    ++index;
   }
   const auto feed_forward = [](Type gate, Type up, Type down, int width, int hidden) {
-    return [=](Sketch& s) {
-      const Value x = s.embed(width);
-      const Value u = s.norm(x, width);
-      const Value gates = s.project(u, hidden, gate);
-      s.add(x, s.project(s.gate(swiglu, s.project(u, hidden, up), gates), width, down));
+    return [=](RandomGraph& g) {
+      const Value x = g.embed(width);
+      const Value u = g.norm(x, width);
+      const Value gates = g.matmul(u, hidden, gate);
+      g.add(x, g.matmul(g.gate(swiglu, g.matmul(u, hidden, up), gates), width, down));
     };
   };
-  const auto shared_expert = [](Sketch& s) {
-    const Value x = s.embed(96);
-    const Value share = s.project(x, 1, Type::f32);
-    s.add(x, s.gate(glu, s.project(x, 96, Type::q4_0), share));
+  const auto shared_expert = [](RandomGraph& g) {
+    const Value x = g.embed(96);
+    const Value weight = g.matmul(x, 1, Type::f32);
+    g.add(x, g.gate(glu, g.matmul(x, 96, Type::q4_0), weight));
   };
-  const auto wide = [](Sketch& s) { s.project(s.norm(s.embed(4864), 4864), 20, Type::q4_k); };
-  const auto tall = [](Sketch& s) { s.project(s.embed(32), 1003, Type::q8_0); };
+  const auto wide = [](RandomGraph& g) { g.matmul(g.norm(g.embed(4864), 4864), 20, Type::q4_k); };
+  const auto tall = [](RandomGraph& g) { g.matmul(g.embed(32), 1003, Type::q8_0); };
   cases.push_back({"FeedForward", true, feed_forward(Type::q4_k, Type::q4_k, Type::q8_0, 256, 96), kBytesTwice});
   cases.push_back({"FeedForwardMixed", false, feed_forward(Type::q4_0, Type::f16, Type::q5_0, 64, 160), kBytesTwice});
   cases.push_back({"FeedForwardHalves", false, feed_forward(Type::f16, Type::f16, Type::f16, 40, 88), kHalves});
   cases.push_back({"FeedForwardExact", false, feed_forward(Type::f32, Type::f32, Type::f32, 40, 88), kFloats, 32});
   cases.push_back({"ScaledMatmul", false, shared_expert, kBytes});
-  const auto capped = [](Sketch& s) {
-    s.graph.add(op::Matmul{s.matrix(Type::f16, 37, 72), s.floats(37), 1.5F}, {s.embed(72)});
+  const auto capped = [](RandomGraph& g) {
+    g.graph.add(op::Matmul{g.matrix(Type::f16, 37, 72), g.floats(37), 1.5F}, {g.embed(72)});
   };
   cases.push_back({"CappedMatmul", false, capped, kHalves});
   cases.push_back({"WideMatmul", false, wide, kBytes});
@@ -60,23 +62,23 @@ void add_matmuls(Cases& cases) {
 }
 
 void add_rows(Cases& cases) {
-  const auto fused = [](int heads, int head, int turned, Pairs pairs) {
-    return [=](Sketch& s) {
-      const Value x = s.embed(heads * head);
-      const Value sum = s.add(x, s.project(x, heads * head));
-      const Value rotated = s.graph.add(op::Rope{head, pairs}, {s.norm(sum, head), s.angles(turned)});
-      s.gate(pairs == Pairs::halves ? swiglu : glu, rotated, x);
+  const auto fused = [](int heads, int head, int rope_dims, Pairs pairs) {
+    return [=](RandomGraph& g) {
+      const Value x = g.embed(heads * head);
+      const Value sum = g.add(x, g.matmul(x, heads * head));
+      const Value roped = g.graph.add(op::Rope{head, pairs}, {g.norm(sum, head), g.rope_table(rope_dims)});
+      g.gate(pairs == Pairs::halves ? swiglu : glu, roped, x);
     };
   };
-  const auto out_of_order = [](Sketch& s) {
-    const Value x = s.embed(40);
-    const Value gated = s.gate(swiglu, s.gate(glu, x, s.project(x, 1)), x);
-    s.add(s.norm(s.norm(s.graph.add(op::Rope{8}, {gated, s.angles(8)}), 20), 40), gated);
+  const auto out_of_order = [](RandomGraph& g) {
+    const Value x = g.embed(40);
+    const Value gated = g.gate(swiglu, g.gate(glu, x, g.matmul(x, 1)), x);
+    g.add(g.norm(g.norm(g.graph.add(op::Rope{8}, {gated, g.rope_table(8)}), 20), 40), gated);
   };
-  const auto after_norms = [](Sketch& s) {
-    const Value x = s.embed(72);
-    const Value large = s.graph.add(op::add(5), {s.norm(s.project(x, 72), 72), x});
-    s.add(s.gate(clamped_swiglu, s.norm(large, 72), large), s.gate(geglu, s.norm(x, 24), large));
+  const auto after_norms = [](RandomGraph& g) {
+    const Value x = g.embed(72);
+    const Value large = g.graph.add(op::add(5), {g.norm(g.matmul(x, 72), 72), x});
+    g.add(g.gate(clamped_swiglu, g.norm(large, 72), large), g.gate(geglu, g.norm(x, 24), large));
   };
   // An epilogue with a weight and two rows, and then an expression with more operands than a GPU's kernels take.
   const auto expressions = [](Sketch& s) {
@@ -100,49 +102,49 @@ void add_rows(Cases& cases) {
     cases.push_back({fmt::format("LayerNorm{}", width), width < 100, draw, kFloats, 32});
   }
   for (const int run : {4, 132, 5124}) {
-    const auto draw = [=](Sketch& s) { s.norm(s.embed(run < 1000 ? 3 * run : run), run); };
-    cases.push_back({fmt::format("Norm{}", run), false, draw, kFloats});
+    const auto build = [=](RandomGraph& g) { g.norm(g.embed(run < 1000 ? 3 * run : run), run); };
+    cases.push_back({fmt::format("Norm{}", run), false, build, kFloats});
   }
 }
 
 auto attention(int heads, int kv_heads, int size, bool rope, float sharpness = 1.5F, int window = 0) {
-  return [=](Sketch& s) {
-    const Value x = s.embed(32);
-    const Value angles = rope ? s.angles(size / 16 * 8) : 0;
+  return [=](RandomGraph& g) {
+    const Value x = g.embed(32);
+    const Value table = rope ? g.rope_table(size / 16 * 8) : 0;
     const auto side = [&](int count) {
-      const Value plain = s.project(x, count * size);
-      return rope ? s.graph.add(op::Rope{size}, {s.norm(plain, size), angles}) : plain;
+      const Value plain = g.matmul(x, count * size);
+      return rope ? g.graph.add(op::Rope{size}, {g.norm(plain, size), table}) : plain;
     };
-    const std::vector inputs{side(heads), side(kv_heads), s.project(x, kv_heads * size, Type::f16, true)};
-    s.graph.add(op::Attention{heads, kv_heads, size, sharpness / std::sqrt(static_cast<float>(size)), window}, inputs);
+    const std::vector inputs{side(heads), side(kv_heads), g.matmul(x, kv_heads * size, Type::f16, true)};
+    g.graph.add(op::Attention{heads, kv_heads, size, sharpness / std::sqrt(static_cast<float>(size)), window}, inputs);
   };
 }
 
-// Two layers with a window, which share their state, beside one without. All have sinks.
-void windows(Sketch& s) {
-  const Value x = s.embed(32);
-  const auto attend = [&](int kv_heads, int window, Value k, Value v) {
-    return s.graph.add(op::Attention{4, kv_heads, 32, 0.25F, window, s.floats(4, 2, 2)}, {s.project(x, 128), k, v});
+// Two layers with a window, which weight their state, beside one without. All have sinks.
+void windows(RandomGraph& g) {
+  const Value x = g.embed(32);
+  const auto layer = [&](int kv_heads, int window, Value k, Value v) {
+    return g.graph.add(op::Attention{4, kv_heads, 32, 0.25F, window, g.floats(4, 2, 2)}, {g.matmul(x, 128), k, v});
   };
-  const Value k = s.project(x, 64);
-  const Value v = s.project(x, 64);
-  const Value first = attend(2, 70, k, v);
-  const Value full = attend(1, 0, s.project(x, 32), s.project(x, 32));
-  s.add(s.add(first, full), attend(2, 70, k, v));
+  const Value k = g.matmul(x, 64);
+  const Value v = g.matmul(x, 64);
+  const Value first = layer(2, 70, k, v);
+  const Value full = layer(1, 0, g.matmul(x, 32), g.matmul(x, 32));
+  g.add(g.add(first, full), layer(2, 70, k, v));
 }
 
 // A layer whose keys have biases in the hundreds, between two whose keys have none.
-void biased_keys(Sketch& s) {
-  const Value x = s.embed(32);
-  const auto attend = [&](float large) {
+void biased_keys(RandomGraph& g) {
+  const Value x = g.embed(32);
+  const auto layer = [&](float large) {
     std::vector<float> bias(128);
     bias[31] = bias[63] = bias[94] = large;
-    const Value k = s.graph.add(op::Matmul{s.matrix(Type::f16, 128, 32), bias}, {x});
-    return s.graph.add(op::Attention{6, 2, 64, 0.125F}, {s.project(x, 384), k, s.project(x, 128)});
+    const Value k = g.graph.add(op::Matmul{g.matrix(Type::f16, 128, 32), bias}, {x});
+    return g.graph.add(op::Attention{6, 2, 64, 0.125F}, {g.matmul(x, 384), k, g.matmul(x, 128)});
   };
-  const Value before = attend(0);
-  const Value biased = attend(300);
-  s.add(s.add(before, biased), attend(0));
+  const Value before = layer(0);
+  const Value biased = layer(300);
+  g.add(g.add(before, biased), layer(0));
 }
 
 void add_attention(Cases& cases) {
@@ -179,7 +181,7 @@ void add_depth(Cases& cases) {
   const Steps short_steps{{1}, {6}, {1}, {19}};
   const Steps long_steps{{1}, {6}, {1, 1}, {19, 4}, {0, 1}, {70}, {1}};
   const auto add = [&](std::string name, bool quick, int bits, const Needles& needles, const Steps& steps) {
-    cases.push_back({std::move(name), quick, std::bind_front(&Needles::draw, needles), kNeedle, bits, steps, kDepth,
+    cases.push_back({std::move(name), quick, std::bind_front(&Needles::build, needles), kNeedle, bits, steps, kDepth,
                      std::bind_front(&Needles::expected, needles)});
   };
   add("DeepWideHeads", false, 8, Needles(8, 1, 256, 0), short_steps);
@@ -189,23 +191,23 @@ void add_depth(Cases& cases) {
     add(fmt::format("DeepBatch{}Bits", bits), false, bits, Needles(12, 2, 128, 129), long_steps);
   }
 
-  const auto rotated = [](Sketch& s) { s.graph.add(op::Rope{72}, {s.embed(144), s.angles(64)}); };
-  cases.push_back({"DeepRope", false, rotated, kFloats, 8, long_steps, kDepth});
+  const auto roped = [](RandomGraph& g) { g.graph.add(op::Rope{72}, {g.embed(144), g.rope_table(64)}); };
+  cases.push_back({"DeepRope", false, roped, kFloats, 8, long_steps, kDepth});
   cases.push_back({"DeepRopeWindow", false, attention(4, 2, 64, true, 1.5F, 200), kHalves, 16, long_steps, kDepth});
 }
 
 void add_recurrent(Cases& cases) {
   const auto convolution = [](int channels, int taps) {
-    return [=](Sketch& s) { s.graph.add(op::Conv1d{taps, s.floats(channels * taps)}, {s.embed(channels)}); };
+    return [=](RandomGraph& g) { g.graph.add(op::Conv1d{taps, g.floats(channels * taps)}, {g.embed(channels)}); };
   };
   const auto delta = [](op::DeltaRule rule) {
-    return [=](Sketch& s) mutable {
-      const Value x = s.embed(32);
-      rule.decay_bias = s.floats(rule.value_heads, 0, 3);
-      rule.decay_rate = s.floats(rule.value_heads, 0, 0.3F);
+    return [=](RandomGraph& g) mutable {
+      const Value x = g.embed(32);
+      rule.decay_bias = g.floats(rule.value_heads, 0, 3);
+      rule.decay_rate = g.floats(rule.value_heads, 0, 0.3F);
       for (float& rate : rule.decay_rate) rate = -std::abs(rate);
-      s.graph.add(rule, {s.project(x, 2 * rule.key_heads * rule.key_size + rule.value_heads * rule.value_size),
-                         s.project(x, rule.value_heads), s.project(x, rule.value_heads)});
+      g.graph.add(rule, {g.matmul(x, 2 * rule.key_heads * rule.key_size + rule.value_heads * rule.value_size),
+                         g.matmul(x, rule.value_heads), g.matmul(x, rule.value_heads)});
     };
   };
   cases.push_back({"Conv1dOf4", true, convolution(532, 4), kFloats});
@@ -218,28 +220,28 @@ void add_recurrent(Cases& cases) {
 
 void add_experts(Cases& cases) {
   const auto experts = [](Type gate, Type up, Type down, int width, int hidden, int count, int used, bool renormalize) {
-    return [=](Sketch& s) {
-      const Value x = s.embed(width);
-      const op::Moe all{s.matrix(gate, hidden, width, count), s.matrix(up, hidden, width, count),
-                        s.matrix(down, width, hidden, count), used, renormalize};
-      const Value routed = s.graph.add(all, {x, s.project(x, count, Type::f32)});
-      if (count % 2 == 0) s.add(x, routed);
+    return [=](RandomGraph& g) {
+      const Value x = g.embed(width);
+      const op::Moe all{g.matrix(gate, hidden, width, count), g.matrix(up, hidden, width, count),
+                        g.matrix(down, width, hidden, count), used, renormalize};
+      const Value routed = g.graph.add(all, {x, g.matmul(x, count, Type::f32)});
+      if (count % 2 == 0) g.add(x, routed);
     };
   };
   const auto biased = [](Activation activation, Type type) {
-    return [=](Sketch& s) {
-      const Value x = s.embed(64);
-      const op::Moe all{s.matrix(type, 96, 64, 5),
-                        s.matrix(type, 96, 64, 5),
-                        s.matrix(type, 64, 96, 5),
+    return [=](RandomGraph& g) {
+      const Value x = g.embed(64);
+      const op::Moe all{g.matrix(type, 96, 64, 5),
+                        g.matrix(type, 96, 64, 5),
+                        g.matrix(type, 64, 96, 5),
                         2,
                         true,
                         activation,
-                        s.floats(5 * 96, 0, 4),
-                        s.floats(5 * 96, 0, 4),
-                        s.floats(5 * 64, 0, 4),
-                        s.floats(5, 1, 0.3F)};
-      s.graph.add(all, {x, s.project(x, 5, Type::f32)});
+                        g.floats(5 * 96, 0, 4),
+                        g.floats(5 * 96, 0, 4),
+                        g.floats(5 * 64, 0, 4),
+                        g.floats(5, 1, 0.3F)};
+      g.graph.add(all, {x, g.matmul(x, 5, Type::f32)});
     };
   };
   using enum Type;
@@ -255,7 +257,7 @@ void add_experts(Cases& cases) {
 }
 
 void add_models(Cases& cases) {
-  const auto hybrid = [](Sketch& s) { s.graph = MadeUpModel().graph; };
+  const auto hybrid = [](RandomGraph& g) { g.graph = MadeUpModel().graph; };
   cases.push_back({"Hybrid", true, hybrid, 0.1});
   cases.push_back({"HybridOfHalves", false, hybrid, 0.1, 16});
 }

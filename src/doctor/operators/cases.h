@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "doctor/operators/sketch.h"
+#include "backend/random_graph.h"
 #include "hone/request.h"
 
 namespace hone::doctor {
@@ -16,9 +16,9 @@ using Steps = std::vector<std::vector<int>>;
 // A small graph, and the steps to run it in.
 struct OperatorCase {
   std::string name;
-  bool quick = false;                 // one of the few that together use every kernel source
-  std::function<void(Sketch&)> draw;  // its last node is compared
-  double tolerance = 0;               // of any one token's row, relative to its size
+  bool quick = false;                       // one of the few that together use every kernel source
+  std::function<void(RandomGraph&)> build;  // its last node is compared
+  double tolerance = 0;                     // of any one token's row, relative to its size
   int cache_bits = 8;
   Steps steps = {{1}, {0, 21}, {1, 1, 1}, {3, 0, 4}, {0, 0, 16}, {66, 1, 2}, {1}};
   int depth = 0;  // the position at which every sequence starts: see RandomSequence

@@ -30,19 +30,19 @@ Needles::OneHot Needles::value(Token token, int kv_head) const {
   return {(5 * (token % kPageTokens) + 33 * (kind / 2) + 7 * kv_head) % op_.head_size, kind % 2 == 0 ? 1.0F : -1.0F};
 }
 
-void Needles::draw(Sketch& sketch) const {
+void Needles::build(RandomGraph& builder) const {
   const auto embed = [&](int heads, const auto& vector_of) {
     std::vector<float> table(size_t{kDeepVocabulary} * heads * op_.head_size);
     for (int row = 0; row < kDeepVocabulary * heads; ++row) {
       const OneHot vector = vector_of(row / heads, row % heads);
       table[row * op_.head_size + vector.channel] = vector.sign;
     }
-    return sketch.embed(table, heads * op_.head_size);
+    return builder.embed(table, heads * op_.head_size);
   };
   const Value q = embed(op_.heads, [&](Token t, int head) { return key(place_sought(t, head), kv_head_of(head)); });
   const Value k = embed(op_.kv_heads, [&](Token t, int head) { return key(t % kPageTokens, head); });
   const Value v = embed(op_.kv_heads, [&](Token t, int head) { return value(t, head); });
-  sketch.graph.add(op_, {q, k, v});
+  builder.graph.add(op_, {q, k, v});
 }
 
 std::vector<float> Needles::expected(std::span<const Token> tokens) const {

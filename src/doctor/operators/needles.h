@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "doctor/operators/sketch.h"
+#include "backend/random_graph.h"
 #include "hone/request.h"
 
 namespace hone::doctor {
@@ -22,7 +22,7 @@ class Needles {
   // `head_size` is at least kPageTokens.
   Needles(int heads, int kv_heads, int head_size, int window);
 
-  void draw(Sketch& sketch) const;
+  void build(RandomGraph& builder) const;
   // The row of the last of these tokens, by counting: the reference operator would take a second for each.
   [[nodiscard]] std::vector<float> expected(std::span<const Token> tokens) const;
 

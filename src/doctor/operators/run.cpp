@@ -103,9 +103,9 @@ std::unique_ptr<Runner> load_on_cpu(const Graph& graph, int bits, int threads) {
 }  // namespace
 
 Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>& device, int threads) {
-  Sketch sketch(test.depth > 0 ? kDeepVocabulary : Sketch::kVocabulary);
-  test.draw(sketch);
-  Graph& graph = sketch.graph;
+  RandomGraph builder(test.depth > 0 ? kDeepVocabulary : RandomGraph::kVocabulary);
+  test.build(builder);
+  Graph& graph = builder.graph;
   const auto keeps = [](const Node& node) { return std::holds_alternative<op::KeepOutputs>(node.op); };
   if (std::ranges::none_of(graph.nodes(), keeps)) {
     graph.add(op::KeepOutputs{}, {static_cast<Value>(graph.nodes().size()) - 1});

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "doctor/operators/sketch.h"
+#include "backend/random_graph.h"
 
 namespace hone::doctor {
 namespace {
@@ -44,7 +44,7 @@ Chunk RandomSequence::extend(int count, int outputs, bool drafted) {
 }
 
 Token RandomSequence::random_token() {
-  if (kinds_.empty()) return static_cast<Token>(random_() % Sketch::kVocabulary);
+  if (kinds_.empty()) return static_cast<Token>(random_() % RandomGraph::kVocabulary);
   return static_cast<Token>(random_() % kPageKinds * kPageTokens + tokens_.size() % kPageTokens);
 }
 

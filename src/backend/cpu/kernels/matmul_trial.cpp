@@ -8,24 +8,22 @@
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/packing.h"
 #include "backend/cpu/kernels/workbench.h"
+#include "backend/random_graph.h"
 
 namespace hone::cpu {
 namespace {
 
 // A block of random bytes whose weights are of a sensible size. Some are nearly all ones or zeros, which gives
 // the extreme codes that would overflow a careless sum.
-std::vector<std::byte> random_block(const TypeInfo& type, std::mt19937& random) {
-  std::vector<std::byte> block(type.block_bytes);
-  std::vector<float> weights(type.block);
-  const unsigned kind = type.quantised() ? random() % 4 : 2;
-  for (;;) {
-    for (std::byte& byte : block) byte = static_cast<std::byte>(kind < 2 && random() % 4 != 0 ? -kind : random());
-    dequantize(type.type, block.data(), weights);
+std::string trial_block(const TypeInfo& type, std::mt19937& random) {
+  const auto sensible = [](std::span<const float> weights) {
     const auto within = [&](float limit) {
       return std::ranges::all_of(weights, [=](float w) { return std::abs(w) < limit; });
     };
-    if (within(16) && !within(0.25F)) return block;
-  }
+    return within(16) && !within(0.25F);
+  };
+  const unsigned kind = type.quantised() ? random() % 4 : 2;
+  return random_block(type.type, random, sensible, kind < 2 ? std::optional(static_cast<char>(-kind)) : std::nullopt);
 }
 
 // Two experts' matrices, both as floats and packed.
@@ -37,10 +35,10 @@ struct TestWeights {
       : floats(size_t{2} * rows * shape.columns),
         packed(2 * ceil_div(rows, shape.stripe_rows()), shape.stripe_bytes()) {
     const TypeInfo& info = type_info(type);
-    std::vector<std::vector<std::byte>> blocks(32);
-    for (auto& block : blocks) block = random_block(info, random);
-    std::vector<std::byte> stored(info.bytes(floats.size()));
-    for (auto out = stored.begin(); out != stored.end();) out = std::ranges::copy(blocks[random() % 32], out).out;
+    std::array<std::string, 32> blocks;
+    for (std::string& block : blocks) block = trial_block(info, random);
+    const std::string tiled = tile_blocks(blocks, info.bytes(floats.size()), random);
+    const auto stored = std::as_bytes(std::span(tiled));
     dequantize(type, stored.data(), floats);
 
     for (int expert = 0, stripe = 0; expert < 2; ++expert) {
@@ -152,12 +150,12 @@ Trial MatmulKernel::trial(Workload workload, Workbench& bench) const {
   const int tokens = workload == Workload::one ? 1 : workload == Workload::few ? 8 : 512;
   const double chance = 1 - std::pow(1 - 1.0 * spec_.used / spec_.experts, tokens);  // that an expert is used
   const double active = spec_.experts * chance;
-  const double share = tokens * spec_.used / active;  // tokens for each
+  const double each = tokens * spec_.used / active;  // tokens for each
 
   // Fewer experts, or fewer rows, keep the trial to a few milliseconds.
   const int matrices = spec_.gated ? 2 : 1;
   const double budget = (type_info(spec_.type).quantised() ? 5e8 : 1e8) * bench.pool().threads();
-  const double weights = std::min(4e7, budget / share) / matrices;
+  const double weights = std::min(4e7, budget / each) / matrices;
   MatmulSpec small = spec_;
   small.rows = std::min(spec_.rows, round_up(static_cast<int>(weights / spec_.columns) + 1, 4 * abi::kWidestStripe));
   const auto group_count = static_cast<int>(std::clamp(weights / small.rows / small.columns, 1.0, active + 0.5));
@@ -174,7 +172,7 @@ Trial MatmulKernel::trial(Workload workload, Workbench& bench) const {
   for (int g = 0; g < group_count; ++g) {
     const auto first = static_cast<int>(problem->tokens.size());
     for (int t = 0; t < tokens; ++t) {
-      if (std::bernoulli_distribution(std::min(1.0, share / tokens))(random)) problem->tokens.push_back(t);
+      if (std::bernoulli_distribution(std::min(1.0, each / tokens))(random)) problem->tokens.push_back(t);
     }
     if (std::ssize(problem->tokens) == first) problem->tokens.push_back(0);
     problem->groups.push_back({g, first, static_cast<int>(problem->tokens.size()) - first});

@@ -1,5 +1,5 @@
-// The gated delta rule, one token after another, for prefill as for decode. A few columns of a head's state
-// stay in the first-level cache over many tokens, and each token passes over them once.
+// Gated DeltaNet's recurrence, one token after another, for prefill as for decode. A few columns of a head's recurrent
+// state stay in the first-level cache over many tokens, and each token passes over them once.
 #pragma once
 
 #include "maths.h"

@@ -1,4 +1,4 @@
-// Matrix matmuls, dense or grouped by expert, for any number of tokens: the walk over stripes and tiles, and
+// GEMV and GEMM, dense or grouped by expert (MoE), for any number of tokens: the walk over stripes and tiles, and
 // the epilogue. See MatmulArguments.
 #pragma once
 
@@ -69,7 +69,7 @@ class Matmul {
   [[gnu::noinline]] static void multiply_staged(const MatmulArguments& call, Piece piece, Piece next) {
     const int column = piece.stripe * S.stripe_rows();
     const int tiles = piece.group->count / kMaxTokens;
-    const int share = kStripeBytes / kCacheLine / tiles + 1;  // of the next stripe's lines, fetched before each tile
+    const int lines = kStripeBytes / kCacheLine / tiles + 1;  // of the next stripe, fetched before each tile
     StagedStripe<S> weights;
     StagedStripe<S> gate;
     weights.fill(call.weights + piece.offset);
@@ -79,7 +79,7 @@ class Matmul {
     for (int tile = 0; tile < tiles; ++tile) {
       const char* inputs[kMaxTokens];
       begin_tile(call, entry, kMaxTokens, column, inputs);
-      FOR_ROLLED (int line = tile * share; line < (tile + 1) * share; ++line) {
+      FOR_ROLLED (int line = tile * lines; line < (tile + 1) * lines; ++line) {
         __builtin_prefetch(call.weights + next.offset + line * kCacheLine, 0, 2);
         if (call.gate != nullptr) __builtin_prefetch(call.gate + next.offset + line * kCacheLine, 0, 2);
       }

@@ -1,4 +1,4 @@
-// The inner loop of every matrix matmul: one stripe of packed weights against a few tokens. Each result is
+// The micro-kernel of every matmul: one stripe of packed weights against a few tokens. Each result is
 // summed along its row in one order, so the tile's size changes no bit of it.
 #pragma once
 

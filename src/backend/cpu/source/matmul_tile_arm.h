@@ -70,7 +70,7 @@ struct ArmTile {
   static constexpr int kSide = PackedBlock<S>::kSide;
   static constexpr int kVectors = PackedBlock<S>::kVectors;
   static constexpr int kUnits = PackedBlock<S>::kUnits;
-  static constexpr int kSets = (kTokens + kSide - 1) / kSide;  // of tokens that share their vectors
+  static constexpr int kSets = (kTokens + kSide - 1) / kSide;  // of tokens that lie in the same vectors
   // A lone token would waste half of a matrix instruction. Dot products leave each of its sums in two lanes.
   static constexpr bool kHalved = S.paired && kTokens == 1;
   static constexpr int kStart = kUnits == 1 ? __builtin_bit_cast(int, kFloatStart) : 0;

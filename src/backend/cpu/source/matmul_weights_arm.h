@@ -10,7 +10,7 @@ namespace hone::simd {
 
 #ifdef __aarch64__
 
-// The even or the odd lanes of `a` and `b`, in turn.
+// The even or the odd lanes of `a` and `b`, interleaved.
 template <class T>
 HONE_INLINE T transposed(T a, T b, int odd) {
   return odd != 0 ? __builtin_shufflevector(a, b, 1, 5, 3, 7) : __builtin_shufflevector(a, b, 0, 4, 2, 6);

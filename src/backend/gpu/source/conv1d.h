@@ -1,5 +1,5 @@
 // The causal convolution. A thread takes four channels of one sequence, for SLICE_TOKENS of its tokens.
-// If there are several slices, they are no shorter than the taps, so only the first reads the state.
+// If there are several slices, they are no shorter than the taps, so only the first reads the recurrent state.
 #pragma once
 
 #include "tables.h"

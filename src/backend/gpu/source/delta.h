@@ -1,5 +1,6 @@
-// The gated delta rule. The columns of a head's state do not meet, so a team of eight lanes keeps COLUMNS of them in
-// its registers for the whole chunk, KEY_QUADS quads of each to a lane. Inputs are staged STAGED tokens at a time.
+// Gated DeltaNet's recurrence. The columns of a head's recurrent state are independent, so a team of eight lanes keeps
+// COLUMNS of them in its registers for the whole chunk, KEY_QUADS quads of each to a lane. Inputs are staged STAGED
+// tokens at a time.
 #pragma once
 
 #include "tables.h"

@@ -1,6 +1,7 @@
-// Matmuls for a chunk of tokens, on the matrix unit. A block takes BLOCK_ROWS rows and BLOCK_TOKENS tokens. At each
-// stride of 64 columns it expands its weights to halves in shared memory, once for all those tokens. A subgroup holds
-// ROW_TILES x TOKEN_TILES tiles of sums; in a gated matmul, the odd row tiles are the gate's.
+// GEMM: matmuls for a chunk of tokens, as in prefill, on the matrix unit. A block takes BLOCK_ROWS rows and
+// BLOCK_TOKENS tokens. At each stride of 64 columns it dequantises its weights to halves in shared memory, once for all
+// those tokens. A subgroup holds ROW_TILES x TOKEN_TILES tiles of sums; in a gated matmul, the odd row tiles are the
+// gate's.
 #pragma once
 
 #include "matmul.h"
@@ -13,7 +14,7 @@ struct Gemm {
   Address choices;
   Address lists;
   int capacity;  // of a list
-  int turns;     // blocks that share an expert's tokens
+  int turns;     // blocks between which an expert's tokens are divided
 };
 
 #define STAGED_ROW 144  // bytes: 64 halves, and padding that keeps rows in different banks
@@ -116,7 +117,7 @@ FN void stage_inputs(Gemm job, Area area, int column, int stage) {
   }
 }
 
-// Subgroups take token tiles in turn, so that a short list leaves them equal work.
+// Token tiles are dealt round-robin to the subgroups, so that a short list leaves them equal work.
 FN int token_place(int tile) { return (tile * TOKEN_GROUPS + subgroup_index() / ROW_GROUPS) * TILE; }
 FN int row_place(int tile) { return (subgroup_index() % ROW_GROUPS * ROW_TILES + tile) * TILE; }
 

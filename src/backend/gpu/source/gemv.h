@@ -1,5 +1,5 @@
-// Matmuls for one token or a few, which are bound by reading the weights. A block takes a run of rows, and a team
-// ROWS of them at a time for up to TOKENS tokens, with UNROLL loads of each in flight.
+// GEMV: matmuls for one token or a few, as in decode, where reading the weights is the limit. A block takes a run of
+// rows, and a team ROWS of them at a time for up to TOKENS tokens, with UNROLL loads of each in flight.
 #pragma once
 
 #include "matmul.h"
@@ -21,7 +21,7 @@ struct Gemv {
 
 #define CHOICES_AT FREE_SHARED
 
-// The inputs that one unit of weights meets.
+// The activations that one unit of weights is multiplied by.
 struct Slice {
   Words first;
   Words second;
@@ -125,7 +125,7 @@ FN void add_batch(Gemv job, INOUT(RowSums) own, INOUT(Batch) batch, int first_un
   }
 }
 
-// For a row of the result. Experts that add up have the weighted sum of their biases.
+// For a row of the result. In a scatter, the bias is the weighted sum of the chosen experts' biases.
 FN Epilogue row_epilogue(Matmul p, int token, int row) {
   if (p.routing == GATHER) {
     return load_epilogue(p, token, int(shared_word(CHOICES_AT + row / p.weights.rows * 8)), row % p.weights.rows,
@@ -145,7 +145,7 @@ FN Epilogue row_epilogue(Matmul p, int token, int row) {
 // A lane finishes one result in each eight.
 #define FINISHES ((ROWS * TOKENS + 7) / 8)
 
-// `batch` comes with the first of these rows' weights, and leaves with the first of those `next_rows` further on.
+// On entry `batch` holds these rows' first weights. On return it holds those of the rows `next_rows` further on.
 FN void multiply_rows(Gemv job, INOUT(Batch) batch, Band band, int first_token, int next_rows) {
   Matmul p = job.matmul;
   int member = thread_index() % job.team;
@@ -194,8 +194,8 @@ FN void store_shared_choices(Router router, int token) {
   }
 }
 
-// Weights set out as soon as it is known which they are, which is mostly while the launch before this one still runs.
-// A scatter follows its gather, so the router's logits are whole by then.
+// The weights' loads start as soon as their addresses are known, mostly while the launch before this one still runs.
+// A scatter follows its gather, so the router's logits are complete by then.
 FN void gemv(Gemv job, int block) {
   Matmul p = job.matmul;
   int first_token = (job.first_y + block_y()) * job.tile;

@@ -1,4 +1,4 @@
-// What the matrix-vector and matrix-matrix kernels share: the operands, and the epilogue.
+// What the GEMV and GEMM kernels have in common: the operands, and the epilogue.
 #pragma once
 
 #include "elementwise.h"
