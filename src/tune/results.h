@@ -2,6 +2,7 @@
 
 #include "base/entries.h"
 #include "base/folders.h"
+#include "hone/options.h"
 #include "tune/tunable.h"
 
 namespace hone {
@@ -29,6 +30,10 @@ class TuningResults {
 
   // The defaults, if nothing valid is stored.
   [[nodiscard]] TuningResult read(const Tunable& kernel) const;
+  // What a model that loads should use.
+  [[nodiscard]] Configuration best(const Tunable& kernel, Tuning tuning) const {
+    return tuning == Tuning::off ? default_configuration(kernel) : read(kernel).best;
+  }
   void write(const Tunable& kernel, const TuningResult& result) const;
 
  private:

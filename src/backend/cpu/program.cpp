@@ -22,7 +22,7 @@ Program::Program(const Graph& graph, const EngineOptions& options, ThreadPool& p
     source = expand_includes(failed->kernel->instantiate(failed->settings));
   }
   throw CompileError("no kernels give right results on this machine; please report this with `hone doctor --full`",
-                     source, "");
+                     source);
 }
 
 void Program::list_kernels() {
@@ -47,7 +47,7 @@ std::optional<KernelCache::Wanted> Program::compile(const Tier& tier, Tuning tun
   std::vector<KernelCache::Wanted> wanted;
   for (const auto& [name, compiled] : kernels_) {
     const Kernel& kernel = *compiled.kernel;
-    const Configuration best = tuning == Tuning::off ? default_configuration(kernel) : results.read(kernel).best;
+    const Configuration best = results.best(kernel, tuning);
     const std::vector<Workload> tuned = kernel.workloads();
     for (int index = 0; index < kWorkloads; ++index) {
       const auto workload = static_cast<Workload>(index);

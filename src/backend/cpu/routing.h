@@ -8,7 +8,8 @@
 
 namespace hone::cpu {
 
-// A step's (token, expert) pairs, as entries sorted by expert and then by token.
+// MoE routing: top-k and softmax. It gives a step's (token, expert) pairs, as entries sorted by expert and then by
+// token.
 class Routing {
  public:
   void route(const op::Moe& op, abi::Rows logits, int tokens, ThreadPool& pool);

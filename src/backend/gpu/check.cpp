@@ -25,7 +25,7 @@ double tolerance(const Node& node, int cache_bits) {
              : 0.08;
 }
 
-// Of the rows of a stage's results, those that are a part's.
+// How many rows of a stage's results belong to a part.
 int rows_of(const Probe::Part& part, const Stage& stage) {
   return stage.kernel->target().rows == Count::tokens ? part.tokens : part.outputs;
 }
@@ -64,8 +64,8 @@ class Checker {
   }
 
  private:
-  // The checked_values, and the rows that the oracle will compute them from: it can stop at those that every plan
-  // holds.
+  // The values to check, and those that the oracle computes them from. It goes back only as far as values that every
+  // plan holds in a buffer.
   void find_needed() {
     std::map<Value, size_t> holders;
     for (const Plan& plan : program_.plans().all) {
@@ -91,7 +91,7 @@ class Checker {
     return std::ranges::any_of(stage.results, [&](const Held& held) { return needed_.contains(held.value); });
   }
 
-  // Begins each, from empty state, and has `run` run its stages up to the last that is needed.
+  // Starts from empty state. Calls `run` for each batch, with its stages up to the last that is needed.
   template <class Run>
   void for_each_batch(const Run& run) {
     probe_.reset();
@@ -148,7 +148,7 @@ class Checker {
     return bits;
   }
 
-  // The reference is slow, so what has no state is compared in a kernel's first step alone.
+  // The reference is slow, so a stateless node is compared only in its kernel's first step.
   void compare(const Probe::Batch& batch, std::span<const Stage* const> stages) {
     std::set<Value> compared;
     for (const Stage* stage : stages) {

@@ -6,9 +6,9 @@
 
 namespace hone::gpu {
 
-// Runs a Probe's steps launch by launch, on the model's own weights, and compares what each compiled's first stage
-// leads to with what the reference operators make of the same inputs. Then runs them whole, overlapped and replayed,
-// for the same bits. Throws KernelFault if anything is wrong.
+// The first-use check. It runs a Probe's steps launch by launch, on the model's own weights, and compares each kernel's
+// first results with the reference operators' for the same inputs. Then it runs the steps whole, overlapped and
+// replayed, which must give the same bits. Throws KernelFault if anything is wrong.
 void check(Program& program, std::span<const CompiledKernel* const> kernels);
 
 // A program whose kernels have all passed, now or earlier.

@@ -31,7 +31,7 @@ void round_block(std::span<float> x, int bits) {
   for (float& element : x) element = std::nearbyint(element * (1 / scale)) * scale;
 }
 
-// Leaves what attention keeps of heads in so many bits, as in backend/gpu/source/kv_cache.h.
+// Rounds heads as a KV cache of so many bits does. See backend/gpu/source/kv_cache.h.
 void round_heads(std::span<float> heads, const AttentionSpec& cache, int bits) {
   for (; bits < 32 && !heads.empty(); heads = heads.subspan(cache.op.head_size)) {
     std::vector<float> x(cache.size());
@@ -112,7 +112,7 @@ ReferenceCall Oracle::call_for(const Node& node, int token, Out out) {
 
 std::vector<float> Oracle::compute(Value value, int token) {
   const Node& node = graph_[value];
-  if (node.state() && !node.state()->paged()) return recur(value, token);
+  if (node.state() && !node.state()->paged()) return recurrent_row(value, token);
   std::vector<float> out(node.width);
   const ReferenceCall call = call_for(node, token, out);
   if (const auto* op = std::get_if<op::Matmul>(&node.op)) {
@@ -120,23 +120,23 @@ std::vector<float> Oracle::compute(Value value, int token) {
   } else if (const auto* moe = std::get_if<op::Moe>(&node.op)) {
     moe->reference({{input_for(moe->up, call.inputs[0]), call.inputs[1]}, out});
   } else if (node.is<op::Attention>()) {
-    attend(value, token, out);
+    attention_row(value, token, out);
   } else {
     node.reference(call);
   }
   return out;
 }
 
-void Oracle::attend(Value value, int token, std::span<float> out) {
+void Oracle::attention_row(Value value, int token, std::span<float> out) {
   const Node& node = graph_[value];
   const AttentionSpec cache{std::get<op::Attention>(node.op),
                             layer_cache_bits(graph_, value, program_.options().cache_bits)};
   const auto context = [&](Value input) {
     std::map<int, std::vector<float>> pages;
     std::vector<float> all;
-    for (const int page : sequence_.borrowed) {
+    for (const int page : sequence_.prefix) {
       std::vector<float>& rows = pages[page];
-      if (rows.empty()) rows = lender_->history(input, page * kPageTokens, (page + 1) * kPageTokens, cache);
+      if (rows.empty()) rows = source_->history(input, page * kPageTokens, (page + 1) * kPageTokens, cache);
       all.insert(all.end(), rows.begin(), rows.end());
     }
     std::ranges::copy(history(input, 0, token + 1, cache), std::back_inserter(all));
@@ -147,7 +147,7 @@ void Oracle::attend(Value value, int token, std::span<float> out) {
   cache.op.reference({{query, context(node.inputs[1]), context(node.inputs[2])}, out});
 }
 
-// Keys or values, as the cache holds them.
+// Keys or values, as the KV cache holds them.
 std::vector<float> Oracle::history(Value value, int first, int last, const AttentionSpec& cache) {
   std::vector<float> all;
   for (int token = first; token < last; ++token) std::ranges::copy(row(value, token), std::back_inserter(all));
@@ -155,7 +155,7 @@ std::vector<float> Oracle::history(Value value, int first, int last, const Atten
   return all;
 }
 
-std::vector<float> Oracle::recur(Value value, int token) {
+std::vector<float> Oracle::recurrent_row(Value value, int token) {
   const Node& node = graph_[value];
   auto& [state, results] = recurrences_[value];
   state.resize(node.state()->floats);

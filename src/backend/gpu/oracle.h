@@ -13,9 +13,9 @@ namespace hone::gpu {
 // counted from the sequence's first own one.
 class Oracle {
  public:
-  // `lender` is the oracle of the sequence whose pages this one borrows.
-  Oracle(Program& program, const Probe::Sequence& sequence, Oracle* lender)
-      : program_(program), graph_(program.graph()), sequence_(sequence), lender_(lender) {}
+  // `source` is the oracle of the sequence whose KV pages are this one's prefix.
+  Oracle(Program& program, const Probe::Sequence& sequence, Oracle* source)
+      : program_(program), graph_(program.graph()), sequence_(sequence), source_(source) {}
 
   void learn(Value value, int token, std::span<const float> row) {
     rows_[{value, token}].assign(row.begin(), row.end());
@@ -34,16 +34,16 @@ class Oracle {
   const std::vector<float>& row(Value value, int token);
   ReferenceCall call_for(const Node& node, int token, Out out);
   std::vector<float> compute(Value value, int token);
-  void attend(Value value, int token, std::span<float> out);
+  void attention_row(Value value, int token, std::span<float> out);
   std::vector<float> history(Value value, int first, int last, const AttentionSpec& cache);
-  std::vector<float> recur(Value value, int token);
+  std::vector<float> recurrent_row(Value value, int token);
   [[nodiscard]] std::vector<float> input_for(const Matrix& weight, std::span<const float> x) const;
   void multiply(const op::Matmul& op, std::span<const float> x, int first, std::span<float> out);
 
   Program& program_;
   const Graph& graph_;
   const Probe::Sequence& sequence_;
-  Oracle* lender_;
+  Oracle* source_;
   Target target_;  // of the row that is being compared
   std::map<std::pair<Value, int>, std::vector<float>> rows_;
   std::map<Value, Recurrence> recurrences_;

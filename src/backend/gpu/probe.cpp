@@ -11,7 +11,7 @@ namespace {
 
 enum : int { kFresh, kDeep, kRepeating };  // the sequences
 
-constexpr int kLentPages = 2;
+constexpr int kPrefixPages = 2;
 constexpr int kTileTokens = 128;  // the most that a block of any kernel takes at once
 constexpr int kDeepTokens = 6;
 constexpr int kFewSplits = 7;
@@ -24,7 +24,7 @@ Probe::Probe(Program& program, Runner& runner) : program_(program), sequences_(k
   // stops early in either gives another mixture.
   const int pages = program.device().properties().software ? 6 : 131;
   for (int page = 0; page < pages; ++page)
-    sequences_[kDeep].borrowed.push_back(page + page * kFewSplits % pages >= pages ? 1 : 0);
+    sequences_[kDeep].prefix.push_back(page + page * kFewSplits % pages >= pages ? 1 : 0);
   sequences_[kRepeating].repeats = true;
   plan_batches();
   make_inputs();
@@ -35,13 +35,13 @@ Probe::Probe(Program& program, Runner& runner) : program_(program), sequences_(k
 void Probe::plan_batches() {
   const bool thorough = !program_.device().properties().software;
   const int room = program_.options().step_tokens;
-  int fresh = std::max(kTileTokens, kLentPages * kPageTokens) + 5;
+  int fresh = std::max(kTileTokens, kPrefixPages * kPageTokens) + 5;
   while (fresh > 0 && fresh + kDeepTokens > room) {
     const int tokens = std::min({room, fresh, fresh + kDeepTokens - room});
     add_batch({{kFresh, tokens, 1}}, kFewSplits);
     fresh -= tokens;
   }
-  // Four blocks take an expert's tiles in turn.
+  // An expert's tiles are dealt to four blocks, and one of those should get a second.
   const int repeating = thorough ? 4 * kTileTokens + 3 : 0;
   add_batch({{kFresh, fresh, kFewTokens}, {kDeep, kDeepTokens, 3}, {kRepeating, repeating, kTileTokens}}, kFewSplits);
   add_batch({{kFresh, 2, 2}, {kDeep, 4, 3, 2}}, kFewSplits);
@@ -70,18 +70,12 @@ void Probe::add_batch(std::vector<Part> parts, int splits) {
 
 void Probe::make_inputs() {
   std::mt19937 random;
+  const Graph& graph = program_.graph();
   for (Sequence& sequence : sequences_) {
-    for (const Node& node : program_.graph().nodes()) {
-      const auto* embed = std::get_if<op::Embedding>(&node.op);
-      if (embed == nullptr && !std::holds_alternative<op::Input>(node.op)) continue;
-      for (Token& token : sequence.tokens) {
-        if (sequence.repeats) random.seed();
-        if (embed != nullptr) {
-          token = static_cast<Token>(random() % embed->tokens());
-        } else {
-          std::ranges::copy(normal_floats(node.width, random), std::back_inserter(sequence.inputs));
-        }
-      }
+    for (Token& token : sequence.tokens) {
+      if (sequence.repeats) random.seed();
+      if (graph.tokens() > 0) token = static_cast<Token>(random() % graph.tokens());
+      std::ranges::copy(normal_floats(graph.input_width(), random), std::back_inserter(sequence.inputs));
     }
   }
 }
@@ -101,7 +95,7 @@ void Probe::reserve(Runner& runner, StateKind kind) {
   StateMemory& memory = *memories_.emplace_back(runner.reserve_state(kind, total, 0));
   for (size_t i = 0, next = 0; i < sequences_.size(); ++i) {
     if (paged) {
-      for (const int page : sequences_[i].borrowed) blocks[i].push_back(blocks[kFresh][page]);
+      for (const int page : sequences_[i].prefix) blocks[i].push_back(blocks[kFresh][page]);
     }
     for (const size_t end = next + own_blocks(sequences_[i]); next < end; ++next) {
       memory.claim(next);
@@ -119,7 +113,6 @@ void Probe::reset() {
 
 void Probe::begin(const Batch& batch) {
   std::vector<Chunk> chunks;
-  int tokens = 0;
   for (const Part& part : batch.parts) {
     const Sequence& sequence = sequences_[part.sequence];
     const int first = part.end - part.tokens;
@@ -132,16 +125,13 @@ void Probe::begin(const Batch& batch) {
                       .rows = sequence.inputs.data() + sequence.inputs.size() / sequence.tokens.size() * first,
                       .drafted = part.drafted,
                       .windows = blocks_[StateKind::window][part.sequence]});
-    tokens += part.tokens;
   }
-  SplitPolicies policies = program_.split_policies(workload_of(tokens));
-  for (SplitPolicy& policy : policies) {
+  program_.begin(chunks, [&](SplitPolicy& policy) {
     policy.splits = batch.splits;
     if (batch.splits == kManySplits && program_.device().properties().features.split_attention) policy.least_pages = 1;
     // The long context then has a pass of its own.
-    policy.pass_pages = std::min(policy.pass_pages, static_cast<int>(sequences_[kDeep].borrowed.size()));
-  }
-  program_.begin(chunks, policies);
+    policy.pass_pages = std::min(policy.pass_pages, static_cast<int>(sequences_[kDeep].prefix.size()));
+  });
 }
 
 }  // namespace hone::gpu

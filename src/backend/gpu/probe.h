@@ -8,18 +8,19 @@
 
 namespace hone::gpu {
 
-// The made-up steps of a check, and the state that they run in. They are short, but reach what long runs do: a second
-// tile of tokens, several sequences, drafts, and attention in several passes and splits over a long context.
+// The made-up steps of a check, with a KV cache and recurrent state of their own. They are short, but reach what long
+// runs do: a second tile of tokens, several sequences, drafts, and attention in several passes and splits over a long
+// context.
 class Probe {
  public:
   struct Sequence {
     std::vector<Token> tokens;
     std::vector<float> inputs;  // a row for each token, if the graph has an op::Input
-    // Its context starts with these pages of the first sequence, in this order, so depth takes no work to reach.
-    std::vector<int> borrowed;
+    // Its context starts with these KV pages of the first sequence, in this order, so depth takes no work to reach.
+    std::vector<int> prefix;
     bool repeats = false;  // one token, so that a few experts have long lists
 
-    [[nodiscard]] int start() const { return static_cast<int>(borrowed.size()) * kPageTokens; }
+    [[nodiscard]] int start() const { return static_cast<int>(prefix.size()) * kPageTokens; }
   };
   // A Chunk.
   struct Part {

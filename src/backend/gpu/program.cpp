@@ -10,15 +10,6 @@
 #include "graph/maxima.h"
 
 namespace hone::gpu {
-namespace {
-
-int count_tokens(std::span<const Chunk> chunks) {
-  size_t tokens = 0;
-  for (const Chunk& chunk : chunks) tokens += chunk.tokens.size();
-  return static_cast<int>(tokens);
-}
-
-}  // namespace
 
 Program::Program(std::shared_ptr<Device> device, const Graph& graph, Options options)
     : device_(std::move(device)),
@@ -55,9 +46,7 @@ void Program::compile() {
   std::vector<Code> codes;
   for (auto& [name, compiled] : kernels_) {
     const Kernel& kernel = compiled.kernel();
-    const Configuration best =
-        options_.tuning == Tuning::off ? default_configuration(kernel) : results_.read(kernel).best;
-    compiled.settings = best[kernel.target().workload];
+    compiled.settings = results_.best(kernel, options_.tuning)[kernel.target().workload];
     codes.push_back(kernel.code(compiled.settings));
   }
   const auto binaries = modules_.compile(codes, pool_);
@@ -95,7 +84,7 @@ void Program::use(CompiledKernel& compiled, const Settings& settings, std::share
   choose_split_policies();
 }
 
-// Layers whose caches differ in type read one table of splits, so a split has no more tokens than any of them takes.
+// Layers whose KV caches differ in type read one table of splits, so a split has no more tokens than any of them takes.
 void Program::choose_split_policies() {
   split_policies_ = {};
   for (const auto& [name, compiled] : kernels_) {
@@ -133,16 +122,14 @@ void Program::clear() {
   std::memset(host_->host, 0, host_->size);
 }
 
-void Program::begin(std::span<const Chunk> chunks) {
-  begin(chunks, split_policies_[workload_of(count_tokens(chunks))]);
-}
-
-void Program::begin(std::span<const Chunk> chunks, const SplitPolicies& policies) {
+void Program::begin(std::span<const Chunk> chunks, const std::function<void(SplitPolicy&)>& alter) {
   inputs_.assign(
       chunks, graph(),
       {.step_tokens = options_.step_tokens, .step_outputs = options_.step_outputs, .step_drafts = kStepDrafts});
-  const Workload workload = workload_of(count_tokens(chunks));
-  tables_.fill(chunks, policies);
+  const Workload workload = workload_of(static_cast<int>(inputs_.tokens.size()));
+  SplitPolicies policies = split_policies_[workload];
+  if (alter) std::ranges::for_each(policies, alter);
+  tables_.fill(chunks, inputs_, policies);
   for (int table = 0; table < kTables; ++table) {
     const auto count = static_cast<Count>(table);
     if (counts()[count] > table_capacity(count, options_)) fail("a step has more context than a GPU takes");

@@ -13,10 +13,10 @@
 
 namespace hone::gpu {
 
-// The stages that share a kernel, and what they run.
+// A kernel, and all the stages that run it.
 struct CompiledKernel {
   std::vector<const Stage*> stages;
-  std::vector<const Stage*> replays;
+  std::vector<const Stage*> replays;  // those that apply accepted drafts to the recurrent state
   Settings settings;
   std::shared_ptr<Binary> binary;
 
@@ -32,15 +32,13 @@ class Program {
   Program& operator=(const Program&) = delete;
 
   // Writes a step's tables and rows where its first launches will fetch them.
-  void begin(std::span<const Chunk> chunks);
-  // With attention cut otherwise than its kernels would have it.
-  void begin(std::span<const Chunk> chunks, const SplitPolicies& policies);
-  [[nodiscard]] const SplitPolicies& split_policies(Workload workload) const { return split_policies_[workload]; }
+  // `alter` lets a check split attention in other ways than the kernels ask for.
+  void begin(std::span<const Chunk> chunks, const std::function<void(SplitPolicy&)>& alter = {});
   // Writes the table for the accepted drafts of that step, which count as a step of no tokens.
   void begin_replay(std::span<const int> accepted);
   [[nodiscard]] const Counts& counts() const { return tables_.counts(); }
   [[nodiscard]] const Tables& tables() const { return tables_; }
-  // For launches that run without those first ones.
+  // Copies the tables to the device, for a caller that runs launches without the step's first ones.
   void upload(const Tables& tables);
   // The step's stages, in order.
   [[nodiscard]] std::vector<const Stage*> stages() const;

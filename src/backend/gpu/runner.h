@@ -8,7 +8,7 @@ namespace hone::gpu {
 
 constexpr int kRecordedTokens = 64;  // beyond, launches take the host less time than the device
 
-// Runs a program's steps. One of a few tokens is a replay of a recording.
+// Runs a program's steps. A step of few tokens is recorded, as a CUDA graph is, and then replayed.
 class ProgramRunner : public Runner {
  public:
   explicit ProgramRunner(Program& program);

@@ -20,11 +20,11 @@ int pages_of(const SplitRecord& split) { return split.last_page - split.first_pa
 
 }  // namespace
 
-void Tables::fill(std::span<const Chunk> chunks, const SplitPolicies& policies) {
+void Tables::fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies) {
   sequences_.clear();
   pages_.clear();
-  outputs_.clear();
-  drafts_.clear();
+  outputs_ = inputs.outputs;
+  drafts_ = inputs.drafts;
   shape_ = {};
   Counts& counts = shape_.counts;
   int& row = counts[Count::tokens];
@@ -32,10 +32,7 @@ void Tables::fill(std::span<const Chunk> chunks, const SplitPolicies& policies) 
     const int count = length(chunk.tokens);
     sequences_.push_back({DeviceStateMemory::address(chunk.recurrent), row, static_cast<uint16_t>(count),
                           static_cast<uint16_t>(chunk.drafted)});
-    for (int i = 0; i < count; ++i, ++row) {
-      if (i >= count - chunk.outputs) outputs_.push_back(row);
-      if (i >= count - chunk.drafted) drafts_.push_back(row);
-    }
+    row += count;
     counts[Count::longest] = std::max(counts[Count::longest], count);
   }
   for (size_t kind = 0; kind < policies.size(); ++kind) {

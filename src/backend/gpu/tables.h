@@ -7,6 +7,7 @@
 
 #include "backend/gpu/kernels/records.h"
 #include "graph/runner.h"
+#include "graph/step_inputs.h"
 
 namespace hone::gpu {
 
@@ -35,7 +36,7 @@ struct StepShape {
 // A step's records. Counts that change as a sequence grows are rounded up, so that one recording serves many steps.
 class Tables {
  public:
-  void fill(std::span<const Chunk> chunks, const SplitPolicies& policies);
+  void fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies);
   // Replaces the last step's sequences by their accepted drafts, whose saved rows then update the recurrent state.
   void fill_replay(std::span<const int> accepted);
 

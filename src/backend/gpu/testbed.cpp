@@ -25,16 +25,10 @@ ProgramTestbed::ProgramTestbed(std::shared_ptr<Device> device, const Graph& grap
       limits_(measure_limits(program_->device())),
       runner_(*program_),
       depth_(depth_within(runner_, program_->device().properties(), depth)),
-      sequence_(runner_, depth_ + program_->options().step_tokens),
-      tokens_(program_->options().step_tokens) {
+      sequence_(runner_, depth_ + program_->options().step_tokens) {
   std::mt19937 random;
-  for (const Node& node : program_->graph().nodes()) {
-    if (const auto* embed = std::get_if<op::Embedding>(&node.op)) {
-      tokens_ = random_tokens(tokens_.size(), embed->tokens(), random);
-    } else if (std::holds_alternative<op::Input>(node.op)) {
-      inputs_ = normal_floats(tokens_.size() * node.width, random);
-    }
-  }
+  tokens_ = random_tokens(program_->options().step_tokens, std::max(program_->graph().tokens(), 1), random);
+  inputs_ = normal_floats(tokens_.size() * program_->graph().input_width(), random);
   sequence_.fill_depth(tokens_, inputs_.data());
 }
 

@@ -7,7 +7,7 @@
 namespace hone {
 
 SharedLibrary::SharedLibrary(const std::string& name, std::string_view image)
-    : DynamicLibrary(name), memory_(memfd_create(name.c_str(), MFD_CLOEXEC)) {
+    : DynamicLibrary(name), memory_(memfd_create(name.substr(0, 249).c_str(), MFD_CLOEXEC)) {  // it takes no more
   if (memory_.get() < 0 || write(memory_.get(), image.data(), image.size()) != std::ssize(image)) {
     fail_with_errno("make room for the kernel", name);
   }

@@ -81,12 +81,12 @@ void add_rows(Cases& cases) {
     g.add(g.gate(clamped_swiglu, g.norm(large, 72), large), g.gate(geglu, g.norm(x, 24), large));
   };
   // An epilogue with a weight and two rows, and then an expression with more operands than a GPU's kernels take.
-  const auto expressions = [](Sketch& s) {
+  const auto expressions = [](RandomGraph& g) {
     const auto x = Expr::operand;
-    const Value in = s.embed(40);
-    const op::Elementwise epilogue{at_least(x(0) * x(3), -1) / (2 + x(1) * x(1)) - x(2), 3, {s.floats(40)}};
-    const Value y = s.graph.add(epilogue, {s.project(s.norm(in, 40), 40, Type::f32), in, s.project(in, 1)});
-    s.graph.add(op::Elementwise{x(0) * x(2) + x(1) * x(3) - x(4), 2, {s.floats(40), {0.5F}, s.floats(40)}}, {y, in});
+    const Value in = g.embed(40);
+    const op::Elementwise epilogue{at_least(x(0) * x(3), -1) / (2 + x(1) * x(1)) - x(2), 3, {g.floats(40)}};
+    const Value y = g.graph.add(epilogue, {g.matmul(g.norm(in, 40), 40, Type::f32), in, g.matmul(in, 1)});
+    g.graph.add(op::Elementwise{x(0) * x(2) + x(1) * x(3) - x(4), 2, {g.floats(40), {0.5F}, g.floats(40)}}, {y, in});
   };
   cases.push_back({"Expressions", true, expressions, kFloats, 32});
   cases.push_back({"RowsAfterNorms", false, after_norms, kFloats});
@@ -95,11 +95,11 @@ void add_rows(Cases& cases) {
   cases.push_back({"RowsOutOfOrder", false, out_of_order, kFloats});
   // A GPU decomposes the last two. It has no kernel for the parts of the last either, so the CPU computes those.
   for (const int width : {72, 1156, 8196, 30}) {
-    const auto draw = [=](Sketch& s) {
-      const Value shifted = s.graph.add(op::Elementwise{Expr::operand(0) + 3}, {s.embed(width)});
-      s.graph.add(op::LayerNorm{s.floats(width, 1, 0.3F), s.floats(width), 1e-5F}, {shifted});
+    const auto build = [=](RandomGraph& g) {
+      const Value shifted = g.graph.add(op::Elementwise{Expr::operand(0) + 3}, {g.embed(width)});
+      g.graph.add(op::LayerNorm{g.floats(width, 1, 0.3F), g.floats(width), 1e-5F}, {shifted});
     };
-    cases.push_back({fmt::format("LayerNorm{}", width), width < 100, draw, kFloats, 32});
+    cases.push_back({fmt::format("LayerNorm{}", width), width < 100, build, kFloats, 32});
   }
   for (const int run : {4, 132, 5124}) {
     const auto build = [=](RandomGraph& g) { g.norm(g.embed(run < 1000 ? 3 * run : run), run); };

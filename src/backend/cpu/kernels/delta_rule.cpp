@@ -19,7 +19,7 @@ std::string DeltaKernel::name() const {
 
 std::string DeltaKernel::instantiate(const Settings& settings) const {
   return instance_text(
-      "delta.h",
+      "delta_rule.h",
       fmt::format("constexpr DeltaShape kShape{{.key_heads = {}, .value_heads = {}, .key_size = {}, .value_size = {}, "
                   ".tiled = {}}};",
                   shape_.key_heads, shape_.value_heads, shape_.key_size, shape_.value_size, shape_.tiled),

@@ -30,7 +30,7 @@ Cost DeltaKernel::cost(int tokens, int /*depth*/) const {
 }
 
 Code DeltaKernel::code(const Settings& settings) const {
-  Code code("delta.h", settings[Knob::threads]);
+  Code code("delta_rule.h", settings[Knob::threads]);
   const int columns = code.threads / 8 * settings[Knob::vectors];
   code.define("KEY_QUADS", key_quads(op_));
   code.define("COLUMNS", settings[Knob::vectors]);
