@@ -106,7 +106,7 @@ class Models final : public Verb {
     fmt::println("");
     print_table(others);
     fmt::println("\nExpected for {} of memory, read at {:.0f} GB/s. 'hone pull NAME' downloads one.",
-                 format_bytes(machine.memory), machine.read_rate / 1e9);
+                 format_bytes(machine.hardware.host_bytes), machine.hardware.cpu->bytes / 1e9);
   }
 
   Table list_local(const Machine& machine, Json& report) const {

@@ -82,13 +82,13 @@ class Tune final : public Verb {
   int run() override {
     const Model model = build_model(open_model_files(model_.resolve()), model_.options);
     model_.options.tuning = Tuning::stored;
-    std::vector<place::GpuShare> shares = place::gpu_shares(model.graph, model_.options, model.context);
-    const bool on_gpu = !shares.empty();
-    budget_ /= static_cast<double>(std::max<size_t>(shares.size(), 1));
-    for (place::GpuShare& share : shares) {
-      tune([&] { return std::make_unique<gpu::ProgramTestbed>(share.card.device, share.graph, share.options); });
+    std::vector<place::GpuStage> stages = place::gpu_stages(model.graph, model_.options, model.context);
+    const bool on_gpu = !stages.empty();
+    budget_ /= static_cast<double>(std::max<size_t>(stages.size(), 1));
+    for (place::GpuStage& stage : stages) {
+      tune([&] { return std::make_unique<gpu::ProgramTestbed>(stage.card.device, stage.graph, stage.options); });
     }
-    shares.clear();
+    stages.clear();
     if (!on_gpu) {
       ThreadPool& pool = shared_pool(model_.options.threads);
       const cpu::Program program(model.graph, model_.options, pool);

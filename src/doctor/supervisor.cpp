@@ -8,9 +8,9 @@
 
 #include "base/files.h"
 #include "base/process.h"
-#include "base/spare_memory.h"
 #include "base/worker.h"
 #include "doctor/redact.h"
+#include "graph/budget.h"
 
 namespace hone::doctor {
 namespace {

@@ -3,14 +3,11 @@
 #include <future>
 #include <utility>
 
-#include "backend/cpu/footprint.h"
 #include "backend/cpu/load.h"
 #include "backend/sources.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "base/spare_memory.h"
-#include "engine/budget.h"
 #include "engine/job_maker.h"
 #include "engine/open.h"
 #include "engine/reply.h"
@@ -18,6 +15,7 @@
 #include "engine/step_loop.h"
 #include "engine/weight_files.h"
 #include "format/model_files.h"
+#include "graph/budget.h"
 #include "graph/digest.h"
 #include "models/model.h"
 #include "place/reloadable.h"
@@ -47,9 +45,7 @@ std::optional<Predictor> find_predictor(const ModelFiles& files, const EngineOpt
 
 // Null unless it takes only a small part of the memory that the model has left for conversations.
 std::unique_ptr<MtpLayer> load_layer(Predictor predictor, const RunnerLimits& model, EngineOptions options) {
-  const size_t taken = model.weight_bytes + model.scratch_bytes;
-  const size_t left =
-      options.memory > 0 ? options.memory - std::min(options.memory, taken) : spare_memory(system_memory());
+  const size_t left = state_budget(model, options).now;
   if (model.step_drafts == 0 || weight_bytes(predictor.graph) + model.scratch_bytes > left / 3) return nullptr;
   options.context = MtpLayer::kWindow;
   auto layer = std::make_unique<MtpLayer>(std::move(predictor.input),
@@ -80,15 +76,8 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions option
   weights.verify_reads();
   // The kernels of every device, since a GPU may leave its experts to the CPU.
   const Digest identity = digest(sources_digest("").hex(), digest(model.graph, weights.digest()));
-  try {
-    engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->layer.get(), system_memory,
-                                              [&weights] { weights.verify_reads(); });
-  } catch (const Error&) {
-    const RunnerLimits limits = joint_limits(*engine->runner, engine->layer.get());
-    const StateLayout& state = engine->runner->state_layout();
-    if (!cpu::has_room(limits, state, options)) cpu::fail_over_budget(limits, state, options);
-    throw;
-  }
+  engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->layer.get(), system_memory,
+                                            [&weights] { weights.verify_reads(); });
   engine->info = {files.name, model.family, engine->loop->context(), engine->runner->limits().vocabulary, on_gpu};
   return engine;
 }

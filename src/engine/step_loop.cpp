@@ -9,12 +9,12 @@
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "base/spare_memory.h"
 #include "base/thread.h"
 #include "device/errors.h"
 #include "engine/batch.h"
-#include "engine/budget.h"
 #include "engine/health_check.h"
+#include "engine/speculative/mtp_layer.h"
+#include "graph/budget.h"
 
 namespace hone {
 namespace {
@@ -37,10 +37,11 @@ class StepLoop::Impl {
         context_(std::min(options.context, cache_->capacity(budget_.most))),
         batch_(runner, *cache_, options.speculate, mtp, std::move(verify)),
         health_check_(runner) {
-    const RunnerLimits limits = joint_limits(runner, mtp);
-    const size_t fixed = limits.weight_bytes + limits.scratch_bytes;
     if (context_ == 0) {
-      fail("the model takes {}, which leaves no memory for a conversation; close other programs", format_bytes(fixed));
+      const RunnerLimits limits = joint_limits();
+      require_budget(limits, runner.state_layout(), options);
+      fail("the model takes {}, which leaves no memory for a conversation; close other programs",
+           format_bytes(limits.weight_bytes + limits.scratch_bytes));
     }
     if (context_ < options.context) logger().warn("the memory budget limits the context to {} tokens", context_);
     describe();
@@ -160,9 +161,18 @@ class StepLoop::Impl {
     }
   }
 
+  // The runner's, with the MTP layer's memory.
+  RunnerLimits joint_limits() const {
+    RunnerLimits limits = runner_.limits();
+    if (mtp_ == nullptr) return limits;
+    limits.weight_bytes += mtp_->weight_bytes();
+    limits.scratch_bytes += mtp_->scratch_bytes(limits.step_outputs);
+    return limits;
+  }
+
   // Sets the budget too.
   std::unique_ptr<state::PrefixCache> make_cache() {
-    budget_ = state_budget(joint_limits(runner_, mtp_), options_);
+    budget_ = state_budget(joint_limits(), options_);
     return std::make_unique<state::PrefixCache>(
         runner_, state::PrefixCache::Options{budget_.now, model_, options_.disk_cache}, [this] { wake(); });
   }
@@ -203,7 +213,7 @@ class StepLoop::Impl {
   }
 
   void describe() {
-    const RunnerLimits limits = joint_limits(runner_, mtp_);
+    const RunnerLimits limits = joint_limits();
     status_.memory = {.budget = limits.weight_bytes + limits.scratch_bytes + budget_.now,
                       .weights = limits.weight_bytes,
                       .scratch = limits.scratch_bytes};
@@ -245,7 +255,10 @@ class StepLoop::Impl {
     health_check_.retry();
     store.spill_unused(now - options_.idle);
     const SystemMemory memory = system_();
-    if (memory.available < system_reserve(memory)) store.shed(system_reserve(memory) - memory.available);
+    // Evicting state from a GPU would give the system nothing.
+    const auto shortage = static_cast<double>(left_of(system_reserve(memory), memory.available));
+    const double on_host = runner_.limits().host_state_fraction;
+    if (shortage > 0 && on_host > 0) store.shed(static_cast<size_t>(shortage / on_host));
     if (!resting_ && batch_.empty() && now - last_busy_ >= options_.idle) {
       resting_ = true;
       runner_.rest();

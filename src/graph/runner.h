@@ -43,13 +43,14 @@ struct RunnerLimits {
   int step_drafts = 0;               // the most drafted tokens in a step. 0: not supported
   int fewest_prompt_tokens = 0;      // a step of prompts with fewer would take about as long
   size_t most_state_room = 0;        // what `reload` could raise `state_room` to, if that is more
+  double host_state_fraction = 1;    // of the state: what lies in main memory
 };
 
 // Bytes of routed experts, where they are streamed from the disk.
 struct ExpertTraffic {
   uint64_t used = 0;
   uint64_t missed = 0;  // of those, not in memory
-  uint64_t read = 0;    // more, by the wrong guesses
+  uint64_t read = 0;    // more, by prefetches that were not used
 };
 
 // A model, ready to compute. A token's logits depend on its sequence's tokens alone, bit for bit.

@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "base/overloaded.h"
+#include "graph/budget.h"
 #include "hone/error.h"
 #include "models/model.h"
 #include "plan/cache_bits.h"
@@ -39,34 +39,22 @@ void count_weights(const ModelFiles& files, ModelFacts& facts) {
 void count_layers(const Graph& graph, ModelFacts& facts) {
   int attending = 0;
   int biased = 0;
-  for (Value value = 0; value < std::ssize(graph.nodes()); ++value) {
+  for (Value value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
-    std::visit(Overloaded{
-                   [&](const op::Attention& op) {
-                     const size_t values =
-                         graph.state_owner(value) == value ? size_t{2} * op.kv_heads * op.head_size : 0;
-                     if (op.window == 0) facts.position_values += values;
-                     if (op.window > 0) facts.window_values += values * pages_touched(op.window) * kPageTokens;
-                     facts.prefers_f16_cache = op.prefers_f16_cache;
-                     ++attending;
-                     biased += has_large_bias(graph, value) ? 1 : 0;
-                     ++facts.layers;
-                   },
-                   [&](const op::DeltaRule& op) {
-                     facts.recurrent_bytes += sizeof(float) * op.value_heads * op.key_size * op.value_size;
-                     ++facts.layers;
-                   },
-                   [&](const op::Conv1d& op) { facts.recurrent_bytes += sizeof(float) * node.width * (op.taps - 1); },
-                   [&](const op::Moe& op) {
-                     const size_t bytes = op.gate.bytes() + op.up.bytes() + op.down.bytes();
-                     facts.expert_bytes += bytes;
-                     facts.expert_read_bytes += static_cast<double>(bytes) * op.used / op.gate.count;
-                   },
-                   [](const auto&) {},
-               },
-               node.op);
+    if (node.is<op::Moe>()) facts.expert_read_bytes += node.cost(0).bytes;
+    if (node.is<op::Attention, op::DeltaRule>()) ++facts.layers;
+    if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
+      facts.prefers_f16_cache = attention->prefers_f16_cache;
+      ++attending;
+      biased += has_large_bias(graph, value) ? 1 : 0;
+    }
   }
-  facts.biased_share = static_cast<double>(biased) / std::max(attending, 1);
+  const StateLayout floats =
+      StatePlan(graph, [&](Value value) { return graph[value].state().value_or(StateSpec{}).floats; }).layout;
+  facts.position_values = floats.page_bytes;
+  facts.window_values = floats.window_bytes() * kPageTokens;
+  facts.recurrent_bytes = sizeof(float) * floats.recurrent_bytes;
+  facts.biased_fraction = static_cast<double>(biased) / std::max(attending, 1);
 }
 
 FileStamp stamp_if_readable(const fs::path& path) try { return File(path).opened_as(); } catch (const Error&) {
@@ -89,7 +77,8 @@ ModelFacts read_facts(const fs::path& path) {
                    .context = model.context,
                    .weight_bytes = weight_bytes(model.graph),
                    .read_bytes = cost.bytes,
-                   .multiplies = cost.integer_macs + cost.float_macs};
+                   .multiplies = cost.integer_macs + cost.float_macs,
+                   .expert_bytes = expert_bytes(model.graph)};
   facts.scratch_bytes = scratch_beside(facts.weight_bytes);
   count_weights(files, facts);
   count_layers(model.graph, facts);
@@ -101,7 +90,7 @@ ModelFacts read_facts(const fs::path& path) {
 double ModelFacts::bytes_a_value(CacheType cache) const {
   if (cache == CacheType::f32) return 4;
   if (cache == CacheType::f16 || (cache == CacheType::automatic && prefers_f16_cache)) return 2;
-  return std::lerp(cache == CacheType::q4 ? 0.56 : 1.06, 2.0, biased_share);
+  return std::lerp(cache == CacheType::q4 ? 0.56 : 1.06, 2.0, biased_fraction);
 }
 
 size_t ModelFacts::window_bytes(CacheType cache) const {
@@ -114,7 +103,9 @@ size_t ModelFacts::bytes_of_positions(size_t tokens, CacheType cache) const {
 }
 
 size_t ModelFacts::memory_for(size_t tokens, CacheType cache) const {
-  return weight_bytes + scratch_bytes + 2 * (recurrent_bytes + window_bytes(cache)) + bytes_of_positions(tokens, cache);
+  const size_t empty =
+      conversation_bytes(bytes_of_positions(kPageTokens, cache), recurrent_bytes + window_bytes(cache), 0);
+  return weight_bytes + scratch_bytes + empty + bytes_of_positions(tokens, cache);
 }
 
 int ModelFacts::context_in(size_t memory, CacheType cache) const {

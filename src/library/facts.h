@@ -25,7 +25,7 @@ struct ModelFacts {
   size_t position_values = 0;      // keys and values of one position, in the layers without a window
   size_t recurrent_bytes = 0;      // of one sequence
   size_t window_values = 0;        // keys and values of one sequence, in the layers with a window
-  double biased_share = 0;         // of the attention layers: those that are never quantised
+  double biased_fraction = 0;      // of the attention layers: those that are never quantised
   bool prefers_f16_cache = false;  // the default cache has 16 bits
 
   [[nodiscard]] double bytes_a_value(CacheType cache) const;  // scales included

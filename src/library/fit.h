@@ -2,35 +2,26 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "hone/options.h"
 #include "library/catalogue.h"
+#include "place/planner.h"
 
 namespace hone {
-
-namespace place {
-struct Hardware;
-}
 
 // A model fits only with room for this many tokens. A coding agent's first prompt is about half of it.
 constexpr int kUsefulContext = 32768;
 
 // What a model would run on.
 struct Machine {
-  size_t memory = 0;         // bytes for weights and state, with room left for an editor and a compiler
-  double read_rate = 0;      // bytes a second
-  double multiply_rate = 0;  // 8-bit multiply-adds a second
+  place::Hardware hardware;  // with empty GPUs, and usual_memory() on the host
   EngineOptions options;
-  std::shared_ptr<const place::Hardware> with_gpus;  // null if the options allow none, or there is none
 };
 
 // Of all the GPUs that the options allow, now.
 size_t free_gpu_bytes(const EngineOptions& options);
-// Machine::memory.
-size_t memory_for_models(const EngineOptions& options);
 
 // Takes about a quarter of a second, once in a process; the first time ever, it also compiles a kernel.
 Machine measure_machine(const EngineOptions& options);

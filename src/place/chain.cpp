@@ -79,11 +79,13 @@ class ChainMemory final : public RemoteStateMemory {
 
 class Chain final : public Runner {
  public:
-  Chain(Stages stages, const RunnerLimits& outside) : stages_(std::move(stages)), limits_(stages_.back()->limits()) {
+  Chain(Stages stages, const RunnerLimits& outside, std::shared_ptr<const cpu::ExpertStream> experts)
+      : stages_(std::move(stages)), experts_(std::move(experts)), limits_(stages_.back()->limits()) {
     limits_.weight_bytes = outside.weight_bytes;
     limits_.scratch_bytes = outside.scratch_bytes;
     limits_.state_room = outside.state_room;
     limits_.most_state_room = outside.most_state_room;
+    limits_.host_state_fraction = outside.host_state_fraction;
     for (const auto& stage : stages_) {
       const StateLayout& layout = stage->state_layout();
       layout_.page_bytes += layout.page_bytes;
@@ -96,6 +98,7 @@ class Chain final : public Runner {
       limits_.weight_bytes += stage->limits().weight_bytes;
       limits_.scratch_bytes += stage->limits().scratch_bytes;
     }
+    if (experts_) limits_.fewest_prompt_tokens = limits_.step_tokens;
   }
 
   [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
@@ -121,6 +124,10 @@ class Chain final : public Runner {
   }
 
   std::span<float> maxima(int output) override { return stages_.back()->maxima(output); }
+
+  [[nodiscard]] ExpertTraffic expert_traffic() const override {
+    return experts_ ? experts_->traffic() : ExpertTraffic{};
+  }
 
   void rest() override {
     for (const auto& stage : stages_) stage->rest();
@@ -152,6 +159,7 @@ class Chain final : public Runner {
   }
 
   Stages stages_;
+  std::shared_ptr<const cpu::ExpertStream> experts_;
   StateLayout layout_;
   RunnerLimits limits_;
   std::vector<Chunk> chunks_;
@@ -161,8 +169,9 @@ class Chain final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> chain(Stages stages, const RunnerLimits& outside) {
-  return std::make_unique<Chain>(std::move(stages), outside);
+std::unique_ptr<Runner> chain(Stages stages, const RunnerLimits& outside,
+                              std::shared_ptr<const cpu::ExpertStream> experts) {
+  return std::make_unique<Chain>(std::move(stages), outside, std::move(experts));
 }
 
 }  // namespace hone::place

@@ -1,62 +1,27 @@
 #include "place/cut.h"
 
-#include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "plan/cost.h"
 
 namespace hone::place {
-namespace {
-
-template <class... Ops>
-bool is(const Node& node) {
-  return (std::holds_alternative<Ops>(node.op) || ...);
-}
-
-// In floats, for each position or for a sequence. A back end's bytes are in proportion.
-double paged_floats(const Node& node) {
-  const auto* attend = std::get_if<op::Attention>(&node.op);
-  return attend != nullptr && attend->window == 0 ? 1.0 * attend->kv_heads * attend->head_size : 0;
-}
-
-double window_floats(const Node& node) {
-  const auto* attend = std::get_if<op::Attention>(&node.op);
-  return attend != nullptr && attend->window > 0 ? 1.0 * attend->kv_heads * attend->head_size : 0;
-}
-
-double recurrent_floats(const Node& node) {
-  if (const auto* conv1d = std::get_if<op::Conv1d>(&node.op)) return 1.0 * node.width * (conv1d->taps - 1);
-  const auto* rule = std::get_if<op::DeltaRule>(&node.op);
-  return rule != nullptr ? 1.0 * node.width * rule->key_size : 0;
-}
-
-// Shares `bytes` among the nodes by their floats.
-auto share_of(const Graph& graph, size_t bytes, double (*floats)(const Node&)) {
-  double all = 0;
-  for (const Node& node : graph.nodes()) all += floats(node);
-  const double each = static_cast<double>(bytes) / std::max(all, 1.0);
-  return [=](const Node& node) { return static_cast<size_t>(std::ceil(each * floats(node))); };
-}
-
-}  // namespace
 
 std::vector<Value> find_cuts(const Graph& graph) {
-  const auto size = static_cast<Value>(graph.nodes().size());
+  const Value size = graph.size();
   std::vector<Value> last_reader(size);
   Value last_source = 0;
   for (Value value = 0; value < size; ++value) {
     for (const Value input : graph[value].inputs) last_reader[input] = value;
-    if (is<op::Embedding, op::Input>(graph[value])) last_source = value;
+    if (graph[value].is<op::Embedding, op::Input>()) last_source = value;
   }
 
   std::vector<Value> cuts{0};
   std::set<Value> live;
   bool has_weights = false;
-  for (Value value = 0; value + 1 < size && !is<op::KeepOutputs>(graph[value]); ++value) {
-    if (!is<op::RopeTable>(graph[value])) live.insert(value);
+  for (Value value = 0; value + 1 < size && !graph[value].is<op::KeepOutputs>(); ++value) {
+    if (!graph[value].is<op::RopeTable>()) live.insert(value);
     std::erase_if(live, [&](Value other) { return last_reader[other] <= value; });
-    has_weights = has_weights || is<op::Matmul, op::Moe>(graph[value]);
+    has_weights = has_weights || graph[value].is<op::Matmul, op::Moe>();
     if (has_weights && value >= last_source && live == std::set{value}) {
       cuts.push_back(value + 1);
       has_weights = false;
@@ -67,24 +32,23 @@ std::vector<Value> find_cuts(const Graph& graph) {
 }
 
 std::vector<Segment> measure_segments(const Graph& graph, std::span<const Value> cuts, const gpu::Needs& needs) {
-  const auto page_bytes = share_of(graph, needs.page, paged_floats);
-  const auto recurrent_bytes = share_of(graph, needs.recurrent, recurrent_floats);
-  const auto window_bytes = share_of(graph, needs.window, window_floats);
+  const std::vector<Cost> costs = node_costs(graph, 0);
   std::vector<Segment> segments;
-  bool every_row = true;
   for (size_t index = 0; index + 1 < cuts.size(); ++index) {
     Segment& segment = segments.emplace_back();
+    StateLayout state;
     for (Value value = cuts[index]; value < cuts[index + 1]; ++value) {
-      const Node& node = graph[value];
-      every_row = every_row && !is<op::KeepOutputs>(node);
-      (is<op::Moe>(node) ? segment.expert_bytes : segment.dense_bytes) += needs.weights[value];
-      add_weights(is<op::Moe>(node) ? segment.experts : segment.dense, node, every_row);
-      segment.page_bytes += page_bytes(node);
-      segment.recurrent_bytes += recurrent_bytes(node);
-      segment.window_bytes += window_bytes(node);
+      const bool routed = graph[value].is<op::Moe>();
+      (routed ? segment.expert_bytes : segment.dense_bytes) += needs.weights[value];
+      (routed ? segment.experts : segment.dense) += costs[value];
+      const StateSpec spec = graph[value].state().value_or(StateSpec{});
+      state.add(spec.kind, needs.state[value], spec.window);
     }
-    segment.dense.bytes += 2 * static_cast<double>(segment.recurrent_bytes);
+    segment.page_bytes = state.page_bytes;
+    segment.snapshot_bytes = state.recurrent_bytes + state.window_bytes();
+    segment.dense.bytes += state_traffic(state, 0);
   }
+  segments.back().snapshot_bytes += sizeof(float) * graph.nodes().back().width;
   return segments;
 }
 
@@ -92,7 +56,7 @@ Piece cut_piece(const Graph& graph, Value first, Value last) {
   Piece piece;
   if (first > 0) piece.renamed[first - 1] = piece.graph.add(op::Input{graph[first - 1].width});
   for (Value value = first; value < last; ++value) {
-    if (is<op::RopeTable>(graph[value])) continue;  // each piece works out those that it needs
+    if (graph[value].is<op::RopeTable>()) continue;  // each piece works out those that it needs
     std::vector<Value> inputs;
     for (const Value input : graph[value].inputs) {
       if (!piece.renamed.contains(input)) piece.renamed[input] = piece.graph.add(graph[input].op);
@@ -100,7 +64,7 @@ Piece cut_piece(const Graph& graph, Value first, Value last) {
     }
     piece.renamed[value] = piece.graph.add(graph[value].op, std::move(inputs));
   }
-  if (last < std::ssize(graph.nodes())) piece.graph.add(op::KeepOutputs{}, {piece.renamed.at(last - 1)});
+  if (last < graph.size()) piece.graph.add(op::KeepOutputs{}, {piece.renamed.at(last - 1)});
   return piece;
 }
 

@@ -10,7 +10,7 @@
 
 namespace hone::place {
 
-// The first node of each segment, and then the end. Only one value crosses a cut, apart from the rotary angles.
+// The first node of each segment, and then the end. Only one value crosses a cut, apart from the RoPE tables.
 std::vector<Value> find_cuts(const Graph& graph);
 
 std::vector<Segment> measure_segments(const Graph& graph, std::span<const Value> cuts, const gpu::Needs& needs);

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "base/numbers.h"
+#include "backend/cpu/expert_stream.h"
 #include "base/topology.h"
+#include "graph/budget.h"
 #include "place/card_set.h"
 #include "place/cut.h"
 #include "plan/cache_bits.h"
@@ -20,22 +21,17 @@ gpu::Needs most_needs(const Graph& graph, const std::vector<Card>& cards, const 
   for (const Card& card : cards) {
     const gpu::Needs own = on_card(card, [&] { return gpu::needs(graph, card.properties(), options); });
     std::ranges::transform(most.weights, own.weights, most.weights.begin(), larger);
-    for (const auto bytes : {&gpu::Needs::scratch, &gpu::Needs::page, &gpu::Needs::recurrent, &gpu::Needs::window}) {
-      most.*bytes = larger(most.*bytes, own.*bytes);
-    }
+    std::ranges::transform(most.state, own.state, most.state.begin(), larger);
+    most.scratch = larger(most.scratch, own.scratch);
   }
   return most;
 }
 
 }  // namespace
 
-// Some memory is left to the system, and to a card's driver.
-size_t usable_on_host(size_t free) { return free - std::min(free / 8, 2 * kGiB); }
-
-Gpu figures_of(const Card& card, const Limits& limits, size_t free, size_t host_bytes) {
+Gpu figures_of(const Card& card, const Limits& limits, size_t free) {
   const gpu::Properties& device = card.properties();
-  size_t bytes = std::min(card.cap, free - std::min(free / 4, 512 * kMiB));
-  if (device.unified) bytes = std::min(bytes, device.dedicated + host_bytes);
+  const size_t bytes = std::min(card.cap, spare_device_memory(free, false));
   return {card.name(), limits, bytes, device.unified, card.required, device.dedicated};
 }
 
@@ -54,8 +50,16 @@ Demand demand_of(const Graph& graph, const Layout& layout, const EngineOptions& 
   gpu::Needs needed = needs(step_tokens);
   while (needed.scratch > room / 8 && step_tokens > kFewestStepTokens) needed = needs(step_tokens /= 2);
   const int context = options.context > 0 ? options.context : own_context;
-  return {measure_segments(graph, layout.cuts, needed), needed.scratch, step_tokens, context,
-          options.context > 0 ? context : std::min(context, kLeastContext)};
+  Demand demand{measure_segments(graph, layout.cuts, needed), needed.scratch, step_tokens, context,
+                options.context > 0 ? context : std::min(context, kLeastContext)};
+  // As if the CPU ran the whole graph.
+  demand.cpu_scratch_bytes =
+      cpu::Plan(graph, usable_tiers()[0], 8).token_bytes * step_tokens + cpu::ExpertStream::scratch_bytes(graph);
+  for (const Node& node : graph.nodes()) {
+    const auto* moe = std::get_if<op::Moe>(&node.op);
+    if (moe != nullptr && (demand.experts == 0 || moe->gate.count < demand.experts)) demand.experts = moe->gate.count;
+  }
+  return demand;
 }
 
 }  // namespace hone::place

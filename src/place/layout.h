@@ -21,9 +21,8 @@ struct Layout {
   int most_context = 0;  // that a slower placement has room for, if that is more than this one's
 };
 
-// Of this many free bytes.
-size_t usable_on_host(size_t free);
-Gpu figures_of(const Card& card, const Limits& limits, size_t free, size_t host_bytes);
+// With this many bytes free.
+Gpu figures_of(const Card& card, const Limits& limits, size_t free);
 
 gpu::Options gpu_options(const Graph& graph, const EngineOptions& options, int step_tokens);
 

@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cpu/footprint.h"
 #include "backend/cpu/limits.h"
 #include "backend/cpu/load.h"
-#include "backend/cpu/program.h"
 #include "base/fail.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "base/numbers.h"
-#include "base/topology.h"
+#include "graph/budget.h"
 #include "graph/digest.h"
 #include "place/chain.h"
 #include "place/cut.h"
@@ -22,16 +19,18 @@
 namespace hone::place {
 namespace {
 
-Gpu measure(const Card& card, size_t free, size_t host_bytes) {
-  return figures_of(card, gpu::measure_limits(*card.device), free, host_bytes);
-}
+Gpu measure(const Card& card, size_t free) { return figures_of(card, gpu::measure_limits(*card.device), free); }
 
-// A model that --memory cannot hold has its experts streamed, which only the CPU can do.
-DeviceChoice devices_for(const Graph& graph, const EngineOptions& options) {
-  const DeviceChoice choice = parse_devices(options.device);
-  const bool over_budget = options.memory != 0 && weight_bytes(graph) > options.memory;
-  return choice.automatic && over_budget ? DeviceChoice{} : choice;
-}
+// What the CPU holds for a split model, apart from a stage of its own.
+struct Host {
+  Host(const Graph& graph, const Layout& layout, const EngineOptions& options) {
+    if (const auto slots = layout.placement.expert_slots) experts = std::make_shared<cpu::ExpertStream>(graph, *slots);
+    nodes = std::make_shared<cpu::HostNodes>(options, layout.demand.step_tokens, experts);
+  }
+
+  std::shared_ptr<cpu::ExpertStream> experts;  // null unless they are streamed
+  std::shared_ptr<cpu::HostNodes> nodes;
+};
 
 class Loader {
  public:
@@ -41,7 +40,7 @@ class Loader {
         options_(options),
         own_context_(own_context),
         room_(reloading.room),
-        choice_(devices_for(graph, options)),
+        choice_(parse_devices(options.device)),
         cards_(choice_, open, digest(graph, digest(std::to_string(cache_bits_of(options.cache, graph)))),
                reloading.losses) {}
 
@@ -60,69 +59,71 @@ class Loader {
     return std::nullopt;
   }
 
-  GpuShare share(const Layout& layout, const Stage& stage, const std::shared_ptr<cpu::HostNodes>& host) const {
-    Piece piece = cut_piece(graph_, layout.cuts[stage.first], layout.cuts[stage.last]);
-    gpu::Options options = gpu_options(graph_, options_, layout.demand.step_tokens);
-    if (stage.last < layout.demand.segments.size()) options.step_outputs = options.step_tokens;
-    for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {
-      if (std::holds_alternative<op::Moe>(graph_[value].op)) {
-        options.host_nodes[piece.renamed.at(value)] = host->add(graph_, value);
+  // Loads the experts that the stages leave to the host.
+  [[nodiscard]] std::vector<GpuStage> gpu_stages(const Layout& layout, const Host& host) const {
+    std::vector<GpuStage> stages;
+    for (const Stage& stage : layout.placement.stages) {
+      if (!stage.gpu) continue;
+      Piece piece = cut_piece(graph_, layout.cuts[stage.first], layout.cuts[stage.last]);
+      gpu::Options options = gpu_options(graph_, options_, layout.demand.step_tokens);
+      if (stage.last < layout.demand.segments.size()) options.step_outputs = options.step_tokens;
+      for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {
+        if (graph_[value].is<op::Moe>()) {
+          options.host_nodes[piece.renamed.at(value)] = host.nodes->add(graph_, value);
+        }
       }
+      stages.push_back({layout.cards[*stage.gpu], std::move(piece.graph), std::move(options)});
     }
-    return {layout.cards[*stage.gpu], std::move(piece.graph), std::move(options)};
-  }
-
-  // Null if the layout needs none.
-  [[nodiscard]] std::shared_ptr<cpu::HostNodes> host_experts(const Layout& layout) const {
-    const auto on_host = [](const Stage& stage) { return stage.host_expert_bytes > 0; };
-    if (std::ranges::none_of(layout.placement.stages, on_host)) return nullptr;
-    return std::make_shared<cpu::HostNodes>(options_, layout.demand.step_tokens);
+    return stages;
   }
 
   [[nodiscard]] std::unique_ptr<Runner> load(const Layout& layout) {
     const std::string plan = describe(layout.placement, layout.demand, layout.hardware);
     if (std::exchange(logged_plan_, plan) != plan) logger().info("{}", plan);
-    const std::shared_ptr<cpu::HostNodes> host = host_experts(layout);
+    const Host host(graph_, layout, options_);
     std::vector<std::unique_ptr<Runner>> runners;
-    for (const Stage& stage : layout.placement.stages) {
-      if (!stage.gpu) {
-        runners.push_back(load_on_cpu(cut_piece(graph_, layout.cuts[stage.first], layout.cuts[stage.last]).graph));
-        continue;
-      }
-      GpuShare part = share(layout, stage, host);
-      runners.push_back(on_card(part.card, [&] {
-        return gpu::load_runner(part.card.device, std::move(part.graph), std::move(part.options));
-      }));
+    if (!layout.placement.stages[0].gpu) runners.push_back(load_cpu_stage(layout, host));
+    std::vector<GpuStage> stages = gpu_stages(layout, host);
+    if (host.experts) host.experts->fill();
+    for (GpuStage& stage : stages) {
+      runners.push_back(on_card(
+          stage.card, [&] { return gpu::load_runner(stage.card.device, stage.graph, std::move(stage.options)); }));
     }
     for (const Stage& stage : layout.placement.stages) {
       if (stage.gpu) cards_.confirm(layout.cards[*stage.gpu]);
     }
-    const RunnerLimits outside{.weight_bytes = host ? host->weight_bytes() : 0,
-                               .scratch_bytes = host ? host->scratch_bytes() : 0,
-                               .state_room = state_room(layout, runners),
-                               .most_state_room = most_state_room(layout, runners)};
-    return chain(std::move(runners), outside);
+    RunnerLimits outside = state_limits(layout, runners);
+    outside.weight_bytes = host.nodes->weight_bytes();
+    outside.scratch_bytes = host.nodes->scratch_bytes();
+    if (host.experts) {
+      outside.scratch_bytes += cpu::ExpertStream::scratch_bytes(graph_);
+      host.experts->take_traffic();  // of the kernels' checks
+    }
+    return chain(std::move(runners), outside, host.experts);
   }
 
  private:
-  // The type of cache is the whole model's choice.
-  [[nodiscard]] std::unique_ptr<Runner> load_on_cpu(const Graph& piece) const {
+  // Only the first stage can be the CPU's. The type of KV cache is the whole model's choice.
+  [[nodiscard]] std::unique_ptr<Runner> load_cpu_stage(const Layout& layout, const Host& host) const {
     EngineOptions options = options_;
     if (options.cache == CacheType::automatic) {
       const int bits = cache_bits_of(options.cache, graph_);
       options.cache = bits == 32 ? CacheType::f32 : bits == 16 ? CacheType::f16 : CacheType::q8;
     }
-    return cpu::load_runner(piece, options, usable_tiers());
+    const Piece piece = cut_piece(graph_, 0, layout.cuts[layout.placement.stages[0].last]);
+    return cpu::load_runner(piece.graph, options, usable_tiers(), {{layout.demand.step_tokens, host.experts}});
   }
 
   [[nodiscard]] std::optional<Layout> lay_out() const {
     Layout layout{without_twins(cards_.all()), find_cuts(graph_)};
     Hardware& hardware = layout.hardware;
-    hardware = {.host_bytes = usable_on_host(system_memory().available), .automatic = choice_.automatic};
-    for (const Card& card : layout.cards) {
-      hardware.gpus.push_back(
-          on_card(card, [&] { return measure(card, card.device->free_bytes(), hardware.host_bytes); }));
-    }
+    const SystemMemory memory = system_memory();
+    hardware = {.host_bytes = spare_memory(memory),
+                .automatic = choice_.automatic,
+                .total_bytes = options_.memory,
+                .host_margin = memory.available - spare_memory(memory)};
+    for (const Card& card : layout.cards)
+      hardware.gpus.push_back(on_card(card, [&] { return measure(card, card.device->free_bytes()); }));
     layout.demand = demand_of(graph_, layout, options_, own_context_);
 
     std::optional<Placement> placement = plan(layout.demand, hardware);
@@ -136,6 +137,7 @@ class Loader {
     }
     const bool on_gpu = placement && placement->stages.back().gpu;
     if (!on_gpu && !cards_.optional()) {
+      blame_budget(layout);
       fail(
           "the model's {} do not fit --device {}, even with the CPU's help; allow more memory, close other programs, "
           "or choose a smaller model or quantisation",
@@ -148,36 +150,29 @@ class Loader {
     }
     layout.placement = plan_for_now(layout.demand, hardware, *placement, room_);
     if (layout.placement.context < placement->context) layout.most_context = placement->context;
-    return within_budget(layout) ? std::optional(std::move(layout)) : std::nullopt;
+    return layout;
   }
 
-  // --memory is for all devices together. Throws where the CPU may not take over.
-  [[nodiscard]] bool within_budget(const Layout& layout) const {
-    if (options_.memory == 0) return true;
-    const RunnerLimits limits = expected_limits(layout);
+  // Throws, with a figure that is enough, if only --memory keeps the model from the cards.
+  void blame_budget(Layout layout) const {
+    layout.hardware.total_bytes = 0;
+    const Demand& demand = layout.demand;
+    const std::optional<Placement> placement = plan(demand, layout.hardware);
+    if (!placement) return;
+    RunnerLimits limits;
+    for (const Stage& stage : placement->stages) {
+      limits.weight_bytes += stage.weight_bytes + stage.host_expert_bytes;
+      limits.scratch_bytes +=
+          demand.scratch_bytes + (!stage.gpu || stage.host_expert_bytes > 0 ? demand.cpu_scratch_bytes : 0);
+    }
     StateLayout state;
-    for (const Segment& segment : layout.demand.segments) {
+    for (const Segment& segment : demand.segments) {
       state.page_bytes += segment.page_bytes;
-      state.recurrent_bytes += segment.recurrent_bytes + segment.window_bytes;  // neither grows with the context
+      state.recurrent_bytes += segment.snapshot_bytes;
     }
     EngineOptions options = options_;
-    options.context = layout.demand.context;
-    if (cpu::has_room(limits, state, options)) return true;
-    if (!cards_.optional()) cpu::fail_over_budget(limits, state, options);
-    logger().info("the CPU runs the model, since --memory is too small for it on {}", layout.hardware.gpus[0].name);
-    return false;
-  }
-
-  // Before anything is loaded. The CPU's scratch memory is taken to be that of the whole graph.
-  [[nodiscard]] RunnerLimits expected_limits(const Layout& layout) const {
-    const auto on_cpu = cpu::Plan(graph_, usable_tiers()[0], 8).token_bytes *
-                        std::max(layout.demand.step_tokens, cpu::Footprint().step_tokens);
-    RunnerLimits limits{.vocabulary = graph_.nodes().back().width};
-    for (const Stage& stage : layout.placement.stages) {
-      limits.weight_bytes += stage.weight_bytes + stage.host_expert_bytes;
-      limits.scratch_bytes += layout.demand.scratch_bytes + (!stage.gpu || stage.host_expert_bytes > 0 ? on_cpu : 0);
-    }
-    return limits;
+    options.context = demand.context;
+    require_budget(limits, state, options);
   }
 
   // A GPU that shares the CPU's memory may well be the slower of the two.
@@ -187,40 +182,39 @@ class Loader {
            (choice_.automatic && std::ranges::any_of(placement.stages, unified));
   }
 
-  // Every stage holds its share of each sequence, so the fullest bounds them all. So does main memory.
-  static size_t state_room(const Layout& layout, const std::vector<std::unique_ptr<Runner>>& runners) {
+  // Every stage holds part of each sequence's state, so the fullest device bounds them all. So does main memory.
+  static RunnerLimits state_limits(const Layout& layout, const std::vector<std::unique_ptr<Runner>>& runners) {
     double all = 0;
-    double on_host = 0;
-    auto host_room = static_cast<double>(usable_on_host(system_memory().available));
+    double in_shared_memory = 0;  // the CPU's, or a GPU's that is unified with it
+    double on_host = 0;           // of that, what the firmware has not set aside
+    auto shared_room = static_cast<double>(spare_memory(system_memory()));
     double sequences = 1e6;
+    size_t most = 0;
     for (size_t index = 0; index < runners.size(); ++index) {
-      const StateLayout& state = runners[index]->state_layout();
-      const auto bytes = static_cast<double>(
-          state_bytes(state.page_bytes, state.recurrent_bytes, state.window_bytes(), layout.placement.context));
-      const std::optional<size_t> gpu = layout.placement.stages[index].gpu;
-      all += bytes;
-      if (!gpu || layout.hardware.gpus[*gpu].unified) on_host += bytes;
-      if (!gpu || bytes == 0) continue;
       const RunnerLimits& limits = runners[index]->limits();
-      const auto left_of = [&](size_t whole) {
-        return whole - std::min(whole, limits.weight_bytes + limits.scratch_bytes);
+      const auto state_for = [&](int tokens) {
+        const int logits = index + 1 == runners.size() ? limits.vocabulary : 0;
+        return conversation_bytes(runners[index]->state_layout(), logits, tokens, {});
       };
-      const size_t room = std::min(*limits.state_room, left_of(layout.cards[*gpu].cap));
-      host_room += static_cast<double>(left_of(layout.hardware.gpus[*gpu].dedicated));
+      const auto bytes = static_cast<double>(state_for(layout.placement.context));
+      all += bytes;
+      if (layout.most_context > 0) most += state_for(layout.most_context);
+      const std::optional<size_t> gpu = layout.placement.stages[index].gpu;
+      const size_t taken = limits.weight_bytes + limits.scratch_bytes;
+      if (!gpu || layout.hardware.gpus[*gpu].unified) {
+        const auto dedicated = static_cast<double>(gpu ? left_of(layout.hardware.gpus[*gpu].dedicated, taken) : 0);
+        in_shared_memory += bytes;
+        shared_room += dedicated;
+        on_host += std::max(bytes - dedicated, 0.0);
+      }
+      if (!gpu || bytes == 0) continue;
+      const size_t room = std::min(*limits.state_room, left_of(layout.cards[*gpu].cap, taken));
       sequences = std::min(sequences, static_cast<double>(room) / bytes);
     }
-    if (on_host > 0) sequences = std::min(sequences, host_room / on_host);
-    return all > 0 ? static_cast<size_t>(sequences * all) : kGiB;
-  }
-
-  static size_t most_state_room(const Layout& layout, const std::vector<std::unique_ptr<Runner>>& runners) {
-    if (layout.most_context == 0) return 0;
-    size_t bytes = 0;
-    for (const auto& runner : runners) {
-      const StateLayout& state = runner->state_layout();
-      bytes += state_bytes(state.page_bytes, state.recurrent_bytes, state.window_bytes(), layout.most_context);
-    }
-    return bytes;
+    if (in_shared_memory > 0) sequences = std::min(sequences, shared_room / in_shared_memory);
+    return {.state_room = static_cast<size_t>(sequences * all),
+            .most_state_room = most,
+            .host_state_fraction = on_host / all};
   }
 
   const Graph& graph_;
@@ -244,36 +238,28 @@ Loaded load(const Graph& graph, const EngineOptions& options, int own_context, c
   return {cpu::load_runner(graph, on_cpu, usable_tiers())};
 }
 
-std::vector<GpuShare> gpu_shares(const Graph& graph, const EngineOptions& options, int own_context) {
+std::vector<GpuStage> gpu_stages(const Graph& graph, const EngineOptions& options, int own_context) {
   Loader loader(graph, options, own_context, open_api, {.room = kFirstContext});
-  const auto shares_of = [&](const Layout& layout) {
-    const std::shared_ptr<cpu::HostNodes> host = loader.host_experts(layout);
-    std::vector<GpuShare> shares;
-    for (const Stage& stage : layout.placement.stages) {
-      if (stage.gpu) shares.push_back(loader.share(layout, stage, host));
-    }
-    return shares;
-  };
-  return loader.with_layout(shares_of).value_or(std::vector<GpuShare>());
+  const auto stages_of = [&](const Layout& layout) { return loader.gpu_stages(layout, Host(graph, layout, options)); };
+  return loader.with_layout(stages_of).value_or(std::vector<GpuStage>());
 }
 
 Limits measure_cpu(int threads) {
   cpu::KernelCache cache{Compiler(usable_tiers()[0])};
-  cpu::Workbench bench(thread_count(threads));
+  cpu::Workbench bench(threads);
   return measure_limits(cache, bench);
 }
 
-Hardware survey(const EngineOptions& options) {
-  const DeviceChoice choice = parse_devices(options.device);
-  Hardware hardware{.host_bytes = usable_on_host(system_memory().total), .automatic = choice.automatic};
-  for (const Card& card : without_twins(allowed_cards(choice))) {
+std::vector<Gpu> survey_gpus(const EngineOptions& options) {
+  std::vector<Gpu> gpus;
+  for (const Card& card : without_twins(allowed_cards(parse_devices(options.device)))) {
     try {
-      hardware.gpus.push_back(measure(card, card.properties().memory, hardware.host_bytes));
+      gpus.push_back(measure(card, card.properties().memory));
     } catch (const Error& error) {
       logger().warn("{}", CardFault(card, error).what());
     }
   }
-  return hardware;
+  return gpus;
 }
 
 }  // namespace hone::place

@@ -33,19 +33,19 @@ Loaded load(const Graph& graph, const EngineOptions& options, int own_context = 
             const Opener& open = open_api, const Reloading& reloading = {});
 
 // What gpu::load_runner is given for one stage.
-struct GpuShare {
+struct GpuStage {
   Card card;
   Graph graph;
   gpu::Options options;
 };
 
-// The GPUs' shares under the plan that an engine would try first, for tuning them. It loads the CPU's experts.
-std::vector<GpuShare> gpu_shares(const Graph& graph, const EngineOptions& options, int own_context = kLeastContext);
+// The GPUs' stages under the plan that an engine would try first, for tuning them. It loads the CPU's experts.
+std::vector<GpuStage> gpu_stages(const Graph& graph, const EngineOptions& options, int own_context = kLeastContext);
 
 // Takes about a quarter of a second, and needs the CPU's kernel compiler.
 Limits measure_cpu(int threads);
 
-// The cards that the options allow and the main memory, as if they were empty. Hardware::cpu is left unset.
-Hardware survey(const EngineOptions& options);
+// The cards that the options allow, as if they were empty.
+std::vector<Gpu> survey_gpus(const EngineOptions& options);
 
 }  // namespace hone::place

@@ -10,26 +10,22 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "graph/runner.h"
+#include "graph/budget.h"
+#include "plan/cost.h"
 
 namespace hone::place {
 namespace {
 
-constexpr size_t kSlots = 6;    // a live recurrent state, and the snapshots that a lone agent keeps
-constexpr size_t kWindows = 3;  // a live one, a step ahead of it, and the turn before
-constexpr int kShortestContext = 512;
-
-// Assumptions: the shares of its limits that a device reaches, and what waiting costs.
-constexpr double kShareOfReadRate = 0.8;
-constexpr double kShareOfMultiplyRate = 0.35;
-constexpr double kSecondsASegment = 15e-6;
-constexpr double kSecondsAHandover = 60e-6;
 constexpr double kPromptTokensAReplyToken = 8;
+// A GPU holds whole layers of experts, and the host's cache holds the most used of each layer. So where the two draw on
+// one budget, layers leave the GPU until the cache holds this fraction of its experts.
+constexpr double kGoodCacheFraction = 0.25;
 
 // What the CPU may be given.
 enum class Spill { nothing, experts, layers };
 
-double turn_seconds(const Stage& stage) {
+// With its part of the prompt.
+double reply_token_seconds(const Stage& stage) {
   return stage.decode_seconds + kPromptTokensAReplyToken * stage.prefill_seconds;
 }
 
@@ -42,8 +38,8 @@ double total(const Placement& placement, Figure figure) {
 // Finds the best way to give each device, slowest first, a run of segments.
 class Search {
  public:
-  Search(const Demand& demand, const Hardware& hardware, int context, Spill spill)
-      : demand_(demand), hardware_(hardware), context_(context), spill_(spill) {}
+  Search(const Demand& demand, const Hardware& hardware, int context, Spill spill, bool may_stream = false)
+      : demand_(demand), hardware_(hardware), context_(context), spill_(spill), may_stream_(may_stream) {}
 
   [[nodiscard]] std::optional<Placement> best() const {
     std::vector<std::optional<Partial>> reached(demand_.segments.size() + 1);  // by the segments placed
@@ -53,17 +49,39 @@ class Search {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](size_t gpu) { return hardware_.gpus[gpu].limits.bytes; });
     for (const size_t gpu : order) reached = extend(reached, gpu);
-    return reached.back() ? checked(reached.back()->stages) : std::nullopt;
+    return reached.back() ? within_budgets(reached.back()->stages) : std::nullopt;
   }
 
-  [[nodiscard]] std::optional<Placement> cpu_alone() const {
-    return checked({*stage(std::nullopt, 0, demand_.segments.size())});
+  [[nodiscard]] Stage all_on_cpu() const { return *stage(std::nullopt, 0, demand_.segments.size()); }
+
+  // Nothing if the stages overdraw main memory or the total, even with a cache in place of the host's experts.
+  [[nodiscard]] std::optional<Placement> within_budgets(std::vector<Stage> stages) const {
+    ExpertRoom room = expert_room(stages);
+    if (room.fraction >= 1) return Placement{std::move(stages), context_};
+    if (!may_stream_) return std::nullopt;
+    for (size_t index = 0; index < stages.size(); ++index) {
+      for (auto moved = stages; room.fraction < kGoodCacheFraction && spill_experts(moved[index]);) {
+        const ExpertRoom after = expert_room(moved);
+        if (after.fraction <= room.fraction) continue;
+        stages = moved;
+        room = after;
+      }
+    }
+    const double slots = std::floor(std::min(room.fraction, 1.0) * demand_.experts);
+    if (slots < kFewestExpertSlots || (room.crowded && context_ > kContextBeforeStreaming)) return std::nullopt;
+    for (Stage& stage : stages) time(stage, 1 - slots / demand_.experts);
+    return Placement{std::move(stages), context_, static_cast<int>(slots)};
   }
 
  private:
   struct Partial {
-    double badness = 0;
+    double penalty = 0;
     std::vector<Stage> stages;
+  };
+  // What the tighter of main memory and the total has left for the host's experts.
+  struct ExpertRoom {
+    double fraction = 0;   // of their bytes; negative if all else does not fit
+    bool crowded = false;  // state takes more than kStateFraction of what it divides with them
   };
   using Reached = std::vector<std::optional<Partial>>;
 
@@ -73,8 +91,8 @@ class Search {
       for (size_t last = first + 1; before[first] && last < before.size(); ++last) {
         const std::optional<Stage> next = stage(gpu, first, last);
         if (!next) break;
-        const double sum = before[first]->badness + badness(*next);
-        if (after[last] && after[last]->badness <= sum) continue;
+        const double sum = before[first]->penalty + penalty(*next);
+        if (after[last] && after[last]->penalty <= sum) continue;
         after[last] = {sum, before[first]->stages};
         after[last]->stages.push_back(*next);
       }
@@ -83,43 +101,50 @@ class Search {
   }
 
   // Devices that were asked for get all that they can hold, however slow they are.
-  [[nodiscard]] double badness(const Stage& stage) const {
-    const size_t on_host = stage.gpu ? stage.host_expert_bytes : 2 * stage.weight_bytes;
-    return turn_seconds(stage) + (hardware_.automatic ? 0 : static_cast<double>(on_host));
+  [[nodiscard]] double penalty(const Stage& stage) const {
+    const size_t on_host = stage.gpu ? stage.host_expert_bytes : 2 * (stage.weight_bytes + stage.host_expert_bytes);
+    return reply_token_seconds(stage) + (hardware_.automatic ? 0 : static_cast<double>(on_host));
   }
 
   [[nodiscard]] std::optional<Stage> stage(std::optional<size_t> gpu, size_t first, size_t last) const {
     Stage stage{gpu, first, last, last};
     for (const Segment& segment : std::span(demand_.segments).subspan(first, last - first)) {
       stage.weight_bytes += segment.dense_bytes + segment.expert_bytes;
-      stage.state_bytes += state_bytes(segment.page_bytes, segment.recurrent_bytes, segment.window_bytes, context_);
+      stage.state_bytes += conversation_bytes(segment.page_bytes, segment.snapshot_bytes, context_);
     }
-    while (gpu && held_bytes(stage) > hardware_.gpus[*gpu].bytes) {
-      if (spill_ == Spill::nothing || stage.host_experts_from == first) return std::nullopt;
-      const size_t bytes = demand_.segments[--stage.host_experts_from].expert_bytes;
-      stage.weight_bytes -= bytes;
-      stage.host_expert_bytes += bytes;
+    while (gpu ? held_bytes(stage) > hardware_.gpus[*gpu].bytes : stage.host_experts_from > first) {
+      if (spill_ == Spill::nothing || !spill_experts(stage)) return std::nullopt;
     }
-    time(stage);
+    time(stage, 0);
     return stage;
   }
 
-  void time(Stage& stage) const {
-    const auto add = [&](const Cost& cost, size_t bytes, const Limits& limits) {
-      const double read_rate = kShareOfReadRate * limits.bytes;
-      stage.decode_seconds += cost.bytes / read_rate;
-      stage.prefill_seconds +=
-          std::max(static_cast<double>(bytes) / demand_.step_tokens / read_rate,
-                   limits.least_seconds({0, cost.integer_macs, cost.float_macs}) / kShareOfMultiplyRate);
+  // Gives the host one more segment's experts. False if it has them all.
+  bool spill_experts(Stage& stage) const {
+    if (stage.host_experts_from == stage.first) return false;
+    const size_t bytes = demand_.segments[--stage.host_experts_from].expert_bytes;
+    stage.weight_bytes -= bytes;
+    stage.host_expert_bytes += bytes;
+    return true;
+  }
+
+  // `on_disk` is a fraction of the host's experts.
+  void time(Stage& stage, double on_disk) const {
+    const auto add = [&](const Cost& cost, size_t weight_bytes, const Limits& limits, double missed) {
+      const double step_bytes = static_cast<double>(weight_bytes) / demand_.step_tokens;
+      stage.decode_seconds += decode_seconds(cost, limits) + missed * cost.bytes / kDiskBytesASecond;
+      stage.prefill_seconds += std::max(prefill_seconds({step_bytes, cost.integer_macs, cost.float_macs}, limits),
+                                        missed * step_bytes / kDiskBytesASecond);
     };
     const Limits& limits = stage.gpu ? hardware_.gpus[*stage.gpu].limits : *hardware_.cpu;
-    if (stage.first > 0) stage.decode_seconds += kSecondsAHandover;
+    stage.decode_seconds = stage.first > 0 ? kSecondsAHandover : 0;
+    stage.prefill_seconds = 0;
     for (size_t index = stage.first; index < stage.last; ++index) {
       const Segment& segment = demand_.segments[index];
-      const bool away = index >= stage.host_experts_from && segment.expert_bytes > 0;
-      add(segment.dense, segment.dense_bytes, limits);
-      add(segment.experts, segment.expert_bytes, away ? *hardware_.cpu : limits);
-      stage.decode_seconds += kSecondsASegment + (away ? kSecondsAHandover : 0);
+      const bool on_host = index >= stage.host_experts_from && segment.expert_bytes > 0;
+      add(segment.dense, segment.dense_bytes, limits, 0);
+      add(segment.experts, segment.expert_bytes, on_host ? *hardware_.cpu : limits, on_host ? on_disk : 0);
+      stage.decode_seconds += kSecondsALayer / 2 + (on_host && stage.gpu ? kSecondsAHandover : 0);
     }
   }
 
@@ -127,21 +152,34 @@ class Search {
     return stage.weight_bytes + stage.state_bytes + demand_.scratch_bytes;
   }
 
-  [[nodiscard]] std::optional<Placement> checked(std::vector<Stage> stages) const {
-    size_t on_host = 0;
+  [[nodiscard]] ExpertRoom expert_room(const std::vector<Stage>& stages) const {
+    struct Budget {
+      double left;
+      double state = 0;
+    };
+    Budget host{static_cast<double>(hardware_.host_bytes)};
+    Budget all{hardware_.total_bytes > 0 ? static_cast<double>(hardware_.total_bytes) : HUGE_VAL};
+    size_t experts = 0;
     for (const Stage& stage : stages) {
+      const auto draw = [&](Budget& budget, size_t bytes) {
+        const bool uses_cpu = !stage.gpu || stage.host_expert_bytes > 0;
+        budget.left -= static_cast<double>(bytes + (uses_cpu ? demand_.cpu_scratch_bytes : 0));
+        budget.state += static_cast<double>(std::min(bytes, stage.state_bytes));
+      };
       const Gpu* gpu = stage.gpu ? &hardware_.gpus[*stage.gpu] : nullptr;
-      const size_t apart = gpu == nullptr ? 0 : gpu->unified ? gpu->dedicated : SIZE_MAX;
-      on_host += stage.host_expert_bytes + held_bytes(stage) - std::min(held_bytes(stage), apart);
+      draw(host, left_of(held_bytes(stage), gpu == nullptr ? 0 : gpu->unified ? gpu->dedicated : SIZE_MAX));
+      draw(all, held_bytes(stage));
+      experts += stage.host_expert_bytes;
     }
-    if (on_host > hardware_.host_bytes) return std::nullopt;
-    return Placement{std::move(stages), context_};
+    const auto [left, state] = host.left < all.left ? host : all;
+    return {(left + 1) / static_cast<double>(experts + 1), state > kStateFraction * (left + state)};
   }
 
   const Demand& demand_;
   const Hardware& hardware_;
   int context_;
   Spill spill_;
+  bool may_stream_;
 };
 
 // Cards that were each asked for are filled about alike, which leaves the most room for state.
@@ -159,14 +197,23 @@ std::optional<Placement> spread(const Demand& demand, const Hardware& hardware) 
   return std::nullopt;
 }
 
-std::optional<Placement> plan_for(const Demand& demand, const Hardware& hardware, int context) {
+std::optional<Placement> plan_for(const Demand& demand, const Hardware& hardware, int context, bool may_stream) {
   if (!hardware.cpu) return Search(demand, hardware, context, Spill::nothing).best();
-  std::optional<Placement> placement = Search(demand, hardware, context, Spill::experts).best();
-  const Search last_resort(demand, hardware, context, Spill::layers);
+  std::optional<Placement> placement = Search(demand, hardware, context, Spill::experts, may_stream).best();
+  const Search last_resort(demand, hardware, context, Spill::layers, may_stream);
   if (!placement && context <= demand.least_context) placement = last_resort.best();
   if (!placement || !hardware.automatic) return placement;
-  const std::optional<Placement> alone = last_resort.cpu_alone();
-  return alone && total(*alone, turn_seconds) < total(*placement, turn_seconds) ? alone : placement;
+  const std::optional<Placement> alone = last_resort.within_budgets({last_resort.all_on_cpu()});
+  return alone && total(*alone, reply_token_seconds) < total(*placement, reply_token_seconds) ? alone : placement;
+}
+
+// Halves the context until the model fits, down to `shortest`.
+std::optional<Placement> plan_down_to(int shortest, const Demand& demand, const Hardware& hardware, bool may_stream) {
+  for (int context = demand.context;;) {
+    if (auto placement = plan_for(demand, hardware, context, may_stream)) return placement;
+    if (context <= shortest) return std::nullopt;
+    context = std::max({context / 2, context > demand.least_context ? demand.least_context : 0, shortest});
+  }
 }
 
 }  // namespace
@@ -174,21 +221,24 @@ std::optional<Placement> plan_for(const Demand& demand, const Hardware& hardware
 double Placement::decode_per_s() const { return 1 / total(*this, &Stage::decode_seconds); }
 double Placement::prefill_per_s() const { return 1 / total(*this, &Stage::prefill_seconds); }
 
-size_t state_bytes(size_t page_bytes, size_t recurrent_bytes, size_t window_bytes, int context) {
-  return page_bytes * (ceil_div<size_t>(context, kPageTokens) + 1) + recurrent_bytes * kSlots + window_bytes * kWindows;
-}
-
 std::optional<Placement> plan(const Demand& demand, const Hardware& hardware) {
   if (auto placement = spread(demand, hardware)) return placement;
-  for (int context = demand.context;;) {
-    if (auto placement = plan_for(demand, hardware, context)) return placement;
-    if (context <= kShortestContext) return std::nullopt;
-    context = std::max(context / 2, context > demand.least_context ? demand.least_context : 0);
-  }
+  if (auto placement = plan_down_to(kContextBeforeStreaming, demand, hardware, false)) return placement;
+  Demand shorter = demand;
+  shorter.context = std::min(demand.context, kContextBeforeStreaming);
+  Hardware tight = hardware;
+  tight.host_bytes += hardware.host_margin;
+  if (auto placement = plan_for(shorter, tight, shorter.context, false)) return placement;
+  if (auto placement = plan_down_to(kShortestContext, demand, hardware, demand.experts > 0)) return placement;
+  return plan_down_to(kShortestContext, shorter, tight, false);
+}
+
+Placement plan_for_cpu(const Demand& demand, const Hardware& hardware) {
+  return {{Search(demand, hardware, demand.context, Spill::layers).all_on_cpu()}, demand.context};
 }
 
 Placement plan_for_now(Demand demand, const Hardware& hardware, const Placement& full, int tokens) {
-  const auto on_cpu = [](const Stage& stage) { return stage.gpu ? stage.host_expert_bytes : stage.weight_bytes; };
+  const auto on_cpu = [](const Stage& stage) { return stage.host_expert_bytes + (stage.gpu ? 0 : stage.weight_bytes); };
   if (tokens >= full.context) return full;
   demand.context = demand.least_context = tokens;
   const std::optional<Placement> lean = plan(demand, hardware);
@@ -209,6 +259,8 @@ std::string describe(const Placement& placement, const Demand& demand, const Har
     parts.push_back(
         fmt::format("{} of experts ({} layer{}) on the CPU", format_bytes(bytes), layers, layers == 1 ? "" : "s"));
   }
+  if (placement.expert_slots)
+    parts.push_back(fmt::format("which caches {} of each layer's {}", *placement.expert_slots, demand.experts));
   return fmt::format("{}, with room for {} tokens; expect about {:.0f} tokens/s, and {:.0f} in a prompt",
                      fmt::join(parts, ", "), placement.context, placement.decode_per_s(), placement.prefill_per_s());
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,18 +21,19 @@ struct Segment {
   size_t dense_bytes = 0;
   size_t expert_bytes = 0;
   size_t page_bytes = 0;
-  size_t recurrent_bytes = 0;
-  Cost dense;  // of one token: bytes if it is decoded, multiply-adds if it is in a prompt
+  size_t snapshot_bytes = 0;  // recurrent state, a sliding window and logits
+  Cost dense;                 // of one token: bytes if it is decoded, multiply-adds if it is in a prompt
   Cost experts;
-  size_t window_bytes = 0;  // that one token sees
 };
 
 struct Demand {
   std::vector<Segment> segments;
   size_t scratch_bytes = 0;  // on each device
   int step_tokens = 2048;
-  int context = 0;        // tokens to keep room for
-  int least_context = 0;  // dense layers go to the CPU sooner than leave room for fewer
+  int context = 0;               // tokens to keep room for
+  int least_context = 0;         // dense layers go to the CPU sooner than leave room for fewer
+  size_t cpu_scratch_bytes = 0;  // if the CPU computes anything
+  int experts = 0;               // in a layer; 0 if none may be streamed
 };
 
 struct Gpu {
@@ -39,7 +41,7 @@ struct Gpu {
   Limits limits;
   size_t bytes = 0;       // that may be used
   bool unified = false;   // they are part of Hardware::host_bytes, but for `dedicated`
-  bool required = false;  // it must get a share
+  bool required = false;  // it must get some layers
   size_t dedicated = 0;
 };
 
@@ -48,6 +50,8 @@ struct Hardware {
   size_t host_bytes = 0;
   std::optional<Limits> cpu;  // unset: it computes nothing
   bool automatic = true;      // the CPU also gets what it would do faster
+  size_t total_bytes = 0;     // of all devices together; 0 for no limit
+  size_t host_margin = 0;     // beyond `host_bytes`, to be used only in place of streaming or a very short context
 };
 
 // Consecutive segments on one device.
@@ -56,16 +60,17 @@ struct Stage {
   size_t first = 0;
   size_t host_experts_from = 0;  // the experts of this segment and those after it are computed by the CPU
   size_t last = 0;               // one past the end
-  size_t weight_bytes = 0;       // on the device
-  size_t host_expert_bytes = 0;
-  size_t state_bytes = 0;     // for the context
-  double decode_seconds = 0;  // a token
+  size_t weight_bytes = 0;       // on the device, without the host's experts
+  size_t host_expert_bytes = 0;  // all of them, in main memory or on the disk
+  size_t state_bytes = 0;        // for the context
+  double decode_seconds = 0;     // a token
   double prefill_seconds = 0;
 };
 
 struct Placement {
   std::vector<Stage> stages;
-  int context = 0;  // there is room for at least this many tokens
+  int context = 0;                  // there is room for at least this many tokens
+  std::optional<int> expert_slots;  // of each layer's host experts, how many stay in memory; unset: all
 
   // Estimates for one sequence at a small depth.
   [[nodiscard]] double decode_per_s() const;
@@ -75,13 +80,13 @@ struct Placement {
 // Nothing if the model does not fit.
 std::optional<Placement> plan(const Demand& demand, const Hardware& hardware);
 
+// The CPU alone, whether or not the model fits. `hardware.cpu` must be set.
+Placement plan_for_cpu(const Demand& demand, const Hardware& hardware);
+
 // One with room for only `tokens`, if that leaves the CPU less of the model than `full` does; or else `full`.
 Placement plan_for_now(Demand demand, const Hardware& hardware, const Placement& full, int tokens);
 
 // One line.
 std::string describe(const Placement& placement, const Demand& demand, const Hardware& hardware);
-
-// Bytes of one sequence's pages, its windows and its few snapshots.
-size_t state_bytes(size_t page_bytes, size_t recurrent_bytes, size_t window_bytes, int context);
 
 }  // namespace hone::place

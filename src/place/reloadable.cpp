@@ -10,7 +10,7 @@
 namespace hone::place {
 namespace {
 
-// A driver that refuses a kernel which it has run before is no better than one that has lost its device.
+// A driver that refuses a kernel which it has run before is treated as having lost its device.
 template <class Step>
 auto or_lost(const Step& step) try {
   return step();
@@ -47,18 +47,18 @@ class Reloadable final : public Runner {
     return runner_ ? runner_->expert_traffic() : ExpertTraffic{};
   }
 
-  // Losses that lie a rest apart, as when a laptop sleeps, do not add up.
+  // Losses with an idle period between them, as when a laptop sleeps, do not add up.
   void rest() override {
     if (runner_) runner_->rest();
     for (const Card& card : cards_) losses_[card.key()] = 0;
   }
 
   void reload(int tokens) override {
-    // A loss that no card owns to counts against them all.
+    // If no card reports the loss, it counts against them all.
     const bool all = tokens == 0 && std::ranges::none_of(cards_, is_lost);
     for (const Card& card : std::exchange(cards_, {})) losses_[card.key()] += all || is_lost(card) ? 1 : 0;
     runner_.reset();
-    // It doubles even if the last load gave less than it planned, so that a caller comes to the end of it.
+    // The room doubles even if the last load gave less than it planned, so that repeated reloads end.
     if (tokens > 0) room_ = std::max(2 * std::min(room_, INT_MAX / 2), tokens);
     try {
       Loaded loaded = load(graph_, options_, own_context_, open_, {room_, &losses_});

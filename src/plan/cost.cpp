@@ -1,6 +1,17 @@
 #include "plan/cost.h"
 
 namespace hone {
+namespace {
+
+// Kernels reach 85% of the read limit, and this fraction of the multiply limits.
+double expected_seconds(const Cost& cost, const Limits& limits, double efficiency) {
+  return limits.least_seconds({cost.bytes / 0.85, cost.integer_macs / efficiency, cost.float_macs / efficiency});
+}
+
+}  // namespace
+
+double decode_seconds(const Cost& cost, const Limits& limits) { return expected_seconds(cost, limits, 0.25); }
+double prefill_seconds(const Cost& cost, const Limits& limits) { return expected_seconds(cost, limits, 0.35); }
 
 size_t weight_bytes(const Graph& graph) {
   size_t bytes = 0;
@@ -8,34 +19,34 @@ size_t weight_bytes(const Graph& graph) {
   return bytes;
 }
 
-void add_weights(Cost& cost, const Node& node, bool every_row) {
-  const auto add = [&](const Matrix& matrix, int used) {
-    cost.bytes += static_cast<double>(matrix.row_bytes()) * matrix.rows * used;
-    const double macs = every_row ? 1.0 * matrix.rows * matrix.columns * used : 0;
-    (type_info(matrix.type).quantised() ? cost.integer_macs : cost.float_macs) += macs;
-  };
-  if (const auto* op = std::get_if<op::Matmul>(&node.op)) add(op->weight, 1);
-  if (const auto* op = std::get_if<op::Moe>(&node.op)) {
-    for (const Matrix* matrix : {&op->gate, &op->up, &op->down}) add(*matrix, op->used);
+size_t expert_bytes(const Graph& graph) {
+  size_t bytes = 0;
+  for (const Node& node : graph.nodes()) {
+    if (const auto* moe = std::get_if<op::Moe>(&node.op))
+      bytes += moe->gate.bytes() + moe->up.bytes() + moe->down.bytes();
   }
+  return bytes;
+}
+
+std::vector<Cost> node_costs(const Graph& graph, int depth) {
+  std::vector<Cost> costs;
+  bool every_row = true;
+  for (const Node& node : graph.nodes()) {
+    every_row = every_row && !node.is<op::KeepOutputs>();
+    costs.push_back(every_row ? node.cost(depth) : Cost{.bytes = node.cost(depth).bytes});
+  }
+  return costs;
+}
+
+double state_traffic(const StateLayout& layout, int depth) {
+  const size_t paged = layout.page_bytes * depth + layout.window_page_bytes * std::min(depth, layout.window);
+  return 2 * static_cast<double>(layout.recurrent_bytes) + static_cast<double>(paged) / kPageTokens;
 }
 
 Cost token_cost(const Graph& graph, const StateLayout& layout, int depth) {
-  // Recurrent state is read and written; each cell of four bytes takes four operations.
-  const auto recurrent = static_cast<double>(layout.recurrent_bytes);
-  Cost cost{.bytes = 2 * recurrent + (static_cast<double>(layout.page_bytes) * depth +
-                                      static_cast<double>(layout.window_page_bytes) * std::min(depth, layout.window)) /
-                                         kPageTokens,
-            .float_macs = recurrent};
-  bool every_row = true;
-  for (const Node& node : graph.nodes()) {
-    every_row = every_row && !std::holds_alternative<op::KeepOutputs>(node.op);
-    add_weights(cost, node, every_row);
-    if (const auto* attend = std::get_if<op::Attention>(&node.op)) {
-      cost.integer_macs += 2.0 * node.width * (depth - window_start(depth, attend->window));
-    }
-  }
-  return cost;
+  Cost total{.bytes = state_traffic(layout, depth)};
+  for (const Cost& cost : node_costs(graph, depth)) total += cost;
+  return total;
 }
 
 }  // namespace hone

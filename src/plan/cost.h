@@ -7,11 +7,23 @@ namespace hone {
 
 // Of the matrices that are loaded.
 size_t weight_bytes(const Graph& graph);
+// Of those, the routed experts.
+size_t expert_bytes(const Graph& graph);
 
-// Adds what a token needs of a node's matrices. Their multiply-adds count only if `every_row` of a prompt needs them.
-void add_weights(Cost& cost, const Node& node, bool every_row);
+// Of one token, by node. After KeepOutputs no multiply-adds count, since a prompt needs them for one row only.
+std::vector<Cost> node_costs(const Graph& graph, int depth);
+// Bytes of state that one token reads and writes.
+double state_traffic(const StateLayout& layout, int depth);
 
 // What one more token needs at some depth: bytes if it is decoded alone, and multiply-adds if it is in a prompt.
 Cost token_cost(const Graph& graph, const StateLayout& layout, int depth);
+
+// The time that a token of this cost is expected to take on a device. bench/predict.py compares it with a measurement.
+double decode_seconds(const Cost& cost, const Limits& limits);
+// In prefill, `cost.bytes` is the token's part of the weights that its step reads.
+double prefill_seconds(const Cost& cost, const Limits& limits);
+constexpr double kSecondsALayer = 35e-6;     // in decode, for a layer's small operators and waits
+constexpr double kSecondsAHandover = 60e-6;  // of a token's row, between two devices
+constexpr double kDiskBytesASecond = 2e9;    // assumed, for streamed experts
 
 }  // namespace hone

@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "format/names.h"
+#include "graph/budget.h"
 #include "library/facts.h"
 #include "library/fit.h"
 #include "library/local_models.h"
@@ -28,7 +29,6 @@ using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::mutex>;
 
 constexpr std::chrono::milliseconds kWatchInterval{100};
-constexpr size_t kSystemReserve = kGiB;
 
 struct Finally {
   std::function<void()> action;
@@ -200,8 +200,8 @@ class ModelHost::Impl {
 
   [[nodiscard]] size_t free_memory() const {
     if (options.engine.memory == 0) {
-      const size_t available = system_memory().available;
-      return available - std::min(available, kSystemReserve);
+      const SystemMemory memory = system_memory();
+      return left_of(memory.available, system_reserve(memory));
     }
     size_t free = options.engine.memory;
     for (const Slot& slot : slots_) free -= slot.budget;
@@ -359,7 +359,7 @@ std::vector<OfferedModel> ModelHost::available() const {
   const std::optional<LocalModel> first = default_model();
   for (const LocalModel& model : local_models()) {
     const ModelFacts facts = facts_of(model.path);
-    const int fitting = facts.context_in(memory_for_models(engine), engine.cache);
+    const int fitting = facts.context_in(usual_memory(engine), engine.cache);
     OfferedModel offered{{model.name, facts.family, context_for(facts, engine)}, model.path};
     if (fitting > 0 && fitting < facts.context) offered.context = std::min(offered.context, fitting);
     for (const HostedModel& hosted : in_memory) {

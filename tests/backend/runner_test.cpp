@@ -4,6 +4,7 @@
 #include "backend/cpu/load.h"
 #include "backend/cpu/program.h"
 #include "backend/made_up_model.h"
+#include "backend/model_on_disk.h"
 #include "backend/tiers.h"
 #include "graph/lone_sequence.h"
 #include "graph/reference_runner.h"
@@ -162,25 +163,6 @@ TEST(Runner, DraftsChangeNoBit) {
     }
   }
 }
-
-// A made-up model of 40 experts, which lie in files.
-struct ModelOnDisk {
-  ModelOnDisk() {
-    const MadeUpModel model(40);
-    for (Node node : model.graph.nodes()) {
-      if (auto* experts = std::get_if<op::Moe>(&node.op)) {
-        for (Matrix* matrix : {&experts->gate, &experts->up, &experts->down}) {
-          replace_file(folder / matrix->name, matrix->pieces[0].file->read(0, matrix->bytes()));
-          matrix->pieces = {{std::make_shared<File>(folder / matrix->name)}};
-        }
-      }
-      graph.add(node.op, node.inputs);
-    }
-  }
-
-  ScratchFolder folder;
-  Graph graph;
-};
 
 // A runner for `model` with too little memory for all of its experts.
 std::unique_ptr<Runner> load_streamed(const ModelOnDisk& model) {

@@ -1,9 +1,10 @@
 // Where the benchmark model goes on well-known machines. Memory is as their drivers report it with an idle desktop.
-// Bandwidths are the makers' figures; multiply-adds are round guesses, and no test turns on them.
+// Bandwidths are the makers' figures; multiply-adds are round assumptions, and no test turns on them.
 #include <gmock/gmock.h>
 
 #include "base/numbers.h"
 #include "doctor/steps/benchmark_model.h"
+#include "graph/budget.h"
 #include "models/model.h"
 #include "place/broken_device.h"
 #include "place/cut.h"
@@ -44,9 +45,10 @@ struct Placements {
                                                                                    << 10,
                                                                    .tile = machine.api == Api::metal ? 8 : 16})};
     Layout layout{{card}, find_cuts(graph)};
-    hardware = {.host_bytes = usable_on_host(bytes_of(machine.available_gib)), .cpu = Limits{90e9, 2e12, 5e11}};
-    hardware.gpus = {
-        figures_of(card, {machine.gb_per_s * 1e9, 2e13, 2e13}, bytes_of(machine.free_gib), hardware.host_bytes)};
+    const size_t available = bytes_of(machine.available_gib);
+    hardware = {.gpus = {figures_of(card, {machine.gb_per_s * 1e9, 2e13, 2e13}, bytes_of(machine.free_gib))},
+                .host_bytes = spare_memory({available, available}),
+                .cpu = Limits{90e9, 2e12, 5e11}};
     layout.hardware = hardware;
     demand = demand_of(graph, layout, {}, kOwnContext);
     full = plan(demand, hardware).value();
@@ -78,6 +80,22 @@ TEST(Plans, A12GbCardHasAllButExpertsAndAsManyOfThoseAsFit) {
             on.hardware.gpus[0].bytes);
 }
 
+TEST(Plans, An8GbCardWith8GbOfMainMemoryHasExpertsOnBothAndOnTheDisk) {
+  const Placements on({Api::cuda, 7.3, 8, 272});
+  const Stage& stage = on.first.stages.at(0);
+  size_t dense_bytes = 0;
+  for (const Segment& segment : on.demand.segments) dense_bytes += segment.dense_bytes;
+  EXPECT_EQ(on.first.context, kFirstContext);
+  EXPECT_GT(stage.weight_bytes, dense_bytes + 2 * kGiB);
+  EXPECT_LE(stage.weight_bytes + stage.state_bytes + on.demand.scratch_bytes, on.hardware.gpus[0].bytes);
+
+  const size_t slot_bytes = host_expert_bytes(on.first) / 256;
+  const size_t on_host = on.first.expert_slots.value() * slot_bytes + on.demand.cpu_scratch_bytes;
+  EXPECT_LE(on_host, on.hardware.host_bytes);
+  EXPECT_GT(on_host + slot_bytes, on.hardware.host_bytes);
+  EXPECT_THAT(describe(on.first, on.demand, on.hardware), testing::HasSubstr("of each layer's 256"));
+}
+
 TEST(Plans, A24GbCardHasEveryExpertUntilTheContextNeedsTheRoom) {
   const Placements on({Api::cuda, 23, 26, 1008});
   EXPECT_EQ(host_expert_bytes(on.first), 0);
@@ -89,6 +107,7 @@ TEST(Plans, A24GbCardHasEveryExpertUntilTheContextNeedsTheRoom) {
 void expect_all_on_gpu(const Placements& on) {
   EXPECT_EQ(host_expert_bytes(on.first), 0);
   EXPECT_EQ(on.first.context, kOwnContext);
+  EXPECT_FALSE(on.first.expert_slots);
 }
 
 TEST(Plans, AStrixHaloUsesWhatItsFirmwareSetsAsideThoughTheSystemIsFull) {
@@ -102,7 +121,7 @@ TEST(Plans, ADgxSparkHasItAll) { expect_all_on_gpu(Placements({Api::cuda, 116, 1
 
 TEST(Plans, A48GbMacHasItAllAndCountsItsMemoryOnce) {
   expect_all_on_gpu(Placements({Api::metal, 36, 40, 273, true}));
-  EXPECT_THROW(Placements({Api::metal, 18, 18, 273, true}), std::bad_optional_access);
+  EXPECT_TRUE(Placements({Api::metal, 18, 18, 273, true}).full.expert_slots);
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace {
 
 using testing::HasSubstr;
 
-// Memory and bandwidth are the makers' published figures. Multiply-adds are round guesses, and no test turns on them.
+// Memory and bandwidth are the makers' published figures. Multiply-adds are round assumptions, and no test turns on
+// them.
 Gpu card(const char* name, double gib, double gb_per_s, bool unified = false) {
   return {name, {gb_per_s * 1e9, 5e13, 5e13}, static_cast<size_t>(gib * kGiB) - 512 * kMiB, unified};
 }
@@ -54,15 +55,20 @@ Placement sound_plan(const Demand& demand, const Hardware& hardware) {
   size_t next = 0;
   size_t weights = 0;
   size_t on_host = 0;
+  size_t on_all = 0;
   for (const Stage& stage : placement.stages) {
     EXPECT_EQ(std::exchange(next, stage.last), stage.first);
     const size_t held = stage.weight_bytes + stage.state_bytes + demand.scratch_bytes;
     EXPECT_LE(held, stage.gpu ? hardware.gpus[*stage.gpu].bytes : hardware.host_bytes);
     weights += stage.weight_bytes + stage.host_expert_bytes;
-    on_host += stage.host_expert_bytes + (!stage.gpu || hardware.gpus[*stage.gpu].unified ? held : 0);
+    const size_t cached = placement.expert_slots ? stage.host_expert_bytes * *placement.expert_slots / demand.experts
+                                                 : stage.host_expert_bytes;
+    on_all += cached + held;
+    on_host += cached + (!stage.gpu || hardware.gpus[*stage.gpu].unified ? held : 0);
   }
   EXPECT_EQ(next, demand.segments.size());
   EXPECT_LE(on_host, hardware.host_bytes);
+  EXPECT_LE(on_all, hardware.total_bytes > 0 ? hardware.total_bytes : SIZE_MAX);
   for (const Segment& segment : demand.segments) weights -= segment.dense_bytes + segment.expert_bytes;
   EXPECT_EQ(weights, 0);
   return placement;
@@ -150,6 +156,39 @@ TEST(Planner, ASlowGpuGivesWayToTheCpuUnlessItIsNamed) {
   const Placement placement = sound_plan(mixture(), hardware);
   EXPECT_EQ(placement.stages[0].gpu, 0);
   EXPECT_EQ(placement.stages[0].host_expert_bytes, 0);
+}
+
+Demand streamable() {
+  Demand demand = mixture();
+  demand.experts = 256;
+  return demand;
+}
+
+TEST(Planner, ExpertsAreStreamedOnlyIfMainMemoryCannotHoldThem) {
+  EXPECT_FALSE(sound_plan(streamable(), desktop({kRtx4060})).expert_slots);
+  const Placement placement = sound_plan(streamable(), desktop({kRtx4060}, 6));
+  ASSERT_EQ(placement.stages.size(), 1);
+  EXPECT_EQ(placement.stages[0].gpu, 0);
+  EXPECT_LT(placement.stages[0].host_expert_bytes, 18 * kGiB - kGiB);  // the card has some
+  EXPECT_THAT(placement.expert_slots.value(), testing::AllOf(testing::Gt(80), testing::Lt(110)));
+  EXPECT_LT(placement.decode_per_s(), sound_plan(streamable(), desktop({kRtx4060})).decode_per_s() / 2);
+
+  Hardware nearly = desktop({kRtx4060}, 12);
+  EXPECT_TRUE(sound_plan(streamable(), nearly).expert_slots);
+  nearly.host_margin = 2 * kGiB;
+  EXPECT_FALSE(plan(streamable(), nearly).value().expert_slots);
+}
+
+TEST(Planner, UnderOneTotalALargeCardLeavesTheCacheAQuarterOfItsExperts) {
+  Hardware hardware = desktop({kRtx4090});
+  hardware.automatic = false;
+  hardware.total_bytes = 12 * kGiB;
+  const Placement placement = sound_plan(streamable(), hardware);
+  EXPECT_THAT(placement.expert_slots.value(), testing::AllOf(testing::Ge(64), testing::Lt(80)));
+  EXPECT_GT(placement.stages[0].weight_bytes, 4 * kGiB);
+  EXPECT_LT(placement.stages[0].state_bytes, kGiB);
+  hardware.total_bytes = kGiB;
+  EXPECT_FALSE(plan(streamable(), hardware));
 }
 
 TEST(Planner, WithoutTheCpuOnlyTheContextCanGiveWay) {

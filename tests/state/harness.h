@@ -44,6 +44,7 @@ class FakeRunner : public Runner {
   const StateLayout& state_layout() const override { return layout; }
   const RunnerLimits& limits() const override { return limits_; }
   void rest() override { resting = true; }
+  void put_state_on_a_gpu() { limits_.host_state_fraction = 0; }
 
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
     resting = false;

@@ -331,6 +331,15 @@ TEST_F(PlainLoop, WhenTheSystemRunsShortTheOldestStateGoes) {
   EXPECT_EQ(answer(older).cached, 51 * kPageTokens);
 }
 
+TEST_F(PlainLoop, WhenTheSystemRunsShortStateOnAGpuStays) {
+  runner_.put_state_on_a_gpu();
+  const Ask ask{text(6400, 1)};
+  answer(ask);
+  shortage_ = kGiB;
+  ASSERT_TRUE(eventually([&] { return shortage_ == 0; }));
+  EXPECT_EQ(recomputed(ask), 1);
+}
+
 TEST_F(DiskLoop, WhenTheSystemRunsShortStateMovesToDisk) {
   answer(ask_);
   shortage_ = kGiB;

@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "backend/made_up_model.h"
+#include "backend/model_on_disk.h"
+#include "graph/budget.h"
 #include "graph/lone_sequence.h"
 #include "place/load.h"
 
@@ -61,7 +63,7 @@ TEST(Split, TwoDevicesAgreeWithOne) {
   EXPECT_LT(distance_from_one_device(*runner), 0.01);
 }
 
-// The CPU rounds its products' inputs to bytes, as in Runner.IsCloseToTheReference.
+// The CPU rounds its matmuls' inputs to bytes, as in Runner.IsCloseToTheReference.
 TEST(Split, ACappedDeviceLeavesExpertsToTheCpu) {
   const size_t cap = least_bytes() - 1;
   const auto [runner, layout] = load_on("vulkan:0=" + std::to_string(cap));
@@ -78,6 +80,60 @@ TEST(Split, ASmallerOneLeavesItLayersToo) {
   ASSERT_EQ(layout->placement.stages.size(), 2);
   EXPECT_EQ(layout->placement.stages[0].gpu, std::nullopt);
   EXPECT_LT(distance_from_one_device(*runner), 0.04);
+}
+
+// A device with room for the weights that `on_device` picks, with and without a budget that holds half of the rest of
+// the experts. Returns the streamed placement.
+Placement expect_streaming_to_change_no_bit(const std::function<size_t(const Demand&)>& on_device) {
+  const ModelOnDisk model;
+  EngineOptions options{.threads = 2, .context = kContext, .tuning = Tuning::off, .device = "vulkan:0=16MiB"};
+  const Demand demand = load(model.graph, options, kContext).layout->demand;
+  options.device = "vulkan:0=" + std::to_string(demand.scratch_bytes + on_device(demand));
+  const auto [resident, layout] = load(model.graph, options, kContext);
+  EXPECT_FALSE(layout->placement.expert_slots);
+  for (const Stage& stage : layout->placement.stages) {
+    options.memory += stage.weight_bytes + stage.host_expert_bytes / 2 + stage.state_bytes + demand.scratch_bytes +
+                      demand.cpu_scratch_bytes;
+  }
+
+  const auto [streamed, tight] = load(model.graph, options, kContext);
+  EXPECT_NEAR(tight->placement.expert_slots.value(), 20, 1);
+  EXPECT_EQ(streamed->expert_traffic().read, 0);
+  EXPECT_EQ(logits_of(*streamed), logits_of(*resident));
+  const ExpertTraffic traffic = streamed->expert_traffic();
+  EXPECT_GT(traffic.missed, 0);
+  EXPECT_LT(traffic.missed, traffic.used);
+  EXPECT_GE(traffic.read, traffic.missed);
+
+  const RunnerLimits& limits = streamed->limits();
+  EXPECT_LT(limits.weight_bytes, resident->limits().weight_bytes);
+  EXPECT_EQ(limits.fewest_prompt_tokens, limits.step_tokens);
+  EXPECT_EQ(limits.host_state_fraction > 0, tight->placement.stages.size() > 1 || tight->hardware.gpus[0].unified);
+  EXPECT_LE(limits.weight_bytes + limits.scratch_bytes +
+                conversation_bytes(streamed->state_layout(), limits.vocabulary, kContext, options),
+            options.memory);
+  return tight->placement;
+}
+
+size_t without_experts(const Segment& segment) {
+  return segment.dense_bytes + conversation_bytes(segment.page_bytes, segment.snapshot_bytes, kContext);
+}
+
+TEST(SplitAndStreamed, ExpertsLieOnTheDeviceInMemoryAndOnTheDisk) {
+  const Placement placement = expect_streaming_to_change_no_bit([](const Demand& demand) {
+    size_t bytes = demand.segments.back().expert_bytes;  // of one layer
+    for (const Segment& segment : demand.segments) bytes += without_experts(segment);
+    return bytes;
+  });
+  ASSERT_EQ(placement.stages.size(), 1);
+  EXPECT_GT(placement.stages[0].weight_bytes, placement.stages[0].host_expert_bytes);
+}
+
+TEST(SplitAndStreamed, TheCpusLayersAndTheDevicesUseOneCache) {
+  const Placement placement =
+      expect_streaming_to_change_no_bit([](const Demand& demand) { return without_experts(demand.segments.back()); });
+  ASSERT_EQ(placement.stages.size(), 2);
+  for (const Stage& stage : placement.stages) EXPECT_GT(stage.host_expert_bytes, 0);
 }
 
 }  // namespace

@@ -10,15 +10,15 @@ namespace {
 constexpr int kWave = 8;                   // experts that are worth waking the other threads for
 constexpr float kSlowWeight = 1.F / 2048;  // of one choice, of which a token makes several
 constexpr float kQuickWeight = 1.F / 32;
-constexpr float kQuickShare = 0.2F;
-constexpr float kUntouchable = std::numeric_limits<float>::infinity();
+constexpr float kRecencyWeight = 0.2F;
+constexpr float kPinned = std::numeric_limits<float>::infinity();
 
 }  // namespace
 
 void ExpertCache::want(std::span<const abi::MatmulGroup> groups) {
-  for (const abi::MatmulGroup& group : wanted_) experts_[group.matrix].turn = -1;
+  for (const abi::MatmulGroup& group : wanted_) experts_[group.matrix].rank = -1;
   wanted_.assign(groups.begin(), groups.end());
-  for (int turn = 0; turn < wanted(); ++turn) experts_[wanted_[turn].matrix].turn = turn;
+  for (int rank = 0; rank < wanted(); ++rank) experts_[wanted_[rank].matrix].rank = rank;
   served_ = taken_ = placed_ = 0;
 }
 
@@ -28,28 +28,29 @@ void ExpertCache::remember() {
   const float slow = std::min(0.5F, choices * kSlowWeight);
   const float quick = std::min(0.5F, choices * kQuickWeight);
   for (Expert& expert : experts_) {
-    const float share = expert.turn >= 0 ? static_cast<float>(wanted_[expert.turn].count) / choices : 0;
-    expert.often += slow * (share - expert.often);
-    expert.lately += quick * (share - expert.lately);
+    const float fraction = expert.rank >= 0 ? static_cast<float>(wanted_[expert.rank].count) / choices : 0;
+    expert.often += slow * (fraction - expert.often);
+    expert.lately += quick * (fraction - expert.lately);
   }
 }
 
-// The least goes first. Shares are under 2, so an awaited expert goes after all others, and the last awaited first.
-float ExpertCache::claim(const Slot& slot) const {
-  if (slot.loading) return kUntouchable;
+// The slot with the lowest priority is evicted. Frequencies are under 2, so an awaited expert goes after all others,
+// and the last awaited goes first.
+float ExpertCache::priority(const Slot& slot) const {
+  if (slot.loading) return kPinned;
   if (slot.expert < 0) return -1;
   const Expert& expert = experts_[slot.expert];
-  if (!awaits(slot.expert)) return expert.often + kQuickShare * expert.lately;
+  if (!awaits(slot.expert)) return expert.often + kRecencyWeight * expert.lately;
   // It would have to be read again, which is worth it only to complete the next wave.
-  return expert.turn > placed_ && placed_ < wave_end() ? static_cast<float>(2 + wanted() - expert.turn) : kUntouchable;
+  return expert.rank > placed_ && placed_ < wave_end() ? static_cast<float>(2 + wanted() - expert.rank) : kPinned;
 }
 
 std::optional<ExpertCache::Load> ExpertCache::begin_load() {
   placed_ = std::max(placed_, taken_);
   while (placed_ < wanted() && experts_[wanted_[placed_].matrix].slot >= 0) ++placed_;
   if (placed_ == wanted()) return std::nullopt;
-  const auto slot = std::ranges::min_element(slots_, {}, [this](const Slot& each) { return claim(each); });
-  if (claim(*slot) == kUntouchable) return std::nullopt;
+  const auto slot = std::ranges::min_element(slots_, {}, [this](const Slot& each) { return priority(each); });
+  if (priority(*slot) == kPinned) return std::nullopt;
 
   const Load load{wanted_[placed_++].matrix, static_cast<int>(slot - slots_.begin())};
   if (slot->expert >= 0) experts_[slot->expert].slot = -1;
@@ -69,14 +70,14 @@ int ExpertCache::wave_end() const {
   return std::min(wanted(), served_ + std::min(kWave, static_cast<int>(slots_.size())));
 }
 
-bool ExpertCache::ready(int turn) const {
-  const int slot = experts_[wanted_[turn].matrix].slot;
+bool ExpertCache::ready(int rank) const {
+  const int slot = experts_[wanted_[rank].matrix].slot;
   return slot >= 0 && !slots_[slot].loading;
 }
 
 bool ExpertCache::wave_ready() const {
-  for (int turn = served_; turn < wave_end(); ++turn) {
-    if (!ready(turn)) return false;
+  for (int rank = served_; rank < wave_end(); ++rank) {
+    if (!ready(rank)) return false;
   }
   return true;
 }

@@ -8,7 +8,8 @@
 
 namespace hone::cpu {
 
-// Which experts of one matmul lie in its few slots, which to read next, and in whose place. It only keeps the books.
+// The cache policy for one matmul: which experts lie in its slots, which to read next, and which to evict. It does no
+// I/O.
 class ExpertCache {
  public:
   struct Load {
@@ -20,13 +21,13 @@ class ExpertCache {
 
   // The groups that are to be served next, in this order. They may be more than there are slots.
   void want(std::span<const abi::MatmulGroup> groups);
-  // Counts the wanted groups towards their experts' claims to a slot.
+  // Counts the wanted groups towards their experts' frequencies.
   void remember();
 
   // Gives a slot to the first wanted expert that lacks one, if one can be spared now.
   std::optional<Load> begin_load();
   void end_load(Load load, bool succeeded);
-  [[nodiscard]] bool awaits(int expert) const { return experts_[expert].turn >= served_; }
+  [[nodiscard]] bool awaits(int expert) const { return experts_[expert].rank >= served_; }
 
   // Frees the slots of the wave that was taken last.
   void end_wave() { served_ = taken_; }
@@ -37,9 +38,9 @@ class ExpertCache {
  private:
   struct Expert {
     int slot = -1;
-    int turn = -1;     // its place among the wanted
-    float often = 0;   // its share of the tokens: a slow moving mean,
-    float lately = 0;  // and a quick one
+    int rank = -1;     // its place among the wanted
+    float often = 0;   // its fraction of the tokens, as a slow moving average
+    float lately = 0;  // the same, as a quick one
   };
   struct Slot {
     int expert = -1;
@@ -49,8 +50,8 @@ class ExpertCache {
 
   [[nodiscard]] int wanted() const { return static_cast<int>(wanted_.size()); }
   [[nodiscard]] int wave_end() const;
-  [[nodiscard]] bool ready(int turn) const;
-  [[nodiscard]] float claim(const Slot& slot) const;
+  [[nodiscard]] bool ready(int rank) const;
+  [[nodiscard]] float priority(const Slot& slot) const;
 
   std::vector<Expert> experts_;
   std::vector<Slot> slots_;

@@ -4,11 +4,13 @@
 #include <chrono>
 #include <utility>
 
+#include "base/log.h"
+
 namespace hone::cpu {
 namespace {
 
-constexpr int kReaders = 6;            // enough to keep a solid-state disk busy while some of them pack
-constexpr double kWorthReading = 0.5;  // of guesses right; a wrong one takes the disk from what is wanted
+constexpr int kReaders = 6;             // enough to keep a solid-state disk busy while some of them pack
+constexpr double kLeastAccuracy = 0.5;  // accuracy; a wrong prefetch delays the reads that are needed
 
 template <class Visit>
 void for_each_matrix(const part::Matmul& matmul, Visit visit) {
@@ -16,23 +18,16 @@ void for_each_matrix(const part::Matmul& matmul, Visit visit) {
   if (matmul.gate != nullptr) visit(*matmul.gate);
 }
 
-size_t buffer_bytes(const Plan& plan) {
-  size_t bytes = 0;
-  for (const auto& launch : plan.launches) {
-    for (const Part& part : launch.parts) {
-      if (const auto* route = std::get_if<part::Route>(&part.what)) {
-        bytes =
-            std::max({bytes, route->op->gate.bytes_each(), route->op->up.bytes_each(), route->op->down.bytes_each()});
-      }
-    }
-  }
-  return UncachedFile::buffer_bytes(bytes);
-}
-
 }  // namespace
 
-ExpertStream::ExpertStream(const Plan& plan, const Weights& weights)
-    : weights_(weights), buffer_bytes_(buffer_bytes(plan)) {
+ExpertStream::ExpertStream(const Graph& graph, int slots)
+    : slots_(slots), buffer_bytes_(scratch_bytes(graph) / kReaders) {
+  for (int i = 0; i < kReaders; ++i) readers_.emplace_back([this] { run_reader(); });
+}
+
+std::shared_ptr<ExpertStream> ExpertStream::serve(const Plan& plan, const Weights& weights) {
+  std::shared_ptr<ExpertStream> served(this, [self = shared_from_this()](ExpertStream* /*same*/) { self->stop(); });
+  const std::lock_guard lock(mutex_);
   std::map<BufferId, const op::Moe*> routes;
   for (const auto& launch : plan.launches) {
     for (const Part& part : launch.parts) {
@@ -40,7 +35,7 @@ ExpertStream::ExpertStream(const Plan& plan, const Weights& weights)
       const auto* matmul = std::get_if<part::Matmul>(&part.what);
       if (matmul == nullptr || matmul->spec.routing == MatmulSpec::Routing::dense) continue;
 
-      Source source{matmul, 0, ExpertCache(matmul->spec.experts, weights.slots(*matmul->weight))};
+      Source source{matmul, &weights, 0, ExpertCache(matmul->spec.experts, weights.slots(*matmul->weight))};
       for_each_matrix(*matmul, [&](const Matrix& matrix) {
         source.bytes += matrix.bytes_each();
         for (const Location& piece : matrix.pieces) files_.try_emplace(piece.file.get(), *piece.file);
@@ -49,33 +44,46 @@ ExpertStream::ExpertStream(const Plan& plan, const Weights& weights)
       layer.sources.push_back(&sources_.emplace(matmul, std::move(source)).first->second);
     }
   }
-  for (int i = 0; i < kReaders; ++i) readers_.emplace_back([this] { read_on(); });
+  return served;
 }
 
-ExpertStream::~ExpertStream() {
+void ExpertStream::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
   work_.notify_all();
-  for (std::thread& reader : readers_) reader.join();
+  for (std::thread& reader : std::exchange(readers_, {})) reader.join();
 }
 
-size_t ExpertStream::scratch_bytes(const Plan& plan) { return kReaders * buffer_bytes(plan); }
+size_t ExpertStream::scratch_bytes(const Graph& graph) {
+  size_t bytes = 0;
+  for (const Node& node : graph.nodes()) {
+    if (const auto* moe = std::get_if<op::Moe>(&node.op))
+      bytes = std::max({bytes, moe->gate.bytes_each(), moe->up.bytes_each(), moe->down.bytes_each()});
+  }
+  return kReaders * UncachedFile::buffer_bytes(bytes);
+}
 
-double ExpertStream::fill() {
+void ExpertStream::fill() {
   const auto began = std::chrono::steady_clock::now();
+  double missed = 0;  // bytes a token, if all experts are chosen equally often
   for (const auto& [op, layer] : layers_) {
-    std::vector<abi::MatmulGroup> first(weights_.slots(op->down));
+    const int experts = op->gate.count;
+    std::vector<abi::MatmulGroup> first(std::min(slots_, experts));
     for (int expert = 0; expert < std::ssize(first); ++expert) first[expert] = {expert, 0, 1};
     want(*op, first);
     for (const Source* source : layer.sources) {
       while (!next_wave(*source->matmul).empty()) continue;
+      missed += static_cast<double>(source->bytes) * op->used * std::max(1, experts - slots_) / experts;
     }
   }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - began;
-  const std::lock_guard lock(mutex_);
-  return static_cast<double>(std::exchange(traffic_, {}).read) / time.count();
+  const double rate = static_cast<double>(take_traffic().read) / time.count();
+  logger().warn(
+      "the model does not fit in memory, so {} of each layer's {} experts stay there and the others are read as "
+      "needed; at {}/s, the disk allows about {:.1f} tokens a second",
+      slots_, layers_.begin()->first->gate.count, format_bytes(static_cast<size_t>(rate)), rate / missed);
 }
 
 void ExpertStream::want(const op::Moe& op, Groups groups) {
@@ -83,23 +91,23 @@ void ExpertStream::want(const op::Moe& op, Groups groups) {
   Layer& layer = layers_.at(&op);
   for (Source* source : layer.sources) {
     source->error = nullptr;
-    ++source->turn;
+    ++source->generation;
     source->cache.want(groups);
     source->cache.remember();
   }
-  for (const int expert : layer.guessed) {
-    guesses_right_ += ((layer.sources[0]->cache.awaits(expert) ? 1 : 0) - guesses_right_) / 256;
+  for (const int expert : layer.predicted) {
+    prediction_accuracy_ += ((layer.sources[0]->cache.awaits(expert) ? 1 : 0) - prediction_accuracy_) / 256;
   }
-  layer.guessed.clear();
+  layer.predicted.clear();
   reading_ = layer.sources;
   work_.notify_all();
 }
 
-void ExpertStream::guess(const op::Moe& op, Groups groups) {
+void ExpertStream::prefetch(const op::Moe& op, Groups groups) {
   const std::lock_guard lock(mutex_);
   Layer& layer = layers_.at(&op);
-  for (const abi::MatmulGroup& group : groups) layer.guessed.push_back(group.matrix);
-  if (guesses_right_ < kWorthReading) return;
+  for (const abi::MatmulGroup& group : groups) layer.predicted.push_back(group.matrix);
+  if (prediction_accuracy_ < kLeastAccuracy) return;
   for (Source* source : layer.sources) reading_.emplace_back(source)->cache.want(groups);
   work_.notify_all();
 }
@@ -125,7 +133,12 @@ ExpertTraffic ExpertStream::traffic() const {
   return traffic_;
 }
 
-void ExpertStream::read_on() {
+ExpertTraffic ExpertStream::take_traffic() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(traffic_, {});
+}
+
+void ExpertStream::run_reader() {
   const Reservation buffer(buffer_bytes_, Reservation::Pages::small);
   for (std::unique_lock lock(mutex_); !stopping_;) {
     std::optional<ExpertCache::Load> load;
@@ -136,12 +149,12 @@ void ExpertStream::read_on() {
       continue;
     }
     Source& source = **found;
-    const uint64_t turn = source.turn;
+    const uint64_t generation = source.generation;
     work_.notify_one();  // there may be more
     lock.unlock();
     std::exception_ptr error;
     try {
-      read(*source.matmul, *load, buffer);
+      read(source, *load, buffer);
     } catch (const std::exception&) {
       error = std::current_exception();
     }
@@ -149,13 +162,13 @@ void ExpertStream::read_on() {
     source.cache.end_load(*load, !error);
     traffic_.read += source.bytes;
     // A read that an earlier step began is simply tried again.
-    if (error && turn == source.turn && source.cache.awaits(load->expert)) source.error = error;
+    if (error && generation == source.generation && source.cache.awaits(load->expert)) source.error = error;
     if (source.error || source.cache.wave_ready()) loaded_.notify_one();
   }
 }
 
-void ExpertStream::read(const part::Matmul& matmul, ExpertCache::Load load, const Reservation& buffer) const {
-  for_each_matrix(matmul, [&](const Matrix& matrix) {
+void ExpertStream::read(const Source& source, ExpertCache::Load load, const Reservation& buffer) const {
+  for_each_matrix(*source.matmul, [&](const Matrix& matrix) {
     const std::byte* stored = buffer.data();
     if (matrix.convert) {
       matrix.read_rows(load.expert, 0, matrix.rows, buffer.data());
@@ -163,7 +176,7 @@ void ExpertStream::read(const part::Matmul& matmul, ExpertCache::Load load, cons
       const Location start = matrix.locate(load.expert);
       stored = files_.at(start.file.get()).read(start.offset, matrix.bytes_each(), buffer.data());
     }
-    weights_.pack(matrix, load.slot, 0, matrix.rows, stored);
+    source.weights->pack(matrix, load.slot, 0, matrix.rows, stored);
   });
 }
 

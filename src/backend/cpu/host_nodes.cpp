@@ -24,10 +24,12 @@ struct HostNodes::Loaded {
   Loaded(const Graph& graph, HostNodes& host)
       : program(graph, host.options_, host.pool_),
         plan(program.plan()),
-        weights(program),
+        weights(program, host.experts_ ? std::optional(host.experts_->slots()) : std::nullopt),
         calls(bind_calls(program, weights, host.step_tokens_)),
         step{host.pool_, plan} {
     weights.load(host.pool_);
+    if (host.experts_) experts = host.experts_->serve(plan, weights);
+    step.experts = experts.get();
     const size_t bytes = (plan.token_bytes + plan.buffers[plan.logits].row_bytes) * host.step_tokens_;
     const Reservation& scratch = host.scratch_.try_emplace(bytes, bytes, Reservation::Pages::huge).first->second;
     step.scratch = reinterpret_cast<char*>(scratch.data());
@@ -59,12 +61,16 @@ struct HostNodes::Loaded {
   Program program;
   const Plan& plan;
   Weights weights;
+  std::shared_ptr<ExpertStream> experts;
   Calls calls;
   Step step;
 };
 
-HostNodes::HostNodes(EngineOptions options, int step_tokens)
-    : options_(std::move(options)), step_tokens_(step_tokens), pool_(shared_pool(options_.threads)) {}
+HostNodes::HostNodes(EngineOptions options, int step_tokens, std::shared_ptr<ExpertStream> experts)
+    : options_(std::move(options)),
+      step_tokens_(step_tokens),
+      experts_(std::move(experts)),
+      pool_(shared_pool(options_.threads)) {}
 
 HostNode HostNodes::add(const Graph& graph, Value value) {
   const auto node = std::make_shared<Loaded>(lone_node(graph, value), *this);

@@ -7,6 +7,7 @@
 #include "backend/cpu/footprint.h"
 #include "backend/cpu/lookahead.h"
 #include "base/fail.h"
+#include "graph/budget.h"
 #include "plan/cost.h"
 
 namespace hone::cpu {
@@ -14,11 +15,12 @@ namespace {
 
 class CpuRunner final : public Runner {
  public:
-  CpuRunner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers)
+  CpuRunner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
+            const std::optional<Footprint>& planned)
       : pool_(shared_pool(options.threads)),
         program_(graph, options, pool_, tiers),
-        footprint_(choose_footprint(program_, options)),
-        weights_(program_, footprint_.expert_slots),
+        footprint_(planned ? *planned : choose_footprint(program_, options)),
+        weights_(program_, footprint_.expert_slots()),
         calls_(bind_calls(program_, weights_, footprint_.step_tokens)),
         scratch_(program_.plan().token_bytes * footprint_.step_tokens, Reservation::Pages::huge),
         attention_scratch_(calls_.attention_scratch_bytes, Reservation::Pages::small),
@@ -32,12 +34,17 @@ class CpuRunner final : public Runner {
                 .scratch_bytes = scratch_bytes(program_, calls_, footprint_.step_tokens),
                 .step_drafts = abi::kMaxDrafted},
         step_{pool_, program_.plan(), bytes(scratch_), bytes(attention_scratch_), bytes(logits_), bytes(draft_log_)} {
-    if (footprint_.expert_slots) limits_.scratch_bytes += ExpertStream::scratch_bytes(program_.plan());
+    if (footprint_.experts && !planned) limits_.scratch_bytes += ExpertStream::scratch_bytes(graph);
     const size_t taken = limits_.weight_bytes + limits_.scratch_bytes;
     require_free_memory(taken);
-    if (options.memory != 0 && taken > options.memory) fail_over_budget(limits_, calls_.layout, options);
+    if (taken > options.memory && !planned) require_budget(limits_, calls_.layout, options);
     weights_.load(pool_);
-    if (footprint_.expert_slots) start_streaming(*footprint_.expert_slots);
+    if (!footprint_.experts) return;
+    experts_ = footprint_.experts->serve(program_.plan(), weights_);
+    step_.experts = experts_.get();
+    add_lookahead(program_, weights_, calls_);
+    limits_.fewest_prompt_tokens = limits_.step_tokens;
+    if (!planned) experts_->fill();
   }
 
   [[nodiscard]] const StateLayout& state_layout() const override { return calls_.layout; }
@@ -83,13 +90,6 @@ class CpuRunner final : public Runner {
  private:
   static char* bytes(const Reservation& memory) { return reinterpret_cast<char*>(memory.data()); }
 
-  void start_streaming(int slots) {
-    step_.experts = &experts_.emplace(program_.plan(), weights_);
-    add_lookahead(program_, weights_, calls_);
-    limits_.fewest_prompt_tokens = limits_.step_tokens;
-    announce_streaming(program_.graph(), slots, experts_->fill());
-  }
-
   void run_launch(std::vector<Call>& calls) {
     step_.works.clear();
     for (Call& call : calls) call(step_);
@@ -115,7 +115,7 @@ class CpuRunner final : public Runner {
   Program program_;
   Footprint footprint_;
   Weights weights_;
-  std::optional<ExpertStream> experts_;
+  std::shared_ptr<ExpertStream> experts_;  // null if all are in memory
   Calls calls_;
   Reservation scratch_;
   Reservation attention_scratch_;
@@ -128,9 +128,10 @@ class CpuRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers) {
+std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
+                                    const std::optional<Footprint>& planned) {
   require_free_memory(weight_bytes(graph) - expert_bytes(graph));
-  return std::make_unique<CpuRunner>(graph, options, tiers);
+  return std::make_unique<CpuRunner>(graph, options, tiers, planned);
 }
 
 }  // namespace hone::cpu

@@ -61,7 +61,7 @@ void add_lookahead(const Program& program, const Weights& weights, Calls& calls)
     calls.launches[now.route_launch].emplace_back([logits, &layer = *next.layer](Step& step) {
       if (!decoding(step)) return;
       step.next_routing.route(layer, logits->rows(), step.rows, step.pool);
-      step.experts->guess(layer, step.next_routing.groups);
+      step.experts->prefetch(layer, step.next_routing.groups);
     });
   }
 }

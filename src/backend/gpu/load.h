@@ -29,7 +29,6 @@ struct Needs {
   size_t scratch = 0;
   size_t page = 0;
   size_t recurrent = 0;
-  size_t window = 0;  // that one token sees
 };
 
 // Throws if the kernels cannot compute the graph.

@@ -4,12 +4,12 @@
 
 #include "backend/gpu/state.h"
 #include "base/numbers.h"
+#include "graph/budget.h"
 
 namespace hone::gpu {
 namespace {
 
 constexpr size_t kRememberedSteps = 96;
-constexpr size_t kDriverReserve = 256 * kMiB;  // for recordings, and the slabs' unused ends
 
 }  // namespace
 
@@ -19,12 +19,11 @@ ProgramRunner::ProgramRunner(Program& program) : program_(program) {
   layout_ = plan.state.layout;
   // Not where the experts are. That follows the free memory, and changes results no more than a step's size does.
   layout_.arithmetic = fmt::format("gpu {} {}", options.cache_bits, program.modules().identity().hex());
-  const size_t free = program.device().free_bytes();
   limits_ = {.vocabulary = program.graph().nodes().back().width,
              .step_tokens = options.step_tokens,
              .step_outputs = options.step_outputs,
              .scratch_bytes = program.plans().device_bytes(options),
-             .state_room = free - std::min(free / 4, kDriverReserve)};
+             .state_room = spare_device_memory(program.device().free_bytes(), true)};
   limits_.step_drafts = std::min(kStepDrafts, options.step_tokens - 1);
   for (const Constant& constant : program.plans().constants.all()) limits_.weight_bytes += constant.bytes();
 }
