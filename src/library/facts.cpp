@@ -42,7 +42,7 @@ void count_layers(const Graph& graph, ModelFacts& facts) {
   for (Value value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     if (node.is<op::Moe>()) facts.expert_read_bytes += node.cost(0).bytes;
-    if (node.is<op::Attention, op::DeltaRule>()) ++facts.layers;
+    if (node.state() && !node.is<op::Conv1d>()) ++facts.layers;  // a convolution only precedes a recurrence
     if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
       facts.prefers_f16_cache = attention->prefers_f16_cache;
       ++attending;

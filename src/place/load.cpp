@@ -21,16 +21,10 @@ namespace {
 
 Gpu measure(const Card& card, size_t free) { return figures_of(card, gpu::measure_limits(*card.device), free); }
 
-// What the CPU holds for a split model, apart from a stage of its own.
-struct Host {
-  Host(const Graph& graph, const Layout& layout, const EngineOptions& options) {
-    if (const auto slots = layout.placement.expert_slots) experts = std::make_shared<cpu::ExpertStream>(graph, *slots);
-    nodes = std::make_shared<cpu::HostNodes>(options, layout.demand.step_tokens, experts);
-  }
-
-  std::shared_ptr<cpu::ExpertStream> experts;  // null unless they are streamed
-  std::shared_ptr<cpu::HostNodes> nodes;
-};
+cpu::HostNodes host_nodes(const Graph& graph, const Layout& layout, const EngineOptions& options) {
+  const std::optional<int> slots = layout.placement.expert_slots;
+  return {options, {layout.demand.step_tokens, slots ? std::make_shared<cpu::ExpertStream>(graph, *slots) : nullptr}};
+}
 
 class Loader {
  public:
@@ -60,7 +54,7 @@ class Loader {
   }
 
   // Loads the experts that the stages leave to the host.
-  [[nodiscard]] std::vector<GpuStage> gpu_stages(const Layout& layout, const Host& host) const {
+  [[nodiscard]] std::vector<GpuStage> gpu_stages(const Layout& layout, cpu::HostNodes& host) const {
     std::vector<GpuStage> stages;
     for (const Stage& stage : layout.placement.stages) {
       if (!stage.gpu) continue;
@@ -69,7 +63,7 @@ class Loader {
       if (stage.last < layout.demand.segments.size()) options.step_outputs = options.step_tokens;
       for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {
         if (graph_[value].is<op::Moe>()) {
-          options.host_nodes[piece.renamed.at(value)] = host.nodes->add(graph_, value);
+          options.host_nodes[piece.renamed.at(value)] = host.add(graph_, value);
         }
       }
       stages.push_back({layout.cards[*stage.gpu], std::move(piece.graph), std::move(options)});
@@ -80,11 +74,13 @@ class Loader {
   [[nodiscard]] std::unique_ptr<Runner> load(const Layout& layout) {
     const std::string plan = describe(layout.placement, layout.demand, layout.hardware);
     if (std::exchange(logged_plan_, plan) != plan) logger().info("{}", plan);
-    const Host host(graph_, layout, options_);
+    cpu::HostNodes host = host_nodes(graph_, layout, options_);
+    const std::shared_ptr<cpu::ExpertStream> experts = host.footprint.experts;
     std::vector<std::unique_ptr<Runner>> runners;
-    if (!layout.placement.stages[0].gpu) runners.push_back(load_cpu_stage(layout, host));
+    if (!layout.placement.stages[0].gpu)
+      runners.push_back(load_cpu_stage(layout, {layout.demand.step_tokens, experts}));
     std::vector<GpuStage> stages = gpu_stages(layout, host);
-    if (host.experts) host.experts->fill();
+    if (experts) experts->fill();
     for (GpuStage& stage : stages) {
       runners.push_back(on_card(
           stage.card, [&] { return gpu::load_runner(stage.card.device, stage.graph, std::move(stage.options)); }));
@@ -93,25 +89,25 @@ class Loader {
       if (stage.gpu) cards_.confirm(layout.cards[*stage.gpu]);
     }
     RunnerLimits outside = state_limits(layout, runners);
-    outside.weight_bytes = host.nodes->weight_bytes();
-    outside.scratch_bytes = host.nodes->scratch_bytes();
-    if (host.experts) {
+    outside.weight_bytes = host.weight_bytes;
+    outside.scratch_bytes = host.scratch_bytes();
+    if (experts) {
       outside.scratch_bytes += cpu::ExpertStream::scratch_bytes(graph_);
-      host.experts->take_traffic();  // of the kernels' checks
+      experts->take_traffic();  // of the kernels' checks
     }
-    return chain(std::move(runners), outside, host.experts);
+    return chain(std::move(runners), outside, experts);
   }
 
  private:
   // Only the first stage can be the CPU's. The type of KV cache is the whole model's choice.
-  [[nodiscard]] std::unique_ptr<Runner> load_cpu_stage(const Layout& layout, const Host& host) const {
+  [[nodiscard]] std::unique_ptr<Runner> load_cpu_stage(const Layout& layout, const cpu::Footprint& footprint) const {
     EngineOptions options = options_;
     if (options.cache == CacheType::automatic) {
       const int bits = cache_bits_of(options.cache, graph_);
       options.cache = bits == 32 ? CacheType::f32 : bits == 16 ? CacheType::f16 : CacheType::q8;
     }
     const Piece piece = cut_piece(graph_, 0, layout.cuts[layout.placement.stages[0].last]);
-    return cpu::load_runner(piece.graph, options, usable_tiers(), {{layout.demand.step_tokens, host.experts}});
+    return cpu::load_runner(piece.graph, options, usable_tiers(), footprint);
   }
 
   [[nodiscard]] std::optional<Layout> lay_out() const {
@@ -240,7 +236,10 @@ Loaded load(const Graph& graph, const EngineOptions& options, int own_context, c
 
 std::vector<GpuStage> gpu_stages(const Graph& graph, const EngineOptions& options, int own_context) {
   Loader loader(graph, options, own_context, open_api, {.room = kFirstContext});
-  const auto stages_of = [&](const Layout& layout) { return loader.gpu_stages(layout, Host(graph, layout, options)); };
+  const auto stages_of = [&](const Layout& layout) {
+    cpu::HostNodes host = host_nodes(graph, layout, options);
+    return loader.gpu_stages(layout, host);
+  };
   return loader.with_layout(stages_of).value_or(std::vector<GpuStage>());
 }
 

@@ -137,11 +137,10 @@ TEST(HostNodes, LayersThatShareKernelsKeepTheirOwnWeights) {
   std::array<op::Moe, 2> layers;
   layers.fill(std::get<op::Moe>(std::ranges::find_if(graph().nodes(), is_experts)->op));
   std::swap(layers[1].gate, layers[1].down);
-  const auto host = std::make_shared<cpu::HostNodes>(kOnCpu, kTokens);
+  cpu::HostNodes host{kOnCpu, {kTokens}};
   Graph both;
   const std::vector<Value> inputs{both.add(op::Input{kWidth}), both.add(op::Input{3})};
-  const std::array computers{host->add(both, both.add(layers[0], inputs)),
-                             host->add(both, both.add(layers[1], inputs))};
+  const std::array computers{host.add(both, both.add(layers[0], inputs)), host.add(both, both.add(layers[1], inputs))};
 
   std::mt19937 random;
   const std::vector<float> x = normal_floats(kTokens * kWidth, random);

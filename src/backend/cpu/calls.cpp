@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "backend/cpu/footprint.h"
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/node_kernel.h"
 #include "backend/cpu/kernels/workbench.h"
@@ -243,6 +242,12 @@ Calls bind_calls(const Program& program, const Weights& weights, int step_tokens
   calls.layout.arithmetic =
       fmt::format("{} {} {}", program.cache().compiler().tier().name, program.cache_bits(), sources_digest().hex());
   return calls;
+}
+
+int step_outputs(const Graph& graph, int step_tokens) {
+  constexpr int kLogitRows = 64;
+  const auto keeps = [](const Node& node) { return node.is<op::KeepOutputs>(); };
+  return std::any_of(graph.nodes().begin(), graph.nodes().end() - 1, keeps) ? kLogitRows : step_tokens;
 }
 
 size_t scratch_bytes(const Program& program, const Calls& calls, int step_tokens) {

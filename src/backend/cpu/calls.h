@@ -32,7 +32,7 @@ struct Step {
   std::vector<abi::Span> spans;  // [chunk]
   int rows = 0;                  // all at first, and only the outputs once the others are dropped
   Routing routing;
-  Routing next_routing;  // a guess at the next layer's
+  Routing next_routing;  // predicted, for the next layer
   Paging pages;
   Paging windows;
   std::vector<Work> works;  // of the current launch
@@ -40,7 +40,7 @@ struct Step {
   [[nodiscard]] abi::Rows buffer(BufferId id) const;
 };
 
-// A part with its kernel, weights and share of the state. It either does its job at once or adds to Step::works.
+// A part with its kernel, weights and offset in the state. It either does its job at once or adds to Step::works.
 using Call = std::function<void(Step&)>;
 
 struct Calls {
@@ -54,6 +54,9 @@ struct Calls {
 };
 
 Calls bind_calls(const Program& program, const Weights& weights, int step_tokens);
+
+// A graph that does not go on to logits hands its rows to another, which may need them all.
+int step_outputs(const Graph& graph, int step_tokens);
 
 // All the memory that steps take.
 size_t scratch_bytes(const Program& program, const Calls& calls, int step_tokens);

@@ -1,17 +1,54 @@
 #include "backend/cpu/load.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "backend/cpu/calls.h"
-#include "backend/cpu/footprint.h"
 #include "backend/cpu/lookahead.h"
-#include "base/fail.h"
 #include "graph/budget.h"
 #include "plan/cost.h"
 
 namespace hone::cpu {
 namespace {
+
+constexpr int kGoodContext = 65536;  // beside streamed experts, room for more tokens is not worth slots
+// A prefill step reads nearly every expert whatever its size, so it should be large.
+constexpr int kMostStepTokens = 4096;
+
+// For a model that the CPU runs alone. Streams experts only if it would not fit otherwise, with room for a
+// conversation.
+Footprint choose_footprint(const Program& program, const EngineOptions& options) {
+  Footprint footprint;
+  if (expert_bytes(program.graph()) == 0) return footprint;
+
+  const Weights whole(program);
+  const auto scratch = [&](int tokens) { return scratch_bytes(program, bind_calls(program, whole, tokens), tokens); };
+  const StateLayout layout = bind_calls(program, whole, footprint.step_tokens).layout;
+  const auto state = [&](int context) {
+    return conversation_bytes(layout, program.graph().nodes().back().width, context, options);
+  };
+  const SystemMemory system = system_memory();
+  const auto within_budget = [&](size_t bytes) {
+    return options.memory != 0 ? std::min(options.memory, bytes) : bytes;
+  };
+  const size_t needed = whole.bytes() + scratch(footprint.step_tokens) + state(kContextBeforeStreaming);
+  if (needed <= within_budget(system.available)) return footprint;
+
+  const size_t room = within_budget(spare_memory(system));
+  const size_t dense = Weights(program, 0).bytes();
+  size_t left = left_of(room, dense + ExpertStream::scratch_bytes(program.graph()));
+  const size_t slot = Weights(program, 1).bytes() - dense;
+  const size_t most_scratch =
+      std::min(left / 8, left_of(left, kFewestExpertSlots * slot + state(kContextBeforeStreaming)));
+  while (footprint.step_tokens < kMostStepTokens && scratch(2 * footprint.step_tokens) <= most_scratch) {
+    footprint.step_tokens *= 2;
+  }
+  left = left_of(left, scratch(footprint.step_tokens));
+  const auto most_state = static_cast<size_t>(kStateFraction * static_cast<double>(left));
+  left = left_of(left, std::clamp(most_state, state(kContextBeforeStreaming), state(kGoodContext)));
+  const auto slots = static_cast<int>(std::max<size_t>(kFewestExpertSlots, left / slot));
+  footprint.experts = std::make_shared<ExpertStream>(program.graph(), slots);
+  return footprint;
+}
 
 class CpuRunner final : public Runner {
  public:
@@ -20,27 +57,27 @@ class CpuRunner final : public Runner {
       : pool_(shared_pool(options.threads)),
         program_(graph, options, pool_, tiers),
         footprint_(planned ? *planned : choose_footprint(program_, options)),
-        weights_(program_, footprint_.expert_slots()),
+        weights_(program_, footprint_.experts ? std::optional(footprint_.experts->slots()) : std::nullopt),
         calls_(bind_calls(program_, weights_, footprint_.step_tokens)),
-        scratch_(program_.plan().token_bytes * footprint_.step_tokens, Reservation::Pages::huge),
-        attention_scratch_(calls_.attention_scratch_bytes, Reservation::Pages::small),
-        logits_(program_.plan().buffers[program_.plan().logits].row_bytes * step_outputs(graph, footprint_.step_tokens),
-                Reservation::Pages::small),
-        draft_log_(calls_.draft_log_bytes, Reservation::Pages::small),
         limits_{.vocabulary = graph.nodes().back().width,
                 .step_tokens = footprint_.step_tokens,
                 .step_outputs = step_outputs(graph, footprint_.step_tokens),
                 .weight_bytes = weights_.bytes(),
                 .scratch_bytes = scratch_bytes(program_, calls_, footprint_.step_tokens),
                 .step_drafts = abi::kMaxDrafted},
-        step_{pool_, program_.plan(), bytes(scratch_), bytes(attention_scratch_), bytes(logits_), bytes(draft_log_)} {
+        step_{pool_, program_.plan()} {
+    const Plan& plan = program_.plan();
+    step_.scratch = reserve(0, plan.token_bytes * limits_.step_tokens, Reservation::Pages::huge);
+    step_.attention_scratch = reserve(1, calls_.attention_scratch_bytes);
+    step_.logits = reserve(2, plan.buffers[plan.logits].row_bytes * limits_.step_outputs);
+    step_.draft_log = reserve(3, calls_.draft_log_bytes);
     if (footprint_.experts && !planned) limits_.scratch_bytes += ExpertStream::scratch_bytes(graph);
     const size_t taken = limits_.weight_bytes + limits_.scratch_bytes;
     require_free_memory(taken);
     if (taken > options.memory && !planned) require_budget(limits_, calls_.layout, options);
     weights_.load(pool_);
     if (!footprint_.experts) return;
-    experts_ = footprint_.experts->serve(program_.plan(), weights_);
+    experts_ = footprint_.experts->serve(plan, weights_);
     step_.experts = experts_.get();
     add_lookahead(program_, weights_, calls_);
     limits_.fewest_prompt_tokens = limits_.step_tokens;
@@ -83,12 +120,14 @@ class CpuRunner final : public Runner {
   }
 
   void rest() override {
-    for (Reservation* memory : {&scratch_, &attention_scratch_, &logits_, &draft_log_})
-      memory->release(0, memory->size());
+    for (auto& [key, memory] : *footprint_.scratch) memory.release(0, memory.size());
   }
 
  private:
-  static char* bytes(const Reservation& memory) { return reinterpret_cast<char*>(memory.data()); }
+  [[nodiscard]] char* reserve(int purpose, size_t bytes, Reservation::Pages pages = Reservation::Pages::small) const {
+    return reinterpret_cast<char*>(
+        footprint_.scratch->try_emplace({purpose, bytes}, bytes, pages).first->second.data());
+  }
 
   void run_launch(std::vector<Call>& calls) {
     step_.works.clear();
@@ -117,10 +156,6 @@ class CpuRunner final : public Runner {
   Weights weights_;
   std::shared_ptr<ExpertStream> experts_;  // null if all are in memory
   Calls calls_;
-  Reservation scratch_;
-  Reservation attention_scratch_;
-  Reservation logits_;
-  Reservation draft_log_;
   RunnerLimits limits_;
   Step step_;
   std::vector<std::span<float>> outputs_;

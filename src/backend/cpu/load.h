@@ -1,16 +1,28 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 
-#include "backend/cpu/footprint.h"
 #include "device/cpu/tier.h"
 #include "graph/graph.h"
 #include "graph/runner.h"
 #include "hone/options.h"
 
 namespace hone::cpu {
+
+class ExpertStream;
+
+// How a graph is fitted into memory. Runners that are given copies of one share its expert cache and scratch memory, so
+// only one of them may run at a time.
+struct Footprint {
+  using Scratch = std::map<std::pair<int, size_t>, Reservation>;  // by purpose and bytes
+
+  int step_tokens = 1024;                 // with 256 experts and 8 used, 32 tokens for each
+  std::shared_ptr<ExpertStream> experts;  // null if all stay in memory
+  std::shared_ptr<Scratch> scratch = std::make_shared<Scratch>();
+};
 
 // Plans the graph, compiles its kernels for the first of `tiers` that works, and loads its weights.
 // Throws, before taking any memory, if the weights cannot fit even with their routed experts left on the disk.

@@ -12,7 +12,7 @@ Needs needs(const Graph& graph, const Properties& device, const Options& options
   const StatePlan& state = plans.all[0].state;
   const std::vector<Value>& origins = plans.decomposed.origins;
   Needs needs{std::vector<size_t>(graph.size()), std::vector<size_t>(graph.size()), plans.device_bytes(options),
-              state.layout.page_bytes, state.layout.recurrent_bytes};
+              state.layout};
   for (const Constant& constant : plans.constants.all()) needs.weights[origins[constant.node]] += constant.bytes();
   for (size_t value = 0; value < origins.size(); ++value) needs.state[origins[value]] += state.bytes[value];
   return needs;

@@ -27,8 +27,7 @@ struct Needs {
   std::vector<size_t> weights;  // [node], if it is computed on the device
   std::vector<size_t> state;    // [node]: its part of a KV page, a window page or the recurrent state
   size_t scratch = 0;
-  size_t page = 0;
-  size_t recurrent = 0;
+  StateLayout layout;
 };
 
 // Throws if the kernels cannot compute the graph.

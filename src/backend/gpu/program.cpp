@@ -58,7 +58,7 @@ void Program::compile() {
 
 // Those that the options give to the host, and those that have no kernel here.
 void Program::load_host_nodes() {
-  std::shared_ptr<cpu::HostNodes> own;
+  std::optional<cpu::HostNodes> own;
   for (const auto& [stage, bound] : bound_) {
     if (stage->kernel || host_nodes_.contains(stage->host_node)) continue;
     const auto given = options_.host_nodes.find(plans_.decomposed.origins[stage->host_node]);
@@ -69,8 +69,8 @@ void Program::load_host_nodes() {
     if (!own) {
       logger().info("the CPU computes some of the model's operators, which {} has no kernels for",
                     device_->properties().name);
-      own = std::make_shared<cpu::HostNodes>(EngineOptions{.threads = options_.threads, .tuning = options_.tuning},
-                                             std::max(options_.step_tokens, options_.step_outputs));
+      own = {{.threads = options_.threads, .tuning = options_.tuning},
+             {std::max(options_.step_tokens, options_.step_outputs)}};
     }
     host_nodes_[stage->host_node] = own->add(graph(), stage->host_node);
   }

@@ -76,7 +76,8 @@ size_t Backend::room() const {
 size_t Backend::bytes_for(const Graph& graph) const {
   if (!gpu_) return weight_bytes(graph) / 16 * 17 + 384 * kMiB;
   const gpu::Needs needs = gpu::needs(graph, gpu_->properties(), gpu_options(Tuning::off));
-  const size_t state = needs.recurrent + needs.page * ((deep() + prompt_tokens()) / kPageTokens + 1);
+  const size_t state =
+      needs.layout.recurrent_bytes + needs.layout.page_bytes * ((deep() + prompt_tokens()) / kPageTokens + 1);
   return std::reduce(needs.weights.begin(), needs.weights.end()) + needs.scratch + 2 * state;
 }
 
