@@ -9,7 +9,7 @@
 
 namespace hone {
 
-// What a model's memory and speed follow from.
+// The figures from which a model's memory and speed are estimated.
 struct ModelFacts {
   std::string family;
   std::string quant;  // the type that holds most of the weights

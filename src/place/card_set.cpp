@@ -25,12 +25,12 @@ CardSet::CardSet(const DeviceChoice& choice, Opener open, Digest model, const Lo
   for (Card& card : allowed) {
     const bool known = !first_load_ && losses->contains(card.key());
     if (!first_load_ && !known && !choice.automatic) continue;  // it has taken the number of one that has gone
-    if (take_up(card, model, known ? losses->at(card.key()) : 0, !choice.automatic)) cards_.push_back(std::move(card));
+    if (admit(card, model, known ? losses->at(card.key()) : 0, !choice.automatic)) cards_.push_back(std::move(card));
   }
 }
 
 // Applies what is known of a card. False if it is left out.
-bool CardSet::take_up(Card& card, Digest model, int losses, bool named) {
+bool CardSet::admit(Card& card, Digest model, int losses, bool named) {
   Fallback& fallback = fallbacks_.try_emplace(card.label, card.properties(), model).first->second;
   if (fallback.exhausted() && named) fallback.start_over();
   if (fallback.exhausted()) {

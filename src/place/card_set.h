@@ -47,7 +47,7 @@ class CardSet {
   void confirm(const Card& card) const;
 
  private:
-  bool take_up(Card& card, Digest model, int losses, bool named);
+  bool admit(Card& card, Digest model, int losses, bool named);
   bool reopen(Card& card);
 
   Opener open_;

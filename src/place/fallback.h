@@ -18,10 +18,10 @@ class Fallback {
   Fallback(const gpu::Properties& device, Digest model);
 
   [[nodiscard]] bool exhausted() const { return trial_ == trials_.size(); }
-  // These two are for one that is not.
+  // These two must not be called once it is exhausted.
   [[nodiscard]] const gpu::Features& features() const { return trials_[trial_].features; }
   [[nodiscard]] std::string_view without() const { return trials_[trial_].without; }  // empty if it has all
-  // The fault with which it all began.
+  // The first fault.
   [[nodiscard]] const std::string& cause() const { return cause_; }
 
   // Moves on to the next features. A lost device first gets the same again, since another program may have reset it.

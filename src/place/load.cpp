@@ -38,7 +38,7 @@ class Loader {
         cards_(choice_, open, digest(graph, digest(std::to_string(cache_bits_of(options.cache, graph)))),
                reloading.losses) {}
 
-  // Gives `use` a layout, and another for as long as a card fails. Nothing if it comes down to the CPU.
+  // Calls `use` with a layout, and again with another whenever a card fails. Nothing if only the CPU is left.
   template <class Use>
   auto with_layout(const Use& use) -> std::optional<decltype(use(std::declval<Layout>()))> {
     while (!cards_.all().empty()) {
@@ -133,7 +133,7 @@ class Loader {
     }
     const bool on_gpu = placement && placement->stages.back().gpu;
     if (!on_gpu && !cards_.optional()) {
-      blame_budget(layout);
+      require_memory_option(layout);
       fail(
           "the model's {} do not fit --device {}, even with the CPU's help; allow more memory, close other programs, "
           "or choose a smaller model or quantisation",
@@ -150,7 +150,7 @@ class Loader {
   }
 
   // Throws, with a figure that is enough, if only --memory keeps the model from the cards.
-  void blame_budget(Layout layout) const {
+  void require_memory_option(Layout layout) const {
     layout.hardware.total_bytes = 0;
     const Demand& demand = layout.demand;
     const std::optional<Placement> placement = plan(demand, layout.hardware);

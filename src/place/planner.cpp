@@ -182,7 +182,7 @@ class Search {
   bool may_stream_;
 };
 
-// Cards that were each asked for are filled about alike, which leaves the most room for state.
+// Cards that were each named are filled about equally, which leaves the most room for state.
 std::optional<Placement> spread(const Demand& demand, const Hardware& hardware) {
   if (std::ranges::count_if(hardware.gpus, &Gpu::required) < 2) return std::nullopt;
   Hardware smaller = hardware;

@@ -83,7 +83,7 @@ std::optional<Placement> plan(const Demand& demand, const Hardware& hardware);
 // The CPU alone, whether or not the model fits. `hardware.cpu` must be set.
 Placement plan_for_cpu(const Demand& demand, const Hardware& hardware);
 
-// One with room for only `tokens`, if that leaves the CPU less of the model than `full` does; or else `full`.
+// A placement with room for only `tokens`, if that gives the CPU less of the model than `full` does. Otherwise `full`.
 Placement plan_for_now(Demand demand, const Hardware& hardware, const Placement& full, int tokens);
 
 // One line.

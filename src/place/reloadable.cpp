@@ -44,7 +44,8 @@ class Reloadable final : public Runner {
   }
   std::span<float> maxima(int output) override { return runner_->maxima(output); }
   [[nodiscard]] ExpertTraffic expert_traffic() const override {
-    return runner_ ? runner_->expert_traffic() : ExpertTraffic{};
+    const ExpertTraffic now = runner_ ? runner_->expert_traffic() : ExpertTraffic{};
+    return {earlier_.used + now.used, earlier_.missed + now.missed, earlier_.read + now.read};
   }
 
   // Losses with an idle period between them, as when a laptop sleeps, do not add up.
@@ -57,6 +58,7 @@ class Reloadable final : public Runner {
     // If no card reports the loss, it counts against them all.
     const bool all = tokens == 0 && std::ranges::none_of(cards_, is_lost);
     for (const Card& card : std::exchange(cards_, {})) losses_[card.key()] += all || is_lost(card) ? 1 : 0;
+    earlier_ = expert_traffic();
     runner_.reset();
     // The room doubles even if the last load gave less than it planned, so that repeated reloads end.
     if (tokens > 0) room_ = std::max(2 * std::min(room_, INT_MAX / 2), tokens);
@@ -95,6 +97,7 @@ class Reloadable final : public Runner {
   Losses losses_;
   std::vector<Card> cards_;         // in use
   std::unique_ptr<Runner> runner_;  // null after a failure
+  ExpertTraffic earlier_;           // of the runners before it
   StateLayout layout_;
   RunnerLimits limits_;
 };
