@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "backend/cpu/expert_cache.h"
+#include "backend/cpu/kernels/workbench.h"
 #include "backend/cpu/load.h"
 #include "backend/cpu/program.h"
 #include "backend/made_up_model.h"
