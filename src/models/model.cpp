@@ -36,10 +36,8 @@ void refuse_unsupported(const ModelFiles& files, const Config& config, const Fam
     config.unsupported(key::kQuantization, "quantised safetensors other than MXFP4, only GGUF");
   }
   const auto named = config.find<std::string>(key::kActivation);
-  const bool gelu = family.activation == activation::geglu;
-  if (named && (gelu ? named != "gelu_pytorch_tanh" : named != "silu" && named != "swish")) {
+  if (named && (named == "swish" ? "silu" : *named) != family.hidden_act)
     config.unsupported(key::kActivation, "that activation");
-  }
 }
 
 }  // namespace

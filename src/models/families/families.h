@@ -27,9 +27,11 @@ struct Family {
   void (*build)(Builder&);
   std::optional<Predictor> (*predict)(Builder&) = nullptr;
   Activation activation = activation::swiglu;
-  std::string_view defaults = "{}";  // for Config::assume
+  std::string_view hidden_act = "silu";  // what a config.json calls it
+  std::string_view defaults = "{}";      // for Config::assume
 };
 
+constexpr std::string_view kGelu = "gelu_pytorch_tanh";
 // The published configurations leave out whatever equals Transformers' default.
 constexpr std::string_view kGemmaDefaults = R"({"num_attention_heads": 8, "max_position_embeddings": 131072,
     "rms_norm_eps": 1e-6, "rope_theta": 1e6, "tie_word_embeddings": true})";
@@ -37,10 +39,10 @@ constexpr std::string_view kGemmaDefaults = R"({"num_attention_heads": 8, "max_p
 constexpr std::string_view kGptOssDefaults = R"({"truncate": false})";
 
 constexpr std::array kFamilies{
-    Family{"gemma3", "gemma3", build_gemma3, nullptr, activation::geglu, kGemmaDefaults},
-    Family{"gemma4", "gemma4", build_gemma4, nullptr, activation::geglu, kGemmaDefaults},
-    Family{"gemma4", "gemma4_unified", build_gemma4, nullptr, activation::geglu, kGemmaDefaults},
-    Family{"gpt-oss", "gpt_oss", build_gpt_oss, nullptr, activation::clamped_swiglu, kGptOssDefaults},
+    Family{"gemma3", "gemma3", build_gemma3, nullptr, activation::geglu, kGelu, kGemmaDefaults},
+    Family{"gemma4", "gemma4", build_gemma4, nullptr, activation::geglu, kGelu, kGemmaDefaults},
+    Family{"gemma4", "gemma4_unified", build_gemma4, nullptr, activation::geglu, kGelu, kGemmaDefaults},
+    Family{"gpt-oss", "gpt_oss", build_gpt_oss, nullptr, activation::clamped_swiglu, "silu", kGptOssDefaults},
     Family{"llama", "llama", build_llama},
     Family{"qwen2", "qwen2", build_qwen2},
     Family{"qwen3", "qwen3", build_qwen3},
