@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "cli/arguments.h"
-#include "cli/terminal.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {

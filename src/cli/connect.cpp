@@ -1,9 +1,9 @@
 #include "base/signals.h"
 #include "cli/agent_argument.h"
 #include "cli/server_arguments.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
 #include "connect/connection.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {

@@ -2,11 +2,11 @@
 #include <iterator>
 
 #include "base/folders.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
 #include "doctor/checkup.h"
 #include "doctor/full.h"
 #include "doctor/worker.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {

@@ -14,18 +14,10 @@
 namespace hone {
 namespace {
 
-// The same tokens whichever editor saved the file.
 std::string read_text(const std::string& path) {
-  std::string text = read_file(path);
-  if (text.find('\0') != std::string::npos || Utf8Decoder().decode(text) != text) {
-    fail("{} is not UTF-8 text; save it as UTF-8", path);
-  }
-  if (const std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) text.erase(0, mark.size());
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text.compare(i, 2, "\r\n") != 0) plain += text[i];
-  }
-  return plain;
+  const std::string text = read_file(path);
+  if (contains(text, {"\0", 1}) || !is_utf8(text)) fail("{} is not UTF-8 text; save it as UTF-8", path);
+  return plain_text(text);
 }
 
 Estimate perplexity(Estimate loss) { return {std::exp(loss.mean), std::exp(loss.mean) * loss.error}; }

@@ -1,12 +1,11 @@
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/memory.h"
 #include "base/topology.h"
 #include "cli/verb.h"
 #include "device/cpu/tier.h"
 #include "place/load.h"
+#include "text/request_json.h"
 
 namespace hone {
 namespace {
@@ -50,7 +49,7 @@ std::vector<Finding> find_gpus() {
   return findings;
 }
 
-void add_figures(nlohmann::ordered_json& report, const Measured& measured) {
+void add_figures(OrderedJson& report, const Measured& measured) {
   if (!measured.limits) {
     report["problem"] = measured.problem;
     return;
@@ -87,7 +86,7 @@ class Hardware final : public Verb {
  private:
   void print_json(const Measured& measured, const std::vector<Finding>& gpus) const {
     const Topology& cpu = topology();
-    nlohmann::ordered_json report{
+    OrderedJson report{
         {"cpu", cpu.cpu},
         {"cores", cpu.cores},
         {"l2_bytes", cpu.l2_bytes},
@@ -98,14 +97,14 @@ class Hardware final : public Verb {
         {"threads", thread_count(threads_)},
     };
     add_figures(report, measured);
-    report["gpus"] = nlohmann::ordered_json::array();
-    report["unusable"] = nlohmann::ordered_json::object();
+    report["gpus"] = OrderedJson::array();
+    report["unusable"] = OrderedJson::object();
     for (const Finding& found : gpus) {
       if (!found.properties) {
         report["unusable"][found.label] = found.measured.problem;
         continue;
       }
-      nlohmann::ordered_json entry{
+      OrderedJson entry{
           {"device", found.label},
           {"name", found.properties->name},
           {"memory_bytes", found.properties->memory},
@@ -116,7 +115,7 @@ class Hardware final : public Verb {
       add_figures(entry, found.measured);
       report["gpus"].push_back(std::move(entry));
     }
-    fmt::println("{}", report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+    fmt::println("{}", to_text(report, 2));
   }
 
   void print_text(const Measured& measured, const std::vector<Finding>& gpus) const {

@@ -8,8 +8,8 @@
 #include "cli/agent_argument.h"
 #include "cli/model_arguments.h"
 #include "cli/server_arguments.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {

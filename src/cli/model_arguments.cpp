@@ -3,11 +3,11 @@
 #include "base/files.h"
 #include "base/topology.h"
 #include "cli/download_bar.h"
-#include "cli/terminal.h"
 #include "library/fit.h"
 #include "library/local_models.h"
 #include "place/choice.h"
 #include "server/host.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -87,11 +87,11 @@ std::vector<std::string> ModelArguments::kernel_options() const {
 }
 
 std::filesystem::path ModelArguments::resolve() const {
-  if (!name.empty()) return resolve_model(name, DownloadBar().callback());
+  if (!name.empty()) return resolve_model(name, download_bar());
   const std::optional<LocalModel> chosen = chosen_default_model();
   const std::string usual = chosen ? chosen->name : recommended_model(options);
   fmt::print(stderr, "No model was named; the default is {}\n", printable(chosen ? usual : *catalogue_hub_name(usual)));
-  return download_model(usual, DownloadBar().callback());
+  return download_model(usual, download_bar());
 }
 
 void ModelArguments::fix(ModelHost& host, const std::filesystem::path& path, std::string alias) const {

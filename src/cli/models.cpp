@@ -5,12 +5,11 @@
 #include "base/folders.h"
 #include "base/memory.h"
 #include "cli/model_arguments.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
 #include "library/fit.h"
 #include "library/local_models.h"
-#include "library/stores.h"
 #include "server/json.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -169,9 +168,7 @@ class Models final : public Verb {
     return model_.name;
   }
 
-  static void print(const Json& report) {
-    fmt::println("{}", report.dump(2, ' ', false, Json::error_handler_t::replace));
-  }
+  static void print(const Json& report) { fmt::println("{}", to_text(report, 2)); }
 
   void (Models::*action_)() const = &Models::list;
   ModelArguments model_;

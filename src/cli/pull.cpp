@@ -9,6 +9,7 @@
 #include "cli/verb.h"
 #include "format/model_files.h"
 #include "library/fit.h"
+#include "text/request_json.h"
 
 namespace hone {
 namespace {
@@ -26,9 +27,9 @@ class Pull : public Verb {
   int run() override {
     if (name_.empty()) name_ = recommended_model({});
     bool downloaded = false;
-    const Pulled pulled = pull_model(name_, [&, bar = std::make_shared<DownloadBar>()](const DownloadProgress& now) {
+    const Pulled pulled = pull_model(name_, [&, bar = download_bar()](const DownloadProgress& now) {
       downloaded |= now.stage == DownloadProgress::Stage::downloading;
-      bar->callback()(now);
+      bar(now);
     });
     if (!pulled.unchecked.empty()) fmt::print(stderr, "Keeping the cached model, unchecked: {}\n", pulled.unchecked);
     const ModelFiles model = open_model_files(pulled.path);
@@ -47,11 +48,11 @@ class Pull : public Verb {
   }
 
   static std::string describe(const ModelFiles& model) {
-    const nlohmann::json report{{"name", model.name},
-                                {"path", model.path.string()},
-                                {"format", model.format == ModelFiles::Format::gguf ? "gguf" : "safetensors"},
-                                {"tensors", model.tensors.size()}};
-    return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace);
+    const OrderedJson report{{"name", model.name},
+                             {"path", model.path.string()},
+                             {"format", model.format == ModelFiles::Format::gguf ? "gguf" : "safetensors"},
+                             {"tensors", model.tensors.size()}};
+    return to_text(report, 2);
   }
 
   std::string name_;

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "cli/arguments.h"
-#include "cli/escape.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {

@@ -4,10 +4,10 @@
 #include "base/line_editor.h"
 #include "base/signals.h"
 #include "cli/model_arguments.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
 #include "hone/engine.h"
 #include "server/json.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -17,17 +17,14 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMaxInputMiB = 64;
 
-// The same text whether or not an editor gave it a byte-order mark and CRLF.
 std::string read_input() {
   std::string text;
   for (int c = std::getchar(); c != EOF; c = std::getchar()) {
-    if (c == '\n' && text.ends_with('\r')) text.pop_back();
     text += static_cast<char>(c);
     if (text.size() > kMaxInputMiB << 20U) fail("the input is larger than the limit of {} MiB", kMaxInputMiB);
   }
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   if (text.find('\0') != std::string::npos) fail("the input is not UTF-8 text; convert it, with iconv for instance");
-  return text;
+  return plain_text(text);
 }
 
 // One reply, shown as it comes: the answer on standard output, all else on standard error.

@@ -3,8 +3,8 @@
 #include "cli/llama_server_flags.h"
 #include "cli/model_arguments.h"
 #include "cli/server_arguments.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {

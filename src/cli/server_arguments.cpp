@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <thread>
 
-#include "cli/terminal.h"
+#include "library/http.h"
 #include "server/api_error.h"
 #include "server/json.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -76,7 +77,7 @@ Endpoint ServerArguments::endpoint(const std::string& model) const {
   const Json list = model_list(*this);
   if (list.at("data").empty()) fail("the server at {} has no model yet; download one with 'hone pull'", url());
   if (model.empty() || list.value("answers_any_name", false)) return endpoint_of(*this, list["data"].front());
-  return endpoint_of(*this, Json::parse(call("GET", "/v1/models/" + percent_encoded(model))));
+  return endpoint_of(*this, Json::parse(call("GET", "/v1/models/" + encode_url(model))));
 }
 
 }  // namespace hone

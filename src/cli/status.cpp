@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "cli/server_arguments.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
 #include "server/json.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {

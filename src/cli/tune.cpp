@@ -1,4 +1,3 @@
-#include <nlohmann/json.hpp>
 
 #include "backend/cpu/load.h"
 #include "backend/cpu/program.h"
@@ -8,12 +7,13 @@
 #include "base/files.h"
 #include "base/topology.h"
 #include "cli/model_arguments.h"
-#include "cli/terminal.h"
 #include "cli/verb.h"
 #include "models/model.h"
 #include "place/load.h"
 #include "place/runner.h"
 #include "plan/cost.h"
+#include "text/characters.h"
+#include "text/request_json.h"
 #include "tune/idle.h"
 #include "tune/stopwatch.h"
 #include "tune/tuner.h"
@@ -100,7 +100,7 @@ class Tune final : public Verb {
     std::optional<std::array<Speed, 2>> speeds;
     if (!explain_) speeds = default_and_tuned(model.graph, model_.options, on_gpu);
     show("");
-    json_ ? print_json(reports_, speeds) : print_text(reports_, speeds);
+    json_ ? print_json(speeds) : print_text(speeds);
     return 0;
   }
 
@@ -146,11 +146,11 @@ class Tune final : public Verb {
     }
   }
 
-  void print_text(const std::vector<KernelReport>& reports, const std::optional<std::array<Speed, 2>>& speeds) const {
+  void print_text(const std::optional<std::array<Speed, 2>>& speeds) const {
     if (explain_) fmt::println("{}", explanation_);
     fmt::println("{:42} {:11} {:>10} {:>10} {:>5} {:>8}  settings", "kernel", "tokens", "default us", "tuned us",
                  "gain", "of limit");
-    for (const KernelReport& r : reports) {
+    for (const KernelReport& r : reports_) {
       fmt::println("{:42} {:11} {:10.1f} {:10.1f} {:5.2f} {:7.0f}%  {}", r.name, name_of(r.workload),
                    1e6 * r.default_seconds, 1e6 * r.tuned_seconds, r.default_seconds / r.tuned_seconds,
                    100 * r.least_seconds / r.tuned_seconds, describe(r.settings));
@@ -165,9 +165,9 @@ class Tune final : public Verb {
     fmt::println("\n{}", finished_ ? "The search is complete." : "The time ran out; run this again to carry on.");
   }
 
-  void print_json(const std::vector<KernelReport>& reports, const std::optional<std::array<Speed, 2>>& speeds) const {
-    nlohmann::ordered_json out{{"kernels", nlohmann::ordered_json::array()}};
-    for (const KernelReport& r : reports) {
+  void print_json(const std::optional<std::array<Speed, 2>>& speeds) const {
+    OrderedJson out{{"kernels", OrderedJson::array()}};
+    for (const KernelReport& r : reports_) {
       out["kernels"].push_back({{"name", r.name},
                                 {"workload", name_of(r.workload)},
                                 {"calls", r.calls},
@@ -184,7 +184,7 @@ class Tune final : public Verb {
       }
     }
     if (explain_) out["explanation"] = explanation_;
-    fmt::println("{}", out.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+    fmt::println("{}", to_text(out, 2));
   }
 
   ModelArguments model_;

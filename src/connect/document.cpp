@@ -6,25 +6,16 @@
 #include <ranges>
 
 #include "base/fail.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
 
 using Kind = glue::Found::Kind;
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
 glue::Syntax syntax_of(const std::filesystem::path& path) {
   if (path.extension() == ".toml") return glue::Syntax::toml;
   return path.extension() == ".yaml" ? glue::Syntax::yaml : glue::Syntax::json;
-}
-
-std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
-    result.append(text, 0, at).append(to);
-  }
-  return result.append(text);
 }
 
 // Agents save their own files again, with other spacing and quotes.
@@ -52,14 +43,13 @@ std::string call(Function function, glue::Syntax syntax, const std::string& text
 
 Document::Document(const std::filesystem::path& path, std::string text)
     : syntax_(syntax_of(path)), text_(std::move(text)) {
-  if (text_.starts_with(kByteOrderMark)) mark_ = kByteOrderMark;
-  text_.erase(0, mark_.size());
+  if (text_.starts_with(kByteOrderMark)) byte_order_mark_ = kByteOrderMark;
   const size_t first_end = text_.find('\n');
   crlf_ = first_end != std::string::npos && text_.substr(0, first_end).ends_with('\r');
-  text_ = replaced(text_, "\r\n", "\n");
+  text_ = plain_text(text_);
 }
 
-std::string Document::text() const { return mark_ + (crlf_ ? replaced(text_, "\n", "\r\n") : text_); }
+std::string Document::text() const { return byte_order_mark_ + (crlf_ ? replaced(text_, "\n", "\r\n") : text_); }
 
 void Document::check() const { static_cast<void>(find({})); }
 

@@ -40,7 +40,7 @@ class Document {
   void write(const KeyPath& key, const std::optional<std::string>& value);
 
   glue::Syntax syntax_;
-  std::string mark_;
+  std::string byte_order_mark_;
   bool crlf_ = false;
   std::string text_;  // with neither of those, which not every library keeps
 };

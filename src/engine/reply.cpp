@@ -1,20 +1,11 @@
 #include "engine/reply.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
+#include "text/characters.h"
+
 namespace hone {
-namespace {
-
-// Clients merge calls whose ids are equal, even across replies, so the request's seed plays no part.
-std::string new_call_id() {
-  std::random_device random;
-  return fmt::format("call_{:08x}{:08x}{:08x}", random(), random(), random());
-}
-
-}  // namespace
-
 Reply::Impl::Impl(Updates updates, ReplyParser parser, const Tokenizer& tokenizer, int prompt_tokens,
                   std::vector<Token> stop_tokens, bool logprobs)
     : updates_(std::move(updates)),
@@ -78,7 +69,8 @@ void Reply::Impl::record(update::Ended ended) {
 
 void Reply::Impl::add(std::vector<Event> events) {
   for (Event& event : events) {
-    if (auto* call = std::get_if<event::ToolCallBegun>(&event)) call->id = new_call_id();
+    // Clients merge calls whose ids are equal, even across replies, so the request's seed plays no part.
+    if (auto* call = std::get_if<event::ToolCallBegun>(&event)) call->id = random_id("call_");
     ready_.push_back(std::move(event));
   }
 }

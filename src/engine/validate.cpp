@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/numbers.h"
+#include "format/json_nesting.h"
 #include "hone/error.h"
-#include "text/json_nesting.h"
 
 namespace hone {
 namespace {

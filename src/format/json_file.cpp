@@ -1,6 +1,7 @@
 #include "format/json_file.h"
 
 #include "base/memory.h"
+#include "format/json_nesting.h"
 #include "format/shard.h"
 
 namespace hone {
@@ -8,18 +9,8 @@ namespace {
 
 // Checked before parsing, since each open bracket costs the parser fifty times its size.
 bool too_deep(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
-    const char c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string) {
-      i += c == '\\' ? 1 : 0;
-    } else {
-      depth += int{c == '[' || c == '{'} - int{c == ']' || c == '}'};
-    }
-  }
-  return depth > kMaxJsonDepth;
+  JsonNesting nesting;
+  return std::ranges::any_of(text, [&](char byte) { return nesting.read(byte) > kMaxJsonDepth; });
 }
 
 void check_size(uint64_t bytes, std::string_view source) {

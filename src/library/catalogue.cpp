@@ -13,38 +13,16 @@ constexpr std::string_view kCatalogue =
 #include "catalogue.inc"
     ;
 
-CatalogueModel read_entry(const nlohmann::json& entry) {
-  CatalogueModel model{.name = entry.at("name"),
-                       .title = entry.at("title"),
-                       .summary = entry.at("summary"),
-                       .licence = entry.at("licence"),
-                       .repository = entry.at("repository"),
-                       .parameters = entry.at("parameters"),
-                       .active_parameters = entry.at("active_parameters"),
-                       .experts_used = entry.value("experts_used", 0.0),
-                       .layers = entry.at("layers"),
-                       .context = entry.at("context"),
-                       .position_values = entry.at("position_values"),
-                       .recurrent_bytes = entry.at("recurrent_bytes"),
-                       .window_values = entry.value("window_values", size_t{0})};
-  if (const auto from = entry.find("recommended_from_gib"); from != entry.end()) {
-    model.recommended_from = from->get<size_t>() * kGiB;
-  }
-  for (const nlohmann::json& edition : entry.at("editions")) {
-    model.editions.push_back(
-        {edition.at("quant"), edition.at("bytes"), edition.at("read_bytes"), edition.value("expert_bytes", size_t{0})});
-  }
-  return model;
-}
-
 }  // namespace
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel::Edition, quant, bytes, read_bytes, expert_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel, name, title, summary, licence, repository,
+                                                recommended_from_gib, parameters, active_parameters, experts_used,
+                                                layers, context, position_values, recurrent_bytes, window_values,
+                                                editions)
+
 std::span<const CatalogueModel> catalogue() {
-  static const std::vector<CatalogueModel> models = [] {
-    std::vector<CatalogueModel> all;
-    for (const nlohmann::json& entry : nlohmann::json::parse(kCatalogue)) all.push_back(read_entry(entry));
-    return all;
-  }();
+  static const std::vector<CatalogueModel> models = nlohmann::json::parse(kCatalogue);
   return models;
 }
 

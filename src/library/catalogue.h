@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,10 +24,10 @@ struct CatalogueModel {
   std::string summary;
   std::string licence;
   std::string repository;
-  std::optional<size_t> recommended_from;  // bytes of memory
+  size_t recommended_from_gib = SIZE_MAX;  // of memory
   double parameters = 0;
   double active_parameters = 0;  // that one token is multiplied by
-  double experts_used = 0;       // the share of them, by one token
+  double experts_used = 0;       // the fraction of the experts that one token uses
   int layers = 0;
   int context = 0;                // positions that it was trained for
   size_t position_values = 0;     // keys and values of one position, in all layers

@@ -48,9 +48,8 @@ Fit fit_of(const ModelFacts& facts, const Machine& machine) {
 // Of all memory and not of what is free, so that the choice is the same every day.
 const CatalogueModel& recommended(const EngineOptions& options) {
   const size_t memory = options.memory != 0 ? options.memory : system_memory().total;
-  return *std::ranges::find_if(catalogue(), [&](const CatalogueModel& model) {
-    return model.recommended_from && memory >= *model.recommended_from;
-  });
+  return *std::ranges::find_if(
+      catalogue(), [&](const CatalogueModel& model) { return memory / kGiB >= model.recommended_from_gib; });
 }
 
 Offer offer_of(const CatalogueModel& model, const Machine& machine, const std::vector<LocalModel>& here) {

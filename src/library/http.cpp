@@ -173,17 +173,4 @@ std::string encode_url(std::string_view text) {
   return encoded.get();
 }
 
-std::string encode_path(std::string_view path) {
-  std::string text = encode_url(path);
-  for (size_t at = 0; (at = text.find("%2F", at)) != std::string::npos;) text.replace(at, 3, "/");
-  return text;
-}
-
-std::string decode_url(std::string_view text) {
-  int length = 0;
-  const CurlText decoded(curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &length));
-  if (!decoded) throw std::bad_alloc();
-  return {decoded.get(), static_cast<size_t>(length)};
-}
-
 }  // namespace hone

@@ -49,9 +49,7 @@ struct HttpReply {
 // Follows redirects and the usual proxy variables. Throws NetworkError, or what the callbacks throw.
 HttpReply http_get(const HttpGet& request);
 
-// Percent-encoding. A path keeps its slashes.
+// Percent-encoding, as one segment of a path.
 std::string encode_url(std::string_view text);
-std::string encode_path(std::string_view path);
-std::string decode_url(std::string_view text);
 
 }  // namespace hone

@@ -12,6 +12,7 @@
 #include "base/variables.h"
 #include "format/json_file.h"
 #include "format/names.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -163,8 +164,8 @@ Revision Hub::list(const HubName& name, const std::function<void()>& pulse) cons
 }
 
 void Hub::fetch(const Revision& revision, const HubFile& file, HttpGet request) const {
-  request.url =
-      fmt::format("{}/{}/resolve/{}/{}", endpoint_, revision.repository, revision.commit, encode_path(file.name));
+  const std::string path = replaced(encode_url(file.name), "%2F", "/");
+  request.url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, revision.repository, revision.commit, path);
   std::ignore = get(revision.repository, std::move(request));
 }
 

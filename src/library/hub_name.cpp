@@ -3,7 +3,7 @@
 #include <initializer_list>
 
 #include "format/names.h"
-#include "library/http.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -35,7 +35,7 @@ std::string_view take_until(std::string_view& text, std::string_view ends) {
 // REVISION[/PATH]. A revision's own slashes are percent-encoded, except in a pull request's.
 std::string take_revision(std::string_view& text) {
   std::string revision = skip_prefix(text, {"refs/pr/"}) ? "refs/pr/" : "";
-  revision += decode_url(take_until(text, "/"));
+  revision += percent_decoded(take_until(text, "/"));
   skip_prefix(text, {"/"});
   return revision;
 }
@@ -45,12 +45,12 @@ bool read_page(std::string_view rest, HubName& name) {
   std::string_view path = take_until(rest, "?#");
   if (skip_prefix(path, {"/blob/", "/resolve/", "/raw/", "/tree/"})) {
     name.revision = take_revision(path);
-    name.path = decode_url(path);
+    name.path = percent_decoded(path);
   } else if (!path.empty() && path != "/") {
     return false;
   }
   // The repository's page, with one of its GGUF files open.
-  if (skip_prefix(rest, {"?show_file_info="})) name.path = decode_url(take_until(rest, "&#"));
+  if (skip_prefix(rest, {"?show_file_info="})) name.path = percent_decoded(take_until(rest, "&#"));
   return true;
 }
 

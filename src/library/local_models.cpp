@@ -10,7 +10,7 @@
 #include "format/names.h"
 #include "library/facts.h"
 #include "library/hub_cache.h"
-#include "library/stores.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -50,8 +50,7 @@ std::optional<LocalModel> find_among(const std::vector<LocalModel>& models, std:
 
 std::string chosen_default() {
   std::error_code ignored;
-  std::string text = fs::exists(default_model_file(), ignored) ? read_file(default_model_file()) : "";
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  const std::string text = fs::exists(default_model_file(), ignored) ? plain_text(read_file(default_model_file())) : "";
   return text.substr(0, text.find_first_of("\r\n"));
 }
 

@@ -49,4 +49,10 @@ std::optional<LocalModel> chosen_default_model();
 // Lasts across restarts. Throws InvalidRequest unless the model is here.
 void choose_default_model(std::string_view name);
 
+// Hugging Face's cache, LM Studio's, llama.cpp's and then Ollama's. Names may repeat. What cannot be read is left out.
+std::vector<LocalModel> scan_stores();
+
+// The path that other programs take: of an Ollama model, its GGUF file and not its manifest.
+std::filesystem::path weights_path(const LocalModel& model);
+
 }  // namespace hone

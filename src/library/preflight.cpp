@@ -59,36 +59,27 @@ void add_stand_ins(Shard& shard, ModelFiles& model) {
   }
 }
 
-void check_as_loading_does(const ModelFiles& model) {
-  build_model(model);
-  read_text_settings(model);
-}
-
 }  // namespace
 
-void preflight_gguf(const Hub& hub, const Revision& revision, std::span<const std::string> shards,
-                    const OnProgress& progress) {
+void preflight(const Hub& hub, const Revision& revision, std::span<const std::string> shards,
+               const std::optional<std::filesystem::path>& folder, const OnProgress& progress) {
   ModelFiles model{.format = ModelFiles::Format::gguf, .path = revision.repository + "/" + shards[0]};
+  if (folder) {
+    model = {.format = ModelFiles::Format::safetensors,
+             .path = *folder,
+             .metadata = read_json_object(*folder / "config.json")};
+    check_config(model);
+  }
   for (const std::string& name : shards) {
-    Shard shard = read_gguf(std::make_shared<RemoteFile>(hub, revision, revision.files.at(name), progress));
+    const auto file = std::make_shared<RemoteFile>(hub, revision, revision.files.at(name), progress);
+    Shard shard = folder ? read_safetensors(file) : read_gguf(file);
     add_stand_ins(shard, model);
-    if (name != shards[0]) continue;
+    if (folder || name != shards[0]) continue;
     model.metadata = std::move(shard.metadata);
     check_config(model);
   }
-  check_as_loading_does(model);
-}
-
-void preflight_safetensors(const Hub& hub, const Revision& revision, std::span<const std::string> shards,
-                           const std::filesystem::path& folder, const OnProgress& progress) {
-  ModelFiles model{
-      .format = ModelFiles::Format::safetensors, .path = folder, .metadata = read_json_object(folder / "config.json")};
-  check_config(model);
-  for (const std::string& name : shards) {
-    Shard shard = read_safetensors(std::make_shared<RemoteFile>(hub, revision, revision.files.at(name), progress));
-    add_stand_ins(shard, model);
-  }
-  check_as_loading_does(model);
+  build_model(model);
+  read_text_settings(model);
 }
 
 }  // namespace hone

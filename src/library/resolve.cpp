@@ -47,11 +47,7 @@ fs::path fetch(const Hub& hub, const HubName& name, HubCache::Trust trust, const
     shards = listed_weights(snapshot, choice);
   }
   if (cache.require_space(revision, shards) > 0) {
-    if (choice.is_gguf()) {
-      preflight_gguf(hub, revision, shards, progress);
-    } else {
-      preflight_safetensors(hub, revision, shards, snapshot, progress);
-    }
+    preflight(hub, revision, shards, choice.is_gguf() ? std::nullopt : std::optional(snapshot), progress);
   }
   cache.add(revision, shards, trust, progress);
   cache.set_ref(name.revision, revision);

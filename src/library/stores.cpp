@@ -1,4 +1,3 @@
-#include "library/stores.h"
 
 #include <fmt/core.h>
 
@@ -13,6 +12,7 @@
 #include "format/names.h"
 #include "library/catalogue.h"
 #include "library/hub_cache.h"
+#include "library/local_models.h"
 
 namespace hone {
 namespace {

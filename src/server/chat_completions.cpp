@@ -7,6 +7,7 @@
 #include "server/common_fields.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -190,15 +191,6 @@ void read_prompt(const Field& prompt, Request& request) {
   }
   if (!list.is_array() || list.size() > 1) prompt.refuse("must be one string or one array of token ids");
   read_prompt(prompt.items().front(), request);
-}
-
-Message read_chat_message(const Field& field) {
-  Message message = text_message(read_role(field["role"]), field["content"]);
-  const Field reasoning = field["reasoning_content"] | field["reasoning"];
-  if (reasoning.is_text()) message.reasoning = reasoning.text();
-  message.tool_call_id = field["tool_call_id"].text_or_empty();
-  for (const Field& call : field["tool_calls"].items()) message.tool_calls.push_back(read_tool_call(call));
-  return message;
 }
 
 }  // namespace

@@ -141,11 +141,6 @@ std::string read_arguments(const Field& arguments) {
   return arguments.is_text() ? arguments.text() : to_text(arguments.json());
 }
 
-ToolCall read_tool_call(const Field& call) {
-  const Field function = call["function"];
-  return {call["id"].text_or_empty(), function["name"].text_or_empty(), read_arguments(function["arguments"])};
-}
-
 ToolChoice read_tool_choice(const Field& body) {
   const Field field = body["tool_choice"];
   ToolChoice choice{.parallel = body["parallel_tool_calls"].flag().value_or(true)};
@@ -182,6 +177,19 @@ void read_reasoning(const Field& body, const Field& effort, Conversation& conver
     conversation.template_arguments = to_text(variables.object());
   }
   pass_effort(effort, conversation);
+}
+
+Message read_chat_message(const Field& field) {
+  Message message = text_message(read_role(field["role"]), field["content"]);
+  const Field reasoning = field["reasoning_content"] | field["reasoning"];
+  if (reasoning.is_text()) message.reasoning = reasoning.text();
+  message.tool_call_id = field["tool_call_id"].text_or_empty();
+  for (const Field& call : field["tool_calls"].items()) {
+    const Field function = call["function"];
+    message.tool_calls.push_back(
+        {call["id"].text_or_empty(), function["name"].text_or_empty(), read_arguments(function["arguments"])});
+  }
+  return message;
 }
 
 }  // namespace hone

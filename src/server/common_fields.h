@@ -34,8 +34,8 @@ Message text_message(Role role, const Field& content);
 Tool read_tool(const Field& tool, const Field& schema);
 // As sent, broken or not.
 std::string read_arguments(const Field& arguments);
-// From the object that holds `id` and `function`.
-ToolCall read_tool_call(const Field& call);
+// As Chat Completions and Ollama spell one.
+Message read_chat_message(const Field& field);
 
 // OpenAI's "auto", "none" or "required", or an object that names a tool.
 ToolChoice read_tool_choice(const Field& body);

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "server/reply_writer.h"
-#include "server/routes.h"
+#include "server/server.h"
 #include "text/text_settings.h"
 
 namespace hone {
@@ -81,29 +81,26 @@ struct Relay {
   }
 };
 
-HttpResponse answer(Server& server, HttpRequest& request, Exchange (*read)(const Field&)) {
-  const Json json = parse_body(std::move(request.body));
-  const Field body(json);
-  const bool streamed = body["stream"].flag().value_or(false);
-  Exchange exchange = read(body);
-  return generate(server.options(), lease_for(server.models(), body, request), std::move(exchange), request, streamed);
+HttpResponse answer(const RouteCall& call, Exchange (*read)(const Field&)) {
+  const bool streamed = call.body["stream"].flag().value_or(false);
+  Exchange exchange = read(call.body);
+  return generate(call, lease_for(call), std::move(exchange), streamed);
 }
 
-HttpResponse count_tokens(ModelHost& host, HttpRequest& request) {
-  const Json json = parse_body(std::move(request.body));
-  const Field body(json);
-  const Exchange exchange = read_message_to_count(body);
-  return {.body = to_text({{"input_tokens", lease_for(host, body, request).engine->count_tokens(exchange.request)}})};
+HttpResponse count_tokens(const RouteCall& call) {
+  const Exchange exchange = read_message_to_count(call.body);
+  return json_response({{"input_tokens", lease_for(call).engine->count_tokens(exchange.request)}});
 }
 
 }  // namespace
 
-Lease lease_for(ModelHost& host, const Field& body, const HttpRequest& request) {
-  return host.acquire(body["model"].text_or_empty(), request.abandoned);
+Lease lease_for(const RouteCall& call) {
+  return call.host.acquire(call.body["model"].text_or_empty(), call.request.abandoned);
 }
 
-HttpResponse generate(const ServerOptions& options, Lease lease, Exchange exchange, const HttpRequest& request,
-                      bool streamed) {
+HttpResponse generate(const RouteCall& call, Lease lease, Exchange exchange, bool streamed) {
+  const ServerOptions& options = call.server.options();
+  const HttpRequest& request = call.request;
   exchange.writer->model = lease.name;
   exchange.request.sampling = with_defaults(std::move(exchange.request.sampling), options.sampling);
   Reply reply = submit(*lease.engine, exchange);
@@ -111,7 +108,7 @@ HttpResponse generate(const ServerOptions& options, Lease lease, Exchange exchan
                                              std::move(exchange.writer), std::move(lease), std::move(reply));
   if (!streamed) {
     const std::optional<ApiError> error = relay->run([](std::string_view) { return true; });
-    return error ? error->response(request) : HttpResponse{.body = to_text(relay->writer->whole())};
+    return error ? error->response(request) : json_response(relay->writer->whole());
   }
   return {.content_type = relay->writer->stream_type(),
           .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
@@ -128,10 +125,9 @@ void add_generation_routes(Server& server) {
                                    {"/v1/chat/completions", &read_chat_completion},
                                    {"/v1/responses", &read_response},
                                    {"/v1/messages", &read_message}}) {
-    server.add({"POST", path, [&server, read](HttpRequest& request) { return answer(server, request, read); }});
+    server.add({"POST", path, [read](const RouteCall& call) { return answer(call, read); }});
   }
-  server.add({"POST", "/v1/messages/count_tokens",
-              [&server](HttpRequest& request) { return count_tokens(server.models(), request); }});
+  server.add({"POST", "/v1/messages/count_tokens", count_tokens});
 }
 
 }  // namespace hone

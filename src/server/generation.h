@@ -6,10 +6,9 @@
 namespace hone {
 
 // The model that the body names.
-Lease lease_for(ModelHost& host, const Field& body, const HttpRequest& request);
+Lease lease_for(const RouteCall& call);
 
 // Answers streamed or whole. What the engine refuses is thrown before any header goes out.
-HttpResponse generate(const ServerOptions& options, Lease lease, Exchange exchange, const HttpRequest& request,
-                      bool streamed);
+HttpResponse generate(const RouteCall& call, Lease lease, Exchange exchange, bool streamed);
 
 }  // namespace hone

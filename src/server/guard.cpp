@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cctype>
 
+#include "format/names.h"
+
 namespace hone {
 namespace {
 
-bool same_name(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
-}
+bool same_name(std::string_view a, std::string_view b) { return lower_case(a) == lower_case(b); }
 
 bool listed(const std::vector<std::string>& names, std::string_view wanted) {
   return std::ranges::any_of(names, [&](std::string_view name) {
@@ -67,7 +67,7 @@ std::optional<ApiError> Access::check(const HttpRequest& request, Route::Callers
   return std::nullopt;
 }
 
-void Access::share(const HttpRequest& request, HttpResponse& response) const {
+void Access::add_cors_headers(const HttpRequest& request, HttpResponse& response) const {
   const std::string_view origin = request.header("origin");
   if (origin.empty() || !listed(origins, origin)) return;
   response.headers["Access-Control-Allow-Origin"] = origin;

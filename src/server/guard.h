@@ -18,7 +18,7 @@ struct Access {
 
   [[nodiscard]] std::optional<ApiError> check(const HttpRequest& request, Route::Callers callers) const;
   // Adds the headers that let a listed origin read the response.
-  void share(const HttpRequest& request, HttpResponse& response) const;
+  void add_cors_headers(const HttpRequest& request, HttpResponse& response) const;
 };
 
 bool is_loopback(std::string_view host);

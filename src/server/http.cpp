@@ -152,8 +152,6 @@ HttpServer::HttpServer(const std::string& host, int port, HttpHandler& handler)
 HttpServer::~HttpServer() = default;
 int HttpServer::port() const { return impl_->port(); }
 
-std::string percent_encoded(const std::string& text) { return httplib::encode_uri_component(text); }
-
 std::optional<HttpResponse> http_call(const std::string& host, int port, const HttpRequest& request) {
   httplib::ClientImpl client(host, port);
   client.set_connection_timeout(5s);

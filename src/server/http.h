@@ -61,9 +61,6 @@ class HttpServer {
   std::unique_ptr<Impl> impl_;
 };
 
-// As one segment of a path.
-std::string percent_encoded(const std::string& text);
-
 // Sends a request with no body, past any proxy. Nothing if no server answers.
 std::optional<HttpResponse> http_call(const std::string& host, int port, const HttpRequest& request);
 

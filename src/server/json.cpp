@@ -47,11 +47,6 @@ Json parse_body(std::string text) {
   return body;
 }
 
-bool is_utf8(const std::string& bytes) {
-  const Json text = bytes;
-  return text.dump(-1, ' ', false, Json::error_handler_t::ignore) == to_text(text);
-}
-
 Field Field::operator[](std::string_view key) const {
   const Json* member = nullptr;
   if (*this) {

@@ -15,8 +15,6 @@ using Json = OrderedJson;
 // A request's body. Takes linear time. Throws InvalidRequest for bad JSON or too deep a nesting.
 Json parse_body(std::string text);
 
-bool is_utf8(const std::string& bytes);
-
 // A part of a request that knows its own path, so that every refusal names it. Null counts as absent.
 class Field {
  public:

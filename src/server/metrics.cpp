@@ -104,9 +104,7 @@ Json describe(const HostedModel& model) {
 
 template <class Item>
 Json describe_each(const std::vector<Item>& items) {
-  Json list = Json::array();
-  for (const Item& item : items) list.push_back(describe(item));
-  return list;
+  return to_array(items, [](const Item& item) { return describe(item); });
 }
 
 }  // namespace

@@ -6,7 +6,8 @@
 #include "server/generation.h"
 #include "server/json.h"
 #include "server/model_names.h"
-#include "server/routes.h"
+#include "server/server.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -23,21 +24,21 @@ Json describe(const ModelInfo& model) {
           {"max_model_len", model.context}};
 }
 
-HttpResponse list_models(const ModelHost& host) {
-  Json data = Json::array();
-  for (const ModelInfo& model : host.available()) data.push_back(describe(model));
-  return {.body = to_text({{"object", "list"},
-                           {"owned_by", "hone"},
-                           {"answers_any_name", host.is_fixed()},
-                           {"data", std::move(data)}})};
+HttpResponse list_models(const RouteCall& call) {
+  Json data = to_array(call.host.available(), [](const ModelInfo& model) { return describe(model); });
+  return json_response({{"object", "list"},
+                        {"owned_by", "hone"},
+                        {"answers_any_name", call.host.is_fixed()},
+                        {"data", std::move(data)}});
 }
 
-HttpResponse show_model(const ModelHost& host, const HttpRequest& request) {
-  const std::string name = request.path.substr(kModelPrefix.size());
-  const OfferedModel model = host.offered(name);
+HttpResponse show_model(const RouteCall& call) {
+  const std::string name = call.request.path.substr(kModelPrefix.size());
+  const OfferedModel model = call.host.offered(name);
   // OpenAI's clients ask this to learn whether a model exists.
-  if (host.is_fixed() && name != model.name && !stands_for_default(name)) throw UnknownModel(name, {&model.name, 1});
-  return {.body = to_text(describe(model))};
+  if (call.host.is_fixed() && name != model.name && !stands_for_default(name))
+    throw UnknownModel(name, {&model.name, 1});
+  return json_response(describe(model));
 }
 
 // A string, or its bytes if it is not whole characters.
@@ -47,21 +48,19 @@ Json piece_of(const Engine& engine, Token token) {
 }
 
 // This and the next are as in llama-server.
-HttpResponse tokenize(ModelHost& host, HttpRequest& request) {
-  const Json json = parse_body(std::move(request.body));
-  const Field body(json);
-  if (body["parse_special"].flag() == false) body["parse_special"].refuse("must be true");
-  const Request text{.prompt = body["content"].text_or_empty()};
+HttpResponse tokenize(const RouteCall& call) {
+  if (call.body["parse_special"].flag() == false) call.body["parse_special"].refuse("must be true");
+  const Request text{.prompt = call.body["content"].text_or_empty()};
   validate_prompt(text);
   const auto& content = std::get<std::string>(text.prompt);
-  const Lease lease = lease_for(host, body, request);
+  const Lease lease = lease_for(call);
   const Engine& engine = *lease.engine;
 
   std::vector<Token> tokens = engine.tokenize(content);
   const bool start_was_added = !content.starts_with(engine.detokenize(engine.tokenize("")));
-  if (start_was_added && body["add_special"].flag() != true) tokens.erase(tokens.begin());
+  if (start_was_added && call.body["add_special"].flag() != true) tokens.erase(tokens.begin());
   // Written token by token, since a Json of them all would take many times the text's size.
-  const bool with_pieces = body["with_pieces"].flag() == true;
+  const bool with_pieces = call.body["with_pieces"].flag() == true;
   std::string reply = R"({"tokens":[)";
   for (const Token& token : tokens) {
     if (&token != tokens.data()) reply += ',';
@@ -70,12 +69,10 @@ HttpResponse tokenize(ModelHost& host, HttpRequest& request) {
   return {.body = std::move(reply) + "]}"};
 }
 
-HttpResponse detokenize(ModelHost& host, HttpRequest& request) {
-  const Json json = parse_body(std::move(request.body));
-  const Field body(json);
-  const Field list = body["tokens"];
+HttpResponse detokenize(const RouteCall& call) {
+  const Field list = call.body["tokens"];
   if (list && !list.is_list()) list.refuse("must be an array");
-  const Lease lease = lease_for(host, body, request);
+  const Lease lease = lease_for(call);
   const auto vocabulary = static_cast<uint64_t>(lease.engine->info().vocabulary);
   const Json none = Json::array();
   std::vector<Token> tokens;
@@ -85,17 +82,16 @@ HttpResponse detokenize(ModelHost& host, HttpRequest& request) {
     }
     tokens.push_back(id.get<Token>());
   }
-  return {.body = to_text({{"content", lease.engine->detokenize(tokens)}})};
+  return json_response({{"content", lease.engine->detokenize(tokens)}});
 }
 
 }  // namespace
 
 void add_model_routes(Server& server) {
-  ModelHost& host = server.models();
-  server.add({"GET", "/v1/models", [&](HttpRequest&) { return list_models(host); }});
-  server.add({"GET", "/v1/models/*", [&](HttpRequest& request) { return show_model(host, request); }});
-  server.add({"POST", "/tokenize", [&](HttpRequest& request) { return tokenize(host, request); }});
-  server.add({"POST", "/detokenize", [&](HttpRequest& request) { return detokenize(host, request); }});
+  server.add({"GET", "/v1/models", list_models});
+  server.add({"GET", "/v1/models/*", show_model});
+  server.add({"POST", "/tokenize", tokenize});
+  server.add({"POST", "/detokenize", detokenize});
 }
 
 }  // namespace hone

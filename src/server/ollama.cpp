@@ -1,9 +1,9 @@
 // Ollama's protocol for replies: a JSON object a line, each of the shape of the whole.
-#include "server/ollama.h"
 
 #include <fmt/chrono.h>
 
 #include "server/common_fields.h"
+#include "server/protocols.h"
 #include "server/reply_limits.h"
 #include "server/reply_writer.h"
 
@@ -82,11 +82,9 @@ class OllamaWriter final : public ReplyWriter {
 };
 
 Message read_ollama_message(const Field& field) {
-  Message message = text_message(read_role(field["role"]), field["content"]);
+  Message message = read_chat_message(field);
   if (!field["images"].items().empty()) append_text(message.content, kImageNote);
   message.reasoning = field["thinking"].text_or_empty();
-  message.tool_call_id = field["tool_call_id"].text_or_empty();
-  for (const Field& call : field["tool_calls"].items()) message.tool_calls.push_back(read_tool_call(call));
   return message;
 }
 

@@ -8,9 +8,9 @@
 #include "library/facts.h"
 #include "server/generation.h"
 #include "server/json.h"
-#include "server/ollama.h"
+#include "server/protocols.h"
 #include "server/reply_writer.h"
-#include "server/routes.h"
+#include "server/server.h"
 
 namespace hone {
 namespace {
@@ -48,21 +48,17 @@ void keep(ModelHost& host, std::string_view name, double seconds) {
 }
 
 // A request with nothing to answer loads its model, or with a keep_alive of 0 unloads it.
-HttpResponse answer(Server& server, HttpRequest& request, bool chat) {
-  const Json json = parse_body(std::move(request.body));
-  const Field body(json);
-  const bool streamed = body["stream"].flag().value_or(true);
-  const Field stay = body["keep_alive"];
+HttpResponse answer(const RouteCall& call, bool chat) {
+  const bool streamed = call.body["stream"].flag().value_or(true);
+  const Field stay = call.body["keep_alive"];
   const double seconds = stay ? read_seconds(stay) : -1;
-  const bool empty = chat ? body["messages"].items().empty() : body["prompt"].text_or_empty().empty();
-  Exchange exchange = chat ? read_ollama_chat(body) : read_ollama_generate(body);
+  const bool empty = chat ? call.body["messages"].items().empty() : call.body["prompt"].text_or_empty().empty();
+  Exchange exchange = chat ? read_ollama_chat(call.body) : read_ollama_generate(call.body);
 
   const bool unloads = empty && seconds == 0;
-  ModelHost& host = server.models();
-  Lease lease =
-      unloads ? Lease{.name = host.offered(body["model"].text_or_empty()).name} : lease_for(host, body, request);
-  if (stay) keep(host, lease.name, seconds);
-  if (!empty) return generate(server.options(), std::move(lease), std::move(exchange), request, streamed);
+  Lease lease = unloads ? Lease{.name = call.host.offered(call.body["model"].text_or_empty()).name} : lease_for(call);
+  if (stay) keep(call.host, lease.name, seconds);
+  if (!empty) return generate(call, std::move(lease), std::move(exchange), streamed);
 
   Json reply{{"model", lease.name}, {"created_at", timestamp()}, {"done", true}};
   reply["done_reason"] = unloads ? "unload" : "load";
@@ -96,50 +92,46 @@ Json describe(const std::string& name, const fs::path& path) {
           {"details", details_of(path)}};
 }
 
-HttpResponse list_tags(const ModelHost& host) {
+HttpResponse list_tags(const RouteCall& call) {
   Json models = Json::array();
-  for (const OfferedModel& model : host.available()) {
+  for (const OfferedModel& model : call.host.available()) {
     models.emplace_back(describe(model.name, model.path))["modified_at"] = modified_at(model.path);
   }
-  return {.body = to_text({{"models", std::move(models)}})};
+  return json_response({{"models", std::move(models)}});
 }
 
-HttpResponse list_loaded(const ModelHost& host) {
+HttpResponse list_loaded(const RouteCall& call) {
   Json models = Json::array();
-  for (const HostedModel& model : host.loaded()) {
+  for (const HostedModel& model : call.host.loaded()) {
     if (model.loading) continue;
     const auto left = model.unloads_in.value_or(std::chrono::seconds(static_cast<int>(kForGood)));
     models.emplace_back(describe(model.info.name, model.path))
         .update(Json{{"expires_at", timestamp(system_clock::now() + left)}, {"context_length", model.info.context}});
   }
-  return {.body = to_text({{"models", std::move(models)}})};
+  return json_response({{"models", std::move(models)}});
 }
 
-HttpResponse show_model(const ModelHost& host, HttpRequest& request) {
-  const Json json = parse_body(std::move(request.body));
-  const Field body(json);
-  const OfferedModel model = host.offered((body["model"] | body["name"]).text());
+HttpResponse show_ollama_model(const RouteCall& call) {
+  const OfferedModel model = call.host.offered((call.body["model"] | call.body["name"]).text());
   const Json info{{"general.architecture", model.family},
                   {"general.parameter_count", static_cast<uint64_t>(facts_of(model.path).parameters)},
                   {model.family + ".context_length", model.context}};
-  return {.body = to_text({{"modified_at", modified_at(model.path)},
-                           {"details", details_of(model.path)},
-                           {"model_info", info},
-                           {"capabilities", {"completion", "tools", "thinking"}}})};
+  return json_response({{"modified_at", modified_at(model.path)},
+                        {"details", details_of(model.path)},
+                        {"model_info", info},
+                        {"capabilities", {"completion", "tools", "thinking"}}});
 }
 
 }  // namespace
 
 void add_ollama_routes(Server& server) {
-  const ModelHost& host = server.models();
-  server.add({"POST", "/api/chat", [&](HttpRequest& request) { return answer(server, request, true); }});
-  server.add({"POST", "/api/generate", [&](HttpRequest& request) { return answer(server, request, false); }});
-  server.add({"POST", "/api/show", [&](HttpRequest& request) { return show_model(host, request); }});
-  server.add({"GET", "/api/tags", [&](HttpRequest&) { return list_tags(host); }});
-  server.add({"GET", "/api/ps", [&](HttpRequest&) { return list_loaded(host); }});
-  server.add({"GET", "/api/version", [](HttpRequest&) {
-                return HttpResponse{.body = to_text({{"version", kOllamaVersion}, {"hone", HONE_VERSION}})};
-              }});
+  server.add({"POST", "/api/chat", [](const RouteCall& call) { return answer(call, true); }});
+  server.add({"POST", "/api/generate", [](const RouteCall& call) { return answer(call, false); }});
+  server.add({"POST", "/api/show", show_ollama_model});
+  server.add({"GET", "/api/tags", list_tags});
+  server.add({"GET", "/api/ps", list_loaded});
+  server.add({"GET", "/api/version",
+              [](const RouteCall&) { return json_response({{"version", kOllamaVersion}, {"hone", HONE_VERSION}}); }});
 }
 
 }  // namespace hone

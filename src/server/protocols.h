@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <string>
@@ -25,5 +26,12 @@ Exchange read_response(const Field& body);
 Exchange read_message(const Field& body);
 // Takes an image anywhere, since nothing will be said of it.
 Exchange read_message_to_count(const Field& body);
+
+// Ollama's /api/chat and /api/generate.
+Exchange read_ollama_chat(const Field& body);
+Exchange read_ollama_generate(const Field& body);
+
+// RFC 3339, in UTC.
+std::string timestamp(std::chrono::system_clock::time_point time = std::chrono::system_clock::now());
 
 }  // namespace hone

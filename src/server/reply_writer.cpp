@@ -3,19 +3,11 @@
 #include <fmt/core.h>
 
 #include <ctime>
-#include <random>
+
+#include "text/characters.h"
 
 namespace hone {
-namespace {
-
-std::string unique_id(std::string_view prefix) {
-  std::random_device random;
-  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
-}
-
-}  // namespace
-
-ReplyWriter::ReplyWriter(std::string_view id_prefix) : id_(unique_id(id_prefix)), created_(std::time(nullptr)) {}
+ReplyWriter::ReplyWriter(std::string_view id_prefix) : id_(random_id(id_prefix)), created_(std::time(nullptr)) {}
 
 void ReplyWriter::add(const Event& event) {
   if (const auto* text = std::get_if<event::Text>(&event)) {

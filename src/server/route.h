@@ -4,8 +4,22 @@
 #include <string>
 
 #include "server/http.h"
+#include "server/json.h"
 
 namespace hone {
+
+class ModelHost;
+class Server;
+
+// What a route answers.
+struct RouteCall {
+  Server& server;
+  ModelHost& host;
+  const HttpRequest& request;
+  Field body;  // a POST's JSON object
+};
+
+inline HttpResponse json_response(const Json& value) { return {.body = to_text(value)}; }
 
 // What Server::add takes. Several may share a path; the longest path that matches wins.
 struct Route {
@@ -15,11 +29,17 @@ struct Route {
     anyone,     // needs no key: for /health and for pages that hold no data
   };
 
-  std::string method;                                // GET, POST or DELETE. Only a POST has a body
-  std::string path;                                  // one that ends in '*' is a prefix
-  std::function<HttpResponse(HttpRequest&)> answer;  // what it throws becomes an error: 400 for InvalidRequest
+  std::string method;                                    // GET, POST or DELETE. Only a POST has a body
+  std::string path;                                      // one that ends in '*' is a prefix
+  std::function<HttpResponse(const RouteCall&)> answer;  // what it throws becomes an error: 400 for InvalidRequest
   Callers callers = Callers::clients;
   bool while_draining = false;  // taken even then, as a GET is
 };
+
+void add_generation_routes(Server& server);  // the protocols of OpenAI and Anthropic
+void add_model_routes(Server& server);       // the list of models, and their tokenizers
+void add_status_routes(Server& server);      // health, load, metrics and the cache
+void add_interface_routes(Server& server);   // the web interface, and what it calls
+void add_ollama_routes(Server& server);
 
 }  // namespace hone

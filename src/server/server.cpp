@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "server/routes.h"
-
 namespace hone {
 namespace {
 
@@ -54,10 +52,10 @@ std::optional<HttpResponse> Server::screen(const HttpRequest& request) {
                                  : state == State::loading ? Route::Callers::anyone
                                                            : Route::Callers::clients;
   if (const std::optional<ApiError> error = options_.access.check(request, callers)) {
-    return shared(request, error->response(request));
+    return with_cors(request, error->response(request));
   }
   if (request.method == "OPTIONS" && (state == State::loading || !methods.empty())) {
-    return shared(request, {.status = 204});
+    return with_cors(request, {.status = 204});
   }
   if (state == State::loading) return refuse(request, 503, "the model is still loading");
   if (methods.empty()) return refuse(request, 404, fmt::format("there is no route {}", request.path));
@@ -77,18 +75,19 @@ std::optional<HttpResponse> Server::screen(const HttpRequest& request) {
 
 HttpResponse Server::answer(HttpRequest& request) {
   try {
-    return shared(request, match(routes_, request).route->answer(request));
+    const Json body = request.method == "POST" ? parse_body(std::move(request.body)) : Json();
+    return with_cors(request, match(routes_, request).route->answer({*this, models_, request, Field(body)}));
   } catch (const std::exception&) {
-    return shared(request, ApiError::current().response(request));
+    return with_cors(request, ApiError::current().response(request));
   }
 }
 
 HttpResponse Server::refuse(const HttpRequest& request, int status, const std::string& message) {
-  return shared(request, ApiError{status, message}.response(request));
+  return with_cors(request, ApiError{status, message}.response(request));
 }
 
-HttpResponse Server::shared(const HttpRequest& request, HttpResponse response) const {
-  options_.access.share(request, response);
+HttpResponse Server::with_cors(const HttpRequest& request, HttpResponse response) const {
+  options_.access.add_cors_headers(request, response);
   return response;
 }
 

@@ -43,7 +43,7 @@ class Server final : private HttpHandler {
   std::optional<HttpResponse> screen(const HttpRequest& request) override;
   HttpResponse answer(HttpRequest& request) override;
   HttpResponse refuse(const HttpRequest& request, int status, const std::string& message) override;
-  [[nodiscard]] HttpResponse shared(const HttpRequest& request, HttpResponse response) const;
+  [[nodiscard]] HttpResponse with_cors(const HttpRequest& request, HttpResponse response) const;
 
   ServerOptions options_;
   ModelHost models_;

@@ -4,7 +4,6 @@
 #include "server/api_error.h"
 #include "server/json.h"
 #include "server/metrics.h"
-#include "server/routes.h"
 #include "server/server.h"
 
 namespace hone {
@@ -18,12 +17,12 @@ double capacity_of(const HostedModel& model, CacheType cache) {
 }
 
 // What routers made for SGLang poll. Only running requests count as use: the rest of the cache gives way.
-HttpResponse show_load(const ModelHost& host) {
+HttpResponse show_load(const RouteCall& call) {
   double capacity = 0;
-  for (const HostedModel& model : host.loaded()) {
-    if (!model.loading) capacity += capacity_of(model, host.options().engine.cache);
+  for (const HostedModel& model : call.host.loaded()) {
+    if (!model.loading) capacity += capacity_of(model, call.host.options().engine.cache);
   }
-  const Status status = host.status();
+  const Status status = call.host.status();
   int used = 0;
   int unread = 0;
   for (const Session& session : status.sessions) {
@@ -40,35 +39,36 @@ HttpResponse show_load(const ModelHost& host) {
                   {"max_total_num_tokens", static_cast<int>(std::min<double>(capacity, INT_MAX))},
                   {"token_usage", std::min(1.0, used / std::max(capacity, 1.0))},
                   {"cache_hit_rate", double(totals.cached_tokens) / std::max(double(totals.prompt_tokens), 1.0)}};
-  return {.body = to_text({{"dp_rank_count", 1}, {"loads", Json::array({load})}})};
+  return json_response({{"dp_rank_count", 1}, {"loads", Json::array({load})}});
 }
 
-HttpResponse show_health(ModelHost& host, const HttpRequest& request) {
-  const std::optional<std::string> fault = host.fault();
-  if (fault) return ApiError{503, *fault, "", std::string(kModelFailed)}.response(request);
+HttpResponse show_health(const RouteCall& call) {
+  const std::optional<std::string> fault = call.host.fault();
+  if (fault) return ApiError{503, *fault, "", std::string(kModelFailed)}.response(call.request);
   return {.body = R"({"status":"ok"})"};
 }
 
-HttpResponse show_metrics(const ModelHost& host) {
-  return {.body = prometheus_text(host.status()), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+HttpResponse show_status(const RouteCall& call) {
+  return {.body = status_json(call.host.status(), call.host.loaded())};
 }
 
-HttpResponse clear_cache(ModelHost& host) {
-  host.visit([](const std::string& /*name*/, Engine& engine) { engine.clear_cache(); });
+HttpResponse show_metrics(const RouteCall& call) {
+  return {.body = prometheus_text(call.host.status()), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+}
+
+HttpResponse clear_cache(const RouteCall& call) {
+  call.host.visit([](const std::string& /*name*/, Engine& engine) { engine.clear_cache(); });
   return {.body = "{}"};
 }
 
 }  // namespace
 
 void add_status_routes(Server& server) {
-  ModelHost& host = server.models();
-  server.add(
-      {"GET", "/health", [&](HttpRequest& request) { return show_health(host, request); }, Route::Callers::anyone});
-  server.add({"GET", "/status",
-              [&](HttpRequest&) { return HttpResponse{.body = status_json(host.status(), host.loaded())}; }});
-  server.add({"GET", "/metrics", [&](HttpRequest&) { return show_metrics(host); }});
-  server.add({"GET", "/v1/loads", [&](HttpRequest&) { return show_load(host); }});
-  server.add({"DELETE", "/cache", [&](HttpRequest&) { return clear_cache(host); }});
+  server.add({"GET", "/health", show_health, Route::Callers::anyone});
+  server.add({"GET", "/status", show_status});
+  server.add({"GET", "/metrics", show_metrics});
+  server.add({"GET", "/v1/loads", show_load});
+  server.add({"DELETE", "/cache", clear_cache});
 }
 
 }  // namespace hone

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+#include <random>
+
 namespace hone {
 namespace {
 
@@ -50,6 +53,57 @@ std::string json_escape(std::string_view text) {
     }
   }
   return escaped;
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
+    result.append(text, 0, at).append(to);
+  }
+  return result.append(text);
+}
+
+std::string escape(std::string_view text, const std::map<char, std::string_view>& spellings) {
+  std::string escaped;
+  for (const char& c : text) {
+    const auto found = spellings.find(c);
+    escaped += found != spellings.end() ? found->second : std::string_view(&c, 1);
+  }
+  return escaped;
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (const unsigned char byte : text) {
+    const bool c0 = (byte < 0x20 && byte != '\n' && byte != '\t') || byte == 0x7f;
+    const bool c1 = byte >= 0x80 && byte < 0xa0 && result.ends_with('\xc2');  // U+0080 to U+009F
+    if (c1) result.pop_back();
+    if (!c0 && !c1) result += static_cast<char>(byte);
+  }
+  return result;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    uint8_t byte = 0;
+    const char* digits = text.data() + at + 1;
+    const bool escaped =
+        text[at] == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    plain += escaped ? static_cast<char>(byte) : text[at];
+    if (escaped) at += 2;
+  }
+  return plain;
+}
+
+std::string plain_text(std::string_view text) {
+  return replaced(text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0), "\r\n", "\n");
+}
+
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
 }
 
 }  // namespace hone

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -46,5 +47,22 @@ class Utf8Decoder {
 // The text as the inside of a JSON string, and as a whole one.
 std::string json_escape(std::string_view text);
 inline std::string json_quote(std::string_view text) { return '"' + json_escape(text) + '"'; }
+
+inline bool is_utf8(std::string_view bytes) { return Utf8Decoder().decode(bytes) == bytes; }
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to);
+// `text`, with some characters spelled another way.
+std::string escape(std::string_view text, const std::map<char, std::string_view>& spellings);
+// UTF-8 `text` without the control characters that a terminal would obey. Newlines and tabs stay.
+std::string printable(std::string_view text);
+// As in a URL, where "%20" is a space.
+std::string percent_decoded(std::string_view text);
+
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+// The same text whichever editor saved it: without a byte-order mark, and with LF for CRLF.
+std::string plain_text(std::string_view text);
+
+// `prefix` and 24 random hexadecimal digits.
+std::string random_id(std::string_view prefix);
 
 }  // namespace hone

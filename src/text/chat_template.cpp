@@ -77,7 +77,7 @@ std::string find_chat_template(const ModelFiles& files, const TextSettings& sett
 
 void check_chat_template(std::string_view text, std::string_view source) {
   check_template_size(text.size(), source);
-  if (contains(text, {"\0", 1}) || Utf8Decoder().decode(text) != text) {
+  if (contains(text, {"\0", 1}) || !is_utf8(text)) {
     fail("{} is not UTF-8 text (it may be UTF-16); save it as UTF-8", source);
   }
   std::ignore = Template(text);

@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "text/characters.h"
 #include "text/schema.h"
+#include "text/schema_reader.h"
 
 namespace hone {
 namespace {
@@ -19,7 +20,6 @@ using Json = OrderedJson;
 using fmt::format;
 
 constexpr size_t kMaxRules = 4096;
-constexpr std::array kTypes{"string", "number", "boolean", "null", "array", "object"};
 constexpr std::array kBounds{"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"};
 constexpr std::array kNotFollowed{"format",        "allOf",         "prefixItems",
                                   "minProperties", "maxProperties", "patternProperties"};
@@ -97,7 +97,7 @@ class Writer {
       for (const Json& branch : json["anyOf"]) choices.push_back(rule(schema.with(branch)));
     } else {
       const Json& type = part(json, "type");
-      for (const Json& name : type.is_string() || type.is_array() ? type : Json(kTypes)) {
+      for (const Json& name : type.is_string() || type.is_array() ? type : type_names(json_type::kAny)) {
         choices.push_back(of_type(name, schema));
       }
     }

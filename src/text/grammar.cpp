@@ -12,9 +12,7 @@ constexpr size_t kMaskBits = 32;
 }  // namespace
 
 Matcher Matcher::copy() const {
-  return Matcher(
-      glue::Owned<glue::Matcher>(glue::call("cannot copy a grammar", glue::hone_matcher_copy, matcher_.get())),
-      tokens_);
+  return {glue::call("cannot copy a grammar", glue::hone_matcher_copy, matcher_.get()), tokens_};
 }
 
 void Matcher::restrict(std::span<float> logits, std::span<const Token> ends) {
@@ -70,9 +68,8 @@ void GrammarCompiler::build_tables() const {
 
 Matcher GrammarCompiler::compile(std::string_view lark) const {
   build_tables();
-  return Matcher(glue::Owned<glue::Matcher>(
-                     glue::call("cannot be enforced", glue::hone_matcher_new, compiler_.get(), glue::slice(lark))),
-                 tokenizer_.size());
+  return {glue::call("cannot be enforced", glue::hone_matcher_new, compiler_.get(), glue::slice(lark)),
+          tokenizer_.size()};
 }
 
 }  // namespace hone

@@ -14,7 +14,7 @@ namespace hone {
 // A position in a grammar. Copies go their own ways, but share tables: use them from one thread at a time.
 class Matcher {
  public:
-  explicit Matcher(glue::Owned<glue::Matcher> matcher, int tokens) : matcher_(std::move(matcher)), tokens_(tokens) {}
+  Matcher(glue::Matcher* owned, int tokens) : matcher_(owned), tokens_(tokens) {}
   [[nodiscard]] Matcher copy() const;
 
   // Sets the logits of tokens that cannot come next to minus infinity. `ends` can come once the grammar is complete.

@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "text/characters.h"
 #include "text/schema.h"
+#include "text/schema_reader.h"
 
 namespace hone {
 namespace {
@@ -58,7 +59,7 @@ class WideSchemaWriter {
     if (schema.contains("anyOf")) {
       for (const Json& branch : schema["anyOf"]) choices.push_back(value(branch));
     } else {
-      for (const Json& type : schema.value("type", Json{"null", "boolean", "number", "string", "array", "object"})) {
+      for (const Json& type : schema.value("type", type_names(json_type::kAny))) {
         choices.push_back(type == "object" ? object(schema) : type == "array" ? array(schema) : scalar(schema, type));
       }
     }

@@ -11,6 +11,7 @@
 #include "text/json_grammar.h"
 #include "text/lark.h"
 #include "text/schema.h"
+#include "text/schema_reader.h"
 
 namespace hone {
 namespace {
@@ -18,14 +19,7 @@ namespace {
 using namespace json_type;
 using fmt::format;
 
-std::string type_keyword(Types types) {
-  constexpr std::array kNames{"string", "number", "boolean", "null", "array", "object"};
-  std::vector<std::string> names;
-  for (size_t bit = 0; bit < kNames.size(); ++bit) {
-    if ((types >> bit & 1) != 0) names.push_back(json_quote(kNames[bit]));
-  }
-  return format(R"("type":[{}])", fmt::join(names, ","));
-}
+std::string type_keyword(Types types) { return R"("type":)" + to_text(type_names(types)); }
 
 void relax(Parameter& parameter) {
   parameter.schema = '{' + type_keyword(parameter.types) + '}';

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "format/json_nesting.h"
 #include "hone/events.h"
 #include "text/characters.h"
 #include "text/delimited_arguments.h"
-#include "text/json_nesting.h"
 #include "text/raw_value.h"
 #include "text/reply_format.h"
 #include "text/signature.h"

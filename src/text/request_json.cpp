@@ -86,8 +86,8 @@ std::optional<OrderedJson> parse_object(std::string_view text) try {
   return std::nullopt;
 }
 
-std::string to_text(const OrderedJson& value) {
-  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+std::string to_text(const OrderedJson& value, int indent) {
+  return value.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace hone

@@ -18,6 +18,14 @@ OrderedJson parse_json(std::string_view text);
 std::optional<OrderedJson> parse_object(std::string_view text);
 
 // Bytes that are not UTF-8 become U+FFFD.
-std::string to_text(const OrderedJson& value);
+std::string to_text(const OrderedJson& value, int indent = -1);
+
+// An array of `describe(item)` for each item.
+template <class Range, class Describe>
+OrderedJson to_array(const Range& items, Describe describe) {
+  OrderedJson list = OrderedJson::array();
+  for (const auto& item : items) list.push_back(describe(item));
+  return list;
+}
 
 }  // namespace hone

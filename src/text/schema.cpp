@@ -57,7 +57,7 @@ class Normalizer {
 
   // What a reference leads to is written once, since it may be shared or contain itself.
   Json place(Conjunction value, int depth) {
-    if (reader_.kinds(value) == 0) return false;
+    if (reader_.types(value) == 0) return false;
     if (value.parts.empty() && value.choices.empty()) return Json::object();
     if (!value.referred && depth < kMaxInlineDepth) return write(value, depth + 1);
     const auto [entry, added] = numbers_.try_emplace({value.parts, value.choices, value.relaxed}, numbers_.size());
@@ -69,13 +69,13 @@ class Normalizer {
   Json write(const Conjunction& value, int depth) {
     const size_t before = ++written_;
     if (written_ > kMaxSubschemas) fail("has over {} subschemas once its choices are spelled out", kMaxSubschemas);
-    Kinds kinds = reader_.kinds(value);
-    if (kinds != 0 && !value.choices.empty()) return choice(value, depth);
+    Types types = reader_.types(value);
+    if (types != 0 && !value.choices.empty()) return choice(value, depth);
     Json schema = Json::object();
-    if ((kinds & kind::kObject) != 0 && !add_properties(value, depth, schema)) kinds &= ~kind::kObject;
-    if ((kinds & kind::kArray) != 0) add_items(value, depth, schema);
-    if (kinds == 0) return false;
-    if (kinds != kind::kAll) schema["type"] = kind::names(kinds);
+    if ((types & json_type::kObject) != 0 && !add_properties(value, depth, schema)) types &= ~json_type::kObject;
+    if ((types & json_type::kArray) != 0) add_items(value, depth, schema);
+    if (types == 0) return false;
+    if (types != json_type::kAny) schema["type"] = type_names(types);
     // The grammar library copies the members' subschemas for each literal and each `allOf`.
     reader_.spend(add_plain_keywords(value, schema) * (written_ - before));
     return schema;

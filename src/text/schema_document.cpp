@@ -2,24 +2,12 @@
 
 #include <charconv>
 
+#include "text/characters.h"
+
 namespace hone {
 namespace {
 
 constexpr size_t kLargeObject = 16;  // keys; a smaller one is searched
-
-// A reference is a URI, so "%20" is a space.
-std::string percent_decoded(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = 0;
-    const char* digits = text.data() + at + 1;
-    const bool escaped =
-        text[at] == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    plain += escaped ? static_cast<char>(byte) : text[at];
-    if (escaped) at += 2;
-  }
-  return plain;
-}
 
 // Takes one key from a JSON pointer, which spells "~" as "~0" and "/" as "~1".
 std::string take_key(std::string_view& pointer) {

@@ -11,10 +11,10 @@ namespace {
 using Json = OrderedJson;
 
 // The wider of two that overlap comes first.
-constexpr std::pair<std::string_view, Kinds> kKindNames[] = {
-    {"null", kind::kNull},       {"boolean", kind::kBoolean}, {"number", kind::kInteger | kind::kFraction},
-    {"integer", kind::kInteger}, {"string", kind::kString},   {"array", kind::kArray},
-    {"object", kind::kObject}};
+constexpr std::pair<std::string_view, Types> kTypeNames[] = {
+    {"null", json_type::kNull},       {"boolean", json_type::kBoolean}, {"number", json_type::kNumber},
+    {"integer", json_type::kInteger}, {"string", json_type::kString},   {"array", json_type::kArray},
+    {"object", json_type::kObject}};
 
 constexpr std::array kPlainKeywords{
     "const",    "enum",     "nullable",      "minLength",        "maxLength",        "pattern",
@@ -44,22 +44,21 @@ bool is_beyond_grammars(std::string_view key, const Json& value) {
   return is_among(key, kBeyondGrammars);
 }
 
-// 0 if it is no type's name.
-Kinds kinds_named(const Json& name) {
-  const auto* found = std::ranges::find_if(kKindNames, [&](const auto& known) {
-    return name.is_string() && name.get_ref<const std::string&>() == known.first;
-  });
-  return found == std::end(kKindNames) ? 0 : found->second;
-}
-
 }  // namespace
 
-Json kind::names(Kinds kinds) {
+Types types_named(const Json& name) {
+  const auto* found = std::ranges::find_if(kTypeNames, [&](const auto& known) {
+    return name.is_string() && name.get_ref<const std::string&>() == known.first;
+  });
+  return found == std::end(kTypeNames) ? 0 : found->second;
+}
+
+Json type_names(Types types) {
   Json names = Json::array();
-  for (const auto& [name, named] : kKindNames) {
-    if ((kinds & named) != named) continue;
+  for (const auto& [name, named] : kTypeNames) {
+    if ((types & named) != named) continue;
     names.push_back(name);
-    kinds &= ~named;
+    types &= ~named;
   }
   return names.size() == 1 ? names[0] : names;
 }
@@ -198,20 +197,20 @@ std::vector<std::string_view> SchemaReader::required(const Conjunction& object) 
   return names;
 }
 
-Kinds SchemaReader::kinds(const Conjunction& value) {
-  Kinds common = value.impossible ? 0 : kind::kAll;
+Types SchemaReader::types(const Conjunction& value) {
+  Types common = value.impossible ? 0 : json_type::kAny;
   for (const Json* type : all(value, "type")) {
     spend(type->size());
-    Kinds named = 0;
+    Types named = 0;
     for (const Json& name : *type) {  // a string is its own one item
-      if (kinds_named(name) == 0) cannot_enforce("an unknown type");
-      named |= kinds_named(name);
+      if (types_named(name) == 0) cannot_enforce("an unknown type");
+      named |= types_named(name);
     }
     if (named != 0) common &= named;
   }
   if (const std::vector<const Json*> values = literals(value); !values.empty()) {
-    Kinds written = 0;
-    for (const Json* literal : values) written |= kinds_named(literal->type_name());
+    Types written = 0;
+    for (const Json* literal : values) written |= types_named(literal->type_name());
     common &= written;
   }
   return common;
@@ -236,7 +235,7 @@ bool SchemaReader::disjoint(const Conjunction& one, const Conjunction& other, in
     return std::ranges::all_of(branches(one), [&](const Conjunction& way) { return disjoint(other, way, depth + 1); });
   }
   if (!other.choices.empty()) return disjoint(other, one, depth);
-  const Kinds common = kinds(one) & kinds(other);
+  const Types common = types(one) & types(other);
   if (common == 0) return true;
 
   const std::vector<const Json*> ours = literals(one);
@@ -249,7 +248,8 @@ bool SchemaReader::disjoint(const Conjunction& one, const Conjunction& other, in
   }
 
   // Objects are told apart by a key that one of them requires.
-  if (common != kind::kObject || !all(one, "patternProperties").empty() || !all(other, "patternProperties").empty()) {
+  if (common != json_type::kObject || !all(one, "patternProperties").empty() ||
+      !all(other, "patternProperties").empty()) {
     return false;
   }
   const auto tells_apart = [&](std::string_view name) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "text/schema_document.h"
+#include "text/signature.h"
 
 namespace hone {
 
@@ -25,14 +26,9 @@ struct Conjunction {
   bool relaxed = false;   // something was left out
 };
 
-// A set of JSON's types, in which numbers are integers or fractions.
-using Kinds = unsigned;
-namespace kind {
-constexpr Kinds kNull = 1, kBoolean = 2, kInteger = 4, kFraction = 8, kString = 16, kArray = 32, kObject = 64,
-                kAll = 127;
-// As the value of `type`.
-OrderedJson names(Kinds kinds);
-}  // namespace kind
+// From and to the value of `type`. The first gives 0 for what is no type's name.
+Types types_named(const OrderedJson& name);
+OrderedJson type_names(Types types);
 
 // The keywords that constrain a value without holding a subschema, but for `type` and `required`.
 bool is_plain_keyword(std::string_view key);
@@ -55,7 +51,7 @@ class SchemaReader {
   // The value of a keyword in each part that has it.
   std::vector<const OrderedJson*> all(const Conjunction& value, std::string_view keyword);
   std::vector<std::string_view> required(const Conjunction& object);
-  Kinds kinds(const Conjunction& value);
+  Types types(const Conjunction& value);
   // True only if no value can satisfy both.
   bool disjoint(const Conjunction& one, const Conjunction& other, int depth = 0);
 

@@ -11,6 +11,7 @@
 #include "text/characters.h"
 #include "text/lark.h"
 #include "text/schema.h"
+#include "text/schema_reader.h"
 
 namespace hone {
 namespace {
@@ -58,13 +59,10 @@ struct ToolBudget {
   size_t steps = kMaxSchemaSteps;
 };
 
+// Integers count as numbers, and an unknown name allows anything.
 Types type_named(const Json& name) {
-  if (name == "string") return kString;
-  if (name == "number" || name == "integer") return kNumber;
-  if (name == "boolean") return kBoolean;
-  if (name == "null") return kNull;
-  if (name == "array") return kArray;
-  return name == "object" ? kObject : kAny;
+  const Types types = types_named(name);
+  return types == 0 ? kAny : types == kInteger ? kNumber : types;
 }
 
 // Ruling out an early closing tag costs in proportion to `least`, so a long minimum does without "<" instead.
@@ -241,7 +239,7 @@ class SignatureReader {
 // Every format writes a name as it is, between quotes or angle brackets.
 bool is_usable_name(std::string_view name) {
   return !name.empty() && name.size() <= kMaxNameBytes && json_escape(name) == name &&
-         name.find_first_of("<>") == std::string_view::npos && Utf8Decoder().decode(name) == name;
+         name.find_first_of("<>") == std::string_view::npos && is_utf8(name);
 }
 
 }  // namespace

@@ -8,11 +8,12 @@
 
 namespace hone {
 
-// A set of JSON types.
+// A set of JSON's types, in which numbers are integers or fractions.
 using Types = unsigned;
 namespace json_type {
-constexpr Types kString = 1, kNumber = 2, kBoolean = 4, kNull = 8, kArray = 16, kObject = 32, kAny = 63;
-}
+constexpr Types kNull = 1, kBoolean = 2, kInteger = 4, kFraction = 8, kString = 16, kArray = 32, kObject = 64;
+constexpr Types kNumber = kInteger | kFraction, kAny = 127;
+}  // namespace json_type
 
 struct Parameter {
   std::string name;

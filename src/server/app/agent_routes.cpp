@@ -15,22 +15,18 @@ const Agent& named_agent(const Field& name) {
   return **found;
 }
 
-Json list_agents() {
-  Json list = Json::array();
-  for (const Agent* agent : agents()) {
-    list.push_back({{"name", agent->name},
-                    {"title", agent->title},
-                    {"install", agent->install},
-                    {"installed", find_program(agent->name).has_value()},
-                    {"connected", is_connected(*agent)}});
-  }
-  return list;
+Json list_agents(const RouteCall& /*call*/) {
+  return to_array(agents(), [](const Agent* agent) {
+    return Json{{"name", agent->name},
+                {"title", agent->title},
+                {"install", agent->install},
+                {"installed", find_program(agent->name).has_value()},
+                {"connected", is_connected(*agent)}};
+  });
 }
 
 Json describe(const std::vector<std::filesystem::path>& files) {
-  Json list = Json::array();
-  for (const std::filesystem::path& file : files) list.push_back(file.string());
-  return {{"files", list}};
+  return {{"files", to_array(files, [](const std::filesystem::path& file) { return file.string(); })}};
 }
 
 Endpoint endpoint(Server& server) {
@@ -44,23 +40,21 @@ Endpoint endpoint(Server& server) {
 
 // Prompts' words are shown only where every client is on this machine.
 Json describe(const Engine& engine, bool with_words) {
-  Json list = Json::array();
-  for (const Prefix& prefix : engine.prefixes(kMostPrefixes)) {
-    list.push_back({{"parent", prefix.parent ? Json(*prefix.parent) : Json()},
-                    {"start", prefix.start},
-                    {"end", prefix.end},
-                    {"memory_bytes", prefix.memory_bytes},
-                    {"disk_bytes", prefix.disk_bytes},
-                    {"opening", with_words ? engine.detokenize(prefix.opening) : ""},
-                    {"sessions", prefix.sessions}});
-  }
-  return list;
+  return to_array(engine.prefixes(kMostPrefixes), [&](const Prefix& prefix) {
+    return Json{{"parent", prefix.parent ? Json(*prefix.parent) : Json()},
+                {"start", prefix.start},
+                {"end", prefix.end},
+                {"memory_bytes", prefix.memory_bytes},
+                {"disk_bytes", prefix.disk_bytes},
+                {"opening", with_words ? engine.detokenize(prefix.opening) : ""},
+                {"sessions", prefix.sessions}};
+  });
 }
 
-Json list_trees(Server& server) {
+Json list_trees(const RouteCall& call) {
   Json trees = Json::array();
-  server.models().visit([&](const std::string& name, const Engine& engine) {
-    trees.push_back({{"model", name}, {"prefixes", describe(engine, is_loopback(server.options().host))}});
+  call.host.visit([&](const std::string& name, const Engine& engine) {
+    trees.push_back({{"model", name}, {"prefixes", describe(engine, is_loopback(call.server.options().host))}});
   });
   return trees;
 }
@@ -68,17 +62,17 @@ Json list_trees(Server& server) {
 }  // namespace
 
 void add_agent_routes(Server& server) {
-  add_get(server, "/app/agents", [](const HttpRequest&) { return list_agents(); });
-  add_get(server, "/app/trees", [&server](const HttpRequest&) { return list_trees(server); });
-  add_post(server, "/app/connect", [&server](const Field& body) {
-    const Field name = body["name"];
+  add_route(server, "GET", "/app/agents", list_agents);
+  add_route(server, "GET", "/app/trees", list_trees);
+  add_route(server, "POST", "/app/connect", [](const RouteCall& call) {
+    const Field name = call.body["name"];
     const Agent& agent = named_agent(name);
-    const Endpoint address = endpoint(server);
+    const Endpoint address = endpoint(call.server);
     agent.check(address);
     return describe(connect(agent, address));
   });
-  add_post(server, "/app/disconnect",
-           [](const Field& body) { return describe(disconnect(named_agent(body["name"]))); });
+  add_route(server, "POST", "/app/disconnect",
+            [](const RouteCall& call) { return describe(disconnect(named_agent(call.body["name"]))); });
 }
 
 }  // namespace hone::app

@@ -20,18 +20,15 @@ std::string read_id(const Field& field) {
   return id;
 }
 
-Json list_chats(const HttpRequest& /*request*/) {
-  Json chats = Json::array();
-  for (const auto& row :
-       begin_transaction().run("SELECT id, title, updated FROM chats ORDER BY updated DESC, rowid DESC")) {
-    chats.push_back({{"id", row[0]}, {"title", row[1]}, {"updated", std::stoll(row[2])}});
-  }
-  return chats;
+Json list_chats(const RouteCall& /*call*/) {
+  const auto rows = begin_transaction().run("SELECT id, title, updated FROM chats ORDER BY updated DESC, rowid DESC");
+  return to_array(
+      rows, [](const auto& row) { return Json{{"id", row[0]}, {"title", row[1]}, {"updated", std::stoll(row[2])}}; });
 }
 
 // Null if there is none.
-Json read_chat(const HttpRequest& request) {
-  const std::string id = request.path.substr(kChatPrefix.size());
+Json read_chat(const RouteCall& call) {
+  const std::string id = call.request.path.substr(kChatPrefix.size());
   const auto rows = begin_transaction().run("SELECT title, revision, messages FROM chats WHERE id = ?", {id});
   if (rows.empty()) return nullptr;
   const Transaction::Row& row = rows.front();
@@ -40,12 +37,12 @@ Json read_chat(const HttpRequest& request) {
 
 // If another window has saved or deleted the chat since this revision, nothing is written. With no title, it keeps
 // the one that it has.
-Json write_chat(const Field& body) {
-  const auto [id, revision] = ChatVersion(body);
-  const bool titled = body["title"] || revision == 0;
-  const std::string title = titled ? text_within(body["title"], kMaxTitleBytes) : "";
-  const std::string messages = to_text(read_messages(body["messages"]));
-  const bool tagged = body["tagged"].flag().value_or(false);
+Json write_chat(const RouteCall& call) {
+  const auto [id, revision] = ChatVersion(call.body);
+  const bool titled = call.body["title"] || revision == 0;
+  const std::string title = titled ? text_within(call.body["title"], kMaxTitleBytes) : "";
+  const std::string messages = to_text(read_messages(call.body["messages"]));
+  const bool tagged = call.body["tagged"].flag().value_or(false);
 
   Transaction transaction = begin_transaction();
   if (revision == 0) transaction.run("INSERT OR IGNORE INTO chats VALUES (?, '', 0, 0, '', ?)", {id, int64_t{tagged}});
@@ -59,24 +56,24 @@ Json write_chat(const Field& body) {
 }
 
 // The revision is of the messages alone, so this is no conflict for any window.
-Json rename_chat(const Field& body) {
-  const std::string id = read_id(body["id"]);
-  const std::string title = text_within(body["title"], kMaxTitleBytes);
+Json rename_chat(const RouteCall& call) {
+  const std::string id = read_id(call.body["id"]);
+  const std::string title = text_within(call.body["title"], kMaxTitleBytes);
   Transaction transaction = begin_transaction();
   const auto renamed = transaction.run("UPDATE chats SET title = ? WHERE id = ? RETURNING id", {title, id});
   transaction.commit();
   return {{"deleted", renamed.empty()}};
 }
 
-Json delete_chat(ModelHost& host, const Field& body) {
-  const std::string id = read_id(body["id"]);
+Json delete_chat(const RouteCall& call) {
+  const std::string id = read_id(call.body["id"]);
   Transaction transaction = begin_transaction();
   const auto deleted = transaction.run("DELETE FROM chats WHERE id = ? RETURNING tagged", {id});
   transaction.commit();
-  forget_chat_state(host, id);
+  forget_chat_state(call.host, id);
   // Some of its state does not bear its tag, and cannot be told from the rest.
   if (!deleted.empty() && deleted[0][0] == "0") {
-    host.visit([](const std::string& /*name*/, Engine& engine) { engine.clear_cache(); });
+    call.host.visit([](const std::string& /*name*/, Engine& engine) { engine.clear_cache(); });
     state::shrink_state_folder(0);
   }
   transaction.vacuum();
@@ -125,11 +122,11 @@ void forget_chat_state(ModelHost& host, const std::string& id) {
 }
 
 void add_chat_routes(Server& server) {
-  add_get(server, "/app/chats", list_chats);
-  add_get(server, std::string(kChatPrefix) + '*', read_chat);
-  add_save(server, "/app/save-chat", write_chat);
-  add_save(server, "/app/rename-chat", rename_chat);
-  add_save(server, "/app/delete-chat", [&server](const Field& body) { return delete_chat(server.models(), body); });
+  add_route(server, "GET", "/app/chats", list_chats);
+  add_route(server, "GET", std::string(kChatPrefix) + '*', read_chat);
+  add_route(server, "POST", "/app/save-chat", write_chat, /*while_draining=*/true);
+  add_route(server, "POST", "/app/rename-chat", rename_chat, /*while_draining=*/true);
+  add_route(server, "POST", "/app/delete-chat", delete_chat, /*while_draining=*/true);
 }
 
 }  // namespace hone::app

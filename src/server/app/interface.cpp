@@ -1,7 +1,7 @@
 // The web interface at /, and what it calls under /app/.
 #include "server/app/routes.h"
 #include "server/app/web_files.h"
-#include "server/routes.h"
+#include "server/server.h"
 
 namespace hone {
 namespace {
@@ -21,39 +21,20 @@ HttpResponse respond(const app::WebFile& file) {
                       {"Cache-Control", named_by_content ? "max-age=31536000, immutable" : "no-cache"}}};
 }
 
-HttpResponse respond(const Json& value) {
-  return {.body = to_text(value), .headers = {{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}}};
-}
-
-Route post_route(const std::string& path, std::function<Json(const Field&)> answer) {
-  const auto read_and_answer = [answer = std::move(answer)](HttpRequest& request) {
-    const Json body = parse_body(std::move(request.body));
-    return respond(answer(Field(body)));
-  };
-  return {"POST", path, read_and_answer, Route::Callers::own_pages};
-}
-
 }  // namespace
 
-void app::add_get(Server& server, const std::string& path, std::function<Json(const HttpRequest&)> answer) {
-  server.add({"GET", path, [answer = std::move(answer)](HttpRequest& request) { return respond(answer(request)); },
-              Route::Callers::own_pages});
-}
-
-void app::add_post(Server& server, const std::string& path, std::function<Json(const Field&)> answer) {
-  server.add(post_route(path, std::move(answer)));
-}
-
-void app::add_save(Server& server, const std::string& path, std::function<Json(const Field&)> answer) {
-  Route route = post_route(path, std::move(answer));
-  route.while_draining = true;
-  server.add(std::move(route));
+void app::add_route(Server& server, const char* method, const std::string& path, Handler answer, bool while_draining) {
+  const auto respond = [answer = std::move(answer)](const RouteCall& call) {
+    return HttpResponse{.body = to_text(answer(call)),
+                        .headers = {{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}}};
+  };
+  server.add({method, path, respond, Route::Callers::own_pages, while_draining});
 }
 
 void add_interface_routes(Server& server) {
   for (const app::WebFile& file : app::web_files()) {
     server.add(
-        {"GET", std::string(file.path), [&file](HttpRequest&) { return respond(file); }, Route::Callers::anyone});
+        {"GET", std::string(file.path), [&file](const RouteCall&) { return respond(file); }, Route::Callers::anyone});
   }
   app::add_library_routes(server);
   app::add_agent_routes(server);

@@ -12,7 +12,6 @@
 #include "library/fit.h"
 #include "library/installer.h"
 #include "library/local_models.h"
-#include "library/stores.h"
 #include "server/app/routes.h"
 #include "server/metrics.h"
 
@@ -74,9 +73,7 @@ Json describe(const HostedModel& model) {
 
 template <class Item, class... More>
 Json describe_each(const std::vector<Item>& items, const More&... more) {
-  Json list = Json::array();
-  for (const Item& item : items) list.push_back(describe(item, more...));
-  return list;
+  return to_array(items, [&](const Item& item) { return describe(item, more...); });
 }
 
 Installer::Options installer_options(const ModelHost& host) {
@@ -99,10 +96,8 @@ class Library {
 
   [[nodiscard]] Json models() const {
     const Machine machine = measure_machine(host_.options().engine);
-    Json served = Json::array();
-    for (const OfferedModel& model : host_.available()) served.push_back(model.name);
     return {{"fixed", host_.is_fixed()},
-            {"served", served},
+            {"served", to_array(host_.available(), std::mem_fn(&OfferedModel::name))},
             {"models", describe_each(local_models(), machine)},
             {"offers", describe_each(offers(machine))}};
   }
@@ -164,12 +159,13 @@ constexpr std::pair<const char*, void (Library::*)(const std::string&)> kVerbs[]
 
 void add_library_routes(Server& server) {
   const auto library = std::make_shared<Library>(server.models());
-  add_get(server, "/app/library", [library](const HttpRequest&) { return library->models(); });
-  add_get(server, "/app/activity", [library](const HttpRequest&) { return library->activity(); });
-  add_get(server, "/app/hardware", [library](const HttpRequest& request) { return library->hardware(request); });
+  add_route(server, "GET", "/app/library", [library](const RouteCall&) { return library->models(); });
+  add_route(server, "GET", "/app/activity", [library](const RouteCall&) { return library->activity(); });
+  add_route(server, "GET", "/app/hardware",
+            [library](const RouteCall& call) { return library->hardware(call.request); });
   for (const auto& [path, verb] : kVerbs) {
-    add_post(server, path, [library, verb](const Field& body) {
-      std::invoke(verb, *library, body["name"].text());
+    add_route(server, "POST", path, [library, verb](const RouteCall& call) {
+      std::invoke(verb, *library, call.body["name"].text());
       return Json::object();
     });
   }

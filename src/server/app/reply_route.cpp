@@ -72,20 +72,17 @@ class SavedReply final : public ReplyWriter {
 };
 
 // The body is a chat completion's, and its `chat` says where the reply belongs.
-HttpResponse answer_chat(Server& server, HttpRequest& request) {
-  const Json json = parse_body(std::move(request.body));
-  const Field body(json);
-  const Field place = body["chat"];
+HttpResponse answer_chat(const RouteCall& call) {
+  const Field place = call.body["chat"];
   const ChatVersion chat(place);
-  Exchange exchange = read_chat_completion(body);
+  Exchange exchange = read_chat_completion(call.body);
   exchange.request.cache_tag = chat.id;
   exchange.writer =
       std::make_unique<SavedReply>(chat, read_messages(place["history"]), place["replaces"].flag().value_or(false));
-  HttpResponse response =
-      generate(server.options(), lease_for(server.models(), body, request), std::move(exchange), request, true);
+  HttpResponse response = generate(call, lease_for(call), std::move(exchange), true);
   // A deletion from here on finds the request in the engine. One while the model was loading has not.
   if (is_deleted(chat)) {
-    forget_chat_state(server.models(), chat.id);
+    forget_chat_state(call.host, chat.id);
     place.refuse("has been deleted");
   }
   return response;
@@ -93,9 +90,6 @@ HttpResponse answer_chat(Server& server, HttpRequest& request) {
 
 }  // namespace
 
-void add_reply_route(Server& server) {
-  server.add({"POST", "/app/reply", [&server](HttpRequest& request) { return answer_chat(server, request); },
-              Route::Callers::own_pages});
-}
+void add_reply_route(Server& server) { server.add({"POST", "/app/reply", answer_chat, Route::Callers::own_pages}); }
 
 }  // namespace hone::app

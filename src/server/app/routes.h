@@ -18,10 +18,9 @@ void add_reply_route(Server& server);
 // Keeps what `hone tune --json` said of a model.
 void save_tuning(const std::string& model, const std::string& report);
 
-// Only the server's own pages may call these.
-void add_get(Server& server, const std::string& path, std::function<Json(const HttpRequest&)> answer);
-void add_post(Server& server, const std::string& path, std::function<Json(const Field& body)> answer);
-// A POST that is taken even while the server is stopping.
-void add_save(Server& server, const std::string& path, std::function<Json(const Field& body)> answer);
+using Handler = std::function<Json(const RouteCall&)>;
+// Only the server's own pages may call it. What saves the user's work is taken `while_draining` too.
+void add_route(Server& server, const char* method, const std::string& path, Handler answer,
+               bool while_draining = false);
 
 }  // namespace hone::app

@@ -1,10 +1,13 @@
-#include "server/app/store.h"
-
+// The schema of app.sqlite, and the routes for settings and tuning reports.
 #include <fmt/core.h>
 
 #include <chrono>
+#include <map>
+#include <tuple>
 
 #include "base/folders.h"
+#include "server/app/routes.h"
+#include "server/app/store.h"
 
 namespace hone::app {
 namespace {
@@ -20,6 +23,48 @@ constexpr const char* kMigrations[] = {
     "ALTER TABLE chats ADD COLUMN tagged INTEGER NOT NULL DEFAULT 0",
 };
 
+constexpr size_t kMaxInstructionBytes = 256 * 1024;
+
+Json read_settings(const RouteCall& /*call*/) {
+  Json settings = Json::object();
+  for (const auto& row : begin_transaction().run("SELECT name, value FROM settings"))
+    settings[row[0]] = Json::parse(row[1]);
+  return settings;
+}
+
+void check_setting(const std::string& name, const Field& value) {
+  if (name == "theme") {
+    if (value != "system" && value != "light" && value != "dark") value.refuse("must be system, light or dark");
+  } else if (name == "instructions") {
+    text_within(value, kMaxInstructionBytes);
+  } else if (name == "temperature") {
+    std::ignore = value.number(0, 2);
+  } else if (name == "reasoning") {
+    std::ignore = value.flag();
+  } else {
+    value.refuse("is not a setting");
+  }
+}
+
+// Changes those that the body names.
+Json write_settings(const RouteCall& call) {
+  std::map<std::string, std::string> settings;  // of a repeated name the last counts, as in Field
+  for (const auto& [name, value] : call.body.object().items()) {
+    if (!settings.contains(name)) check_setting(name, call.body[name]);
+    settings[name] = to_text(value);
+  }
+  Transaction transaction = begin_transaction();
+  for (const auto& [name, value] : settings) transaction.run("REPLACE INTO settings VALUES (?, ?)", {name, value});
+  transaction.commit();
+  return Json::object();
+}
+
+Json list_tunings(const RouteCall& /*call*/) {
+  return to_array(begin_transaction().run("SELECT model, updated, report FROM tunings"), [](const auto& row) {
+    return Json{{"model", row[0]}, {"updated", std::stoll(row[1])}, {"report", Json::parse(row[2])}};
+  });
+}
+
 }  // namespace
 
 Transaction begin_transaction() { return {data_folder() / "app.sqlite", kMigrations}; }
@@ -33,6 +78,19 @@ std::string text_within(const Field& field, size_t most) {
   std::string text = field.text();
   if (text.size() > most) field.refuse(fmt::format("is longer than the limit of {} bytes", most));
   return text;
+}
+
+void save_tuning(const std::string& model, const std::string& report) {
+  if (!parse_object(report)) return;
+  Transaction transaction = begin_transaction();
+  transaction.run("REPLACE INTO tunings VALUES (?, ?, ?)", {model, now_ms(), report});
+  transaction.commit();
+}
+
+void add_store_routes(Server& server) {
+  add_route(server, "GET", "/app/settings", read_settings);
+  add_route(server, "POST", "/app/settings", write_settings, /*while_draining=*/true);
+  add_route(server, "GET", "/app/tunings", list_tunings);
 }
 
 }  // namespace hone::app
