@@ -3,9 +3,9 @@
 $options = $args
 . "$PSScriptRoot/environment.ps1"
 
-& "$PSScriptRoot/build.ps1" --target hone base_test format_test graph_test kernels_test schedule_test text_test
+& "$PSScriptRoot/build.ps1" --target hone base_test format_test graph_test backend_test schedule_test text_test
 Use-Toolchain {
     ctest --test-dir "$root/build/release" --output-on-failure --no-tests=error --timeout 1800 `
-        --tests-regex '^(base|format|graph|kernels|schedule|text)$' @options
+        --tests-regex '^(base|format|graph|backend|schedule|text)$' @options
     & "$root/build/release/bin/hone" doctor
 }

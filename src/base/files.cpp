@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 
@@ -21,6 +22,14 @@ void make_folders(const fs::path& folder) {
   if (!error) return;
   errno = error.default_error_condition().value();
   fail_with_errno("make the folder", folder);
+}
+
+std::vector<fs::directory_entry> list_folder(const fs::path& folder) {
+  std::vector<fs::directory_entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error); !error && it != end(it); it.increment(error)) entries.push_back(*it);
+  std::ranges::sort(entries);
+  return entries;
 }
 
 fs::path unique_name(const fs::path& stem, std::string_view ending) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/descriptor.h"
 
@@ -65,6 +66,9 @@ class AppendFile {
 
 // Makes a folder and its missing parents.
 void make_folders(const std::filesystem::path& folder);
+
+// Whatever can be listed, sorted. The folder may be missing, or change meanwhile.
+std::vector<std::filesystem::directory_entry> list_folder(const std::filesystem::path& folder);
 
 // `stem` with random digits and `ending` after it.
 std::filesystem::path unique_name(const std::filesystem::path& stem, std::string_view ending);

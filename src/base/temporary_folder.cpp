@@ -7,9 +7,9 @@ namespace hone {
 
 namespace fs = std::filesystem;
 
-TemporaryFolder::TemporaryFolder() {
+TemporaryFolder::TemporaryFolder(fs::path parent) {
   std::error_code error;
-  const fs::path parent = fs::temp_directory_path(error);
+  if (parent.empty()) parent = fs::temp_directory_path(error);
   if (error) fail("cannot find the temporary folder: {}; check TMPDIR, or TEMP on Windows", error.message());
   path_ = unique_name(parent / "hone", "");
   make_folders(path_);

@@ -7,7 +7,7 @@ namespace hone {
 // A new folder that only this user can open. It goes, with its contents, when this does.
 class TemporaryFolder {
  public:
-  TemporaryFolder();
+  explicit TemporaryFolder(std::filesystem::path parent = {});  // by default, the system's
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();

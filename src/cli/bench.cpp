@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "backend/cpu/limits.h"
 #include "base/memory.h"
 #include "cli/model_arguments.h"
 #include "cli/verb.h"
@@ -13,13 +12,13 @@
 namespace hone {
 namespace {
 
-struct Yardstick {
+struct DeviceLimits {
   std::string name = "this machine";
   Limits limits;
 };
 
 // The GPU that holds the most, or else the CPU.
-Yardstick yardstick_for(const std::optional<place::Layout>& layout, int threads) {
+DeviceLimits limits_for(const std::optional<place::Layout>& layout, int threads) {
   if (!layout) return {.limits = place::measure_cpu(threads)};
   const auto held = [](const place::Stage& stage) { return stage.gpu ? stage.weight_bytes : 0; };
   const size_t gpu = *std::ranges::max(layout->placement.stages, {}, held).gpu;
@@ -46,7 +45,7 @@ class Bench final : public Verb {
     place::Loaded loaded;
     const double load_seconds = seconds_of([&] { loaded = place::load(model.graph, model_.options); });
     const auto& [runner, layout] = loaded;
-    const auto [device, limits] = yardstick_for(layout, model_.options.threads);
+    const auto [device, limits] = limits_for(layout, model_.options.threads);
 
     Stopwatch stopwatch(*runner, depth_, std::max(prefill_, decode_), sequences_);
     std::vector<double> prefills;

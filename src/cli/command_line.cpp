@@ -1,11 +1,11 @@
 // The only file that includes CLI11, which is slow to compile.
-#include "cli/command_line.h"
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <filesystem>
 
 #include "cli/arguments.h"
+#include "cli/verb.h"
 #include "text/characters.h"
 
 namespace hone {

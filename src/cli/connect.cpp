@@ -1,5 +1,4 @@
 #include "base/signals.h"
-#include "cli/agent_argument.h"
 #include "cli/server_arguments.h"
 #include "cli/verb.h"
 #include "connect/connection.h"

@@ -1,4 +1,4 @@
-#include "cli/agent_argument.h"
+#include "cli/server_arguments.h"
 #include "cli/verb.h"
 #include "connect/connection.h"
 

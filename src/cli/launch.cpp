@@ -1,11 +1,10 @@
-#include <random>
 
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/log.h"
 #include "base/rewrite.h"
 #include "base/signals.h"
-#include "cli/agent_argument.h"
+#include "base/temporary_folder.h"
 #include "cli/model_arguments.h"
 #include "cli/server_arguments.h"
 #include "cli/verb.h"
@@ -16,40 +15,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A launch's private files. Its lock shows that the agent is still running.
-class Scratch {
- public:
-  explicit Scratch(const fs::path& parent)
-      : path_(parent / fmt::format("{:08x}", std::random_device()())), lock_(FileLock::wait(path_ / "lock")) {
-    fs::permissions(path_, fs::perms::owner_all);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
-  // Clears away those whose launch was killed.
-  static bool any_in_use(const fs::path& parent) {
-    bool in_use = false;
-    for (const fs::directory_entry& folder : fs::directory_iterator(parent)) {
-      if (!fs::exists(folder.path() / "lock")) continue;
-      if (FileLock::attempt(folder.path() / "lock")) {
-        fs::remove_all(folder.path());
-      } else {
-        in_use = true;
-      }
+// Each launch has a private folder, whose lock shows that its agent still runs. Clears away those that were killed.
+bool any_launch_runs(const fs::path& parent) {
+  bool in_use = false;
+  std::error_code ignored;
+  for (const fs::path& folder : list_folder(parent)) {
+    if (!fs::exists(folder / "lock")) continue;
+    if (FileLock::attempt(folder / "lock")) {
+      fs::remove_all(folder, ignored);
+    } else {
+      in_use = true;
     }
-    return in_use;
   }
-
- private:
-  fs::path path_;
-  FileLock lock_;
-};
+  return in_use;
+}
 
 class LaunchVerb final : public Verb {
  public:
@@ -96,7 +75,8 @@ class LaunchVerb final : public Verb {
   }
 
   int run_agent(const fs::path& program, const Endpoint& endpoint, Interrupts& interrupts) {
-    const Scratch scratch(folder());
+    const TemporaryFolder scratch(folder());
+    const FileLock running = FileLock::wait(scratch.path() / "lock");
     Launch launch = agent_->launch(endpoint, scratch.path());
     for (const auto& [path, text] : launch.files) replace_file(path, text, kPrivateFile);
     launch.variables.merge(proxy_exception(endpoint));
@@ -106,7 +86,7 @@ class LaunchVerb final : public Verb {
   }
 
   void outlast_other_agents(Interrupts& interrupts) const {
-    for (bool told = false; Scratch::any_in_use(folder()); told = true) {
+    for (bool told = false; any_launch_runs(folder()); told = true) {
       if (!told) fmt::print(stderr, "Other launched agents use this server; it stops after them, or on Ctrl-C.\n");
       if (interrupts.take(std::chrono::seconds(1)) != Interrupts::Kind::none) return;
     }

@@ -23,7 +23,7 @@ std::vector<std::pair<std::string, CacheType>> cache_types() {
 // As llama.cpp spells them.
 void declare_rope(Arguments& arguments, RopeScaling& rope) {
   using enum RopeScaling::Type;
-  arguments.choice("--rope-scaling", rope.type, "How to stretch rotary positions. Default: the model's way, or linear",
+  arguments.choice("--rope-scaling", rope.type, "How to scale RoPE. Default: the model's way, or linear",
                    {{"none", none}, {"linear", linear}, {"yarn", yarn}});
   arguments.number("--rope-scale", rope.factor, "Stretch the context by this factor", 1.0, 1024.0);
   arguments.number("--yarn-orig-ctx", rope.original_context, "The context before the stretch. Default: the model's", 1);
@@ -60,16 +60,17 @@ void ModelArguments::declare_options(Arguments& arguments) {
                     options.chat_template = read_file(path);
                     if (options.chat_template.empty()) fail("the file is empty");
                   });
-  arguments.bytes("--memory", options.memory, "For weights and state together. Default: what the system can spare");
+  arguments.bytes("--memory", options.memory,
+                  "For weights and the KV cache together. Default: what the system can spare");
   arguments.bytes("--disk-cache", options.disk_cache,
-                  "For state on disk; 0 for none. Default: a tenth of the free space, up to 20 GiB");
+                  "For the prefix cache on disk; 0 for none. Default: a tenth of the free space, up to 20 GiB");
   arguments.value("--device", "DEVICES",
                   "auto, cpu, cuda, vulkan or metal; or particular ones, such as cuda:0,cuda:1 or vulkan:0=2GiB",
                   [this](const std::string& text) {
                     parse_devices(text);
                     options.device = text;
                   });
-  arguments.choice("--kv", options.cache, "How attention's keys and values are stored", cache_types());
+  arguments.choice("--kv", options.cache, "The KV cache's type", cache_types());
   arguments.choice("--tuning", options.tuning,
                    "auto: stored results, and a server searches while idle. stored: never search. off: default kernels",
                    {{"auto", Tuning::automatic}, {"stored", Tuning::stored}, {"off", Tuning::off}});

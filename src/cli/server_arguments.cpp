@@ -80,4 +80,10 @@ Endpoint ServerArguments::endpoint(const std::string& model) const {
   return endpoint_of(*this, Json::parse(call("GET", "/v1/models/" + encode_url(model))));
 }
 
+void declare_agent(Arguments& arguments, const Agent*& target) {
+  std::vector<std::pair<std::string, const Agent*>> choices;
+  for (const Agent* agent : agents()) choices.emplace_back(agent->name, agent);
+  arguments.choice("AGENT", target, "The coding agent", std::move(choices)).required = true;
+}
+
 }  // namespace hone

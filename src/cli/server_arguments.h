@@ -28,4 +28,7 @@ struct ServerArguments {
   [[nodiscard]] Endpoint endpoint(const std::string& model = "") const;
 };
 
+// The required AGENT of launch, connect and disconnect.
+void declare_agent(Arguments& arguments, const Agent*& target);
+
 }  // namespace hone

@@ -73,7 +73,7 @@ class Tune final : public Verb {
     arguments.flag("--from-slowest", from_slowest_,
                    "Test the search: restart it from the worst that --exhaustive found");
     arguments.flag("--explain", explain_,
-                   "Show the plan, each kernel's source and its share of the limit; do not search");
+                   "Show the plan, each kernel's source and its fraction of the limit; do not search");
     arguments.flag("--quiet", quiet_, "Only search; the exit status is 3 if the time ran out first");
     arguments.text("--progress", "FILE", progress_file_, "Keep the name of the kernel that is being searched in FILE");
     arguments.json(json_);

@@ -28,8 +28,8 @@ struct Endpoint {
 };
 
 // How long an agent should wait for a reply: reading a long prompt on a CPU takes many minutes.
-constexpr int kPatienceSeconds = 3600;
-constexpr int kPatienceMilliseconds = 1000 * kPatienceSeconds;
+constexpr int kTimeoutSeconds = 3600;
+constexpr int kTimeoutMilliseconds = 1000 * kTimeoutSeconds;
 
 // A value in JSON's spelling, which for strings, integers and Booleans is TOML's and YAML's too.
 struct Literal {

@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <ranges>
 
 #include "base/fail.h"
@@ -19,7 +18,7 @@ glue::Syntax syntax_of(const std::filesystem::path& path) {
 }
 
 // Agents save their own files again, with other spacing and quotes.
-std::string essence(std::string value) {
+std::string without_formatting(std::string value) {
   std::erase_if(value, [](char c) { return std::string_view(" \t\r\n\"'").find(c) != std::string_view::npos; });
   return value;
 }
@@ -79,7 +78,8 @@ void Document::set(const KeyPath& key, const std::string& value, std::vector<Cha
 void Document::undo(const std::vector<Change>& changes) {
   for (const Change& change : std::views::reverse(changes)) {
     const Entry entry = find(change.key);
-    const bool ours = change.after ? essence(entry.value) == essence(*change.after) : entry.kind == Kind::empty_table;
+    const bool ours = change.after ? without_formatting(entry.value) == without_formatting(*change.after)
+                                   : entry.kind == Kind::empty_table;
     if (entry.parts == change.key.size() && ours) write(change.key, change.before);
   }
 }
@@ -92,8 +92,9 @@ Document::Entry Document::find(const KeyPath& key) const {
 
 // With no value, removes the key.
 void Document::write(const KeyPath& key, const std::optional<std::string>& value) {
-  text_ = value ? call(glue::hone_settings_set, syntax_, text_, key, glue::slice(replaced(*value, "\r\n", "\n")))
-                : call(glue::hone_settings_erase, syntax_, text_, key);
+  const std::string plain = replaced(value.value_or(""), "\r\n", "\n");
+  const glue::Text spelling = glue::slice(plain);
+  text_ = call(glue::hone_settings_set, syntax_, text_, key, value ? &spelling : nullptr);
 }
 
 }  // namespace hone

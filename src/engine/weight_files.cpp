@@ -6,7 +6,6 @@
 #include "base/entries.h"
 #include "base/fail.h"
 #include "base/folders.h"
-#include "base/numbers.h"
 #include "format/model_files.h"
 
 namespace hone {

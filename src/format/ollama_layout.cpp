@@ -1,7 +1,6 @@
 #include "format/ollama_layout.h"
 
 #include <algorithm>
-#include <array>
 #include <initializer_list>
 
 namespace hone {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/numbers.h"
 #include "format/names.h"
 
 namespace hone {

@@ -149,8 +149,8 @@ void fetch_in_pieces(const Hub& hub, const Revision& revision, const HubFile& fi
 }
 
 // Calls `fetch_rest` until `held` gives `length` bytes.
-void persevere(const HubFile& file, uint64_t length, const std::function<uint64_t()>& held,
-               const std::function<void()>& fetch_rest) {
+void retry_until_complete(const HubFile& file, uint64_t length, const std::function<uint64_t()>& held,
+                          const std::function<void()>& fetch_rest) {
   uint64_t furthest = held();
   for (int fruitless = 0; held() < length;) {
     std::string cause = "the reply ends early";
@@ -215,7 +215,7 @@ void download(const Hub& hub, const Revision& revision, const HubFile& file, con
 
   // What an earlier run left may be at fault, so a resumed download gets a second try from nothing.
   for (int tries = checksum.bytes() > 0 ? 2 : 1; tries > 0; --tries) {
-    persevere(file, file.size, [&] { return checksum.bytes(); }, fetch_rest);
+    retry_until_complete(file, file.size, [&] { return checksum.bytes(); }, fetch_rest);
     if (checksum.matches()) {
       out.sync();
       return;
@@ -245,7 +245,7 @@ void download_start(const Hub& hub, const Revision& revision, const HubFile& fil
     }
   };
   try {
-    persevere(file, length, [&] { return start.size(); }, fetch_rest);
+    retry_until_complete(file, length, [&] { return start.size(); }, fetch_rest);
   } catch (const Enough&) {
     return;
   }

@@ -88,7 +88,7 @@ void Hub::pause(std::chrono::seconds wait, const std::function<void()>& pulse) c
 }
 
 // Where the server names no time, the wait doubles.
-HttpReply Hub::get_patiently(const HttpGet& request) const {
+HttpReply Hub::get_within_rate_limit(const HttpGet& request) const {
   std::chrono::seconds left = kLongestWait;
   for (int waits = 0;; ++waits) {
     try {
@@ -110,7 +110,7 @@ HttpReply Hub::get_patiently(const HttpGet& request) const {
 HttpReply Hub::get(const std::string& repository, HttpGet request) const {
   request.token = find_token(home_);
   request.stall_seconds = stall_seconds();
-  HttpReply reply = get_patiently(request);
+  HttpReply reply = get_within_rate_limit(request);
   // A stranger is told the same of a private repository as of a missing one.
   if (reply.status == 401 || reply.status == 403 || reply.status == 404) {
     fail(

@@ -41,7 +41,7 @@ class Hub {
 
  private:
   [[nodiscard]] HttpReply get(const std::string& repository, HttpGet request) const;
-  [[nodiscard]] HttpReply get_patiently(const HttpGet& request) const;
+  [[nodiscard]] HttpReply get_within_rate_limit(const HttpGet& request) const;
   void pause(std::chrono::seconds wait, const std::function<void()>& pulse) const;
 
   std::string endpoint_;

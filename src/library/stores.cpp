@@ -26,13 +26,6 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-std::vector<fs::path> children(const fs::path& folder) {
-  std::error_code ignored;
-  std::vector<fs::path> all(fs::directory_iterator(folder, ignored), {});
-  std::ranges::sort(all);
-  return all;
-}
-
 // One damaged model or setting must not hide the rest.
 void if_readable(const std::function<void()>& scan) try { scan(); } catch (const std::runtime_error&) {
   return;
@@ -94,7 +87,7 @@ void add_repository(Models& models, Source source, const std::string& repository
 
 void add_hub_cache(Models& models, Source source, const fs::path& cache) {
   constexpr std::string_view kPrefix = "models--";
-  for (const fs::path& folder : children(cache)) {
+  for (const fs::path& folder : list_folder(cache)) {
     std::string name = folder.filename().string();
     const size_t middle = name.find("--", kPrefix.size());
     if (!name.starts_with(kPrefix) || middle == std::string::npos) continue;
@@ -121,8 +114,8 @@ void add_lm_studio(Models& models) {
     if (is_file(home / "settings.json")) {
       if_readable([&] { store = read_json_object(home / "settings.json").value("downloadsFolder", store.string()); });
     }
-    for (const fs::path& publisher : children(store)) {
-      for (const fs::path& folder : children(publisher)) {
+    for (const fs::path& publisher : list_folder(store)) {
+      for (const fs::path& folder : list_folder(publisher)) {
         const std::string repository = folder.lexically_relative(store).generic_string();
         if_readable([&] { add_repository(models, Source::lm_studio, repository, folder, files_under(folder)); });
       }
@@ -137,7 +130,7 @@ void add_llama_cpp(Models& models) {
   add_hub_cache(models, Source::llama_cpp, cache);
 
   std::map<std::string, std::vector<std::string>> by_repository;
-  for (const fs::path& path : children(cache)) {
+  for (const fs::path& path : list_folder(cache)) {
     const std::string file = path.filename().string();
     const size_t org = file.find('_');
     if (!is_file(path)) continue;

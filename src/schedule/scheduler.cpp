@@ -1,7 +1,6 @@
 #include "schedule/scheduler.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace hone {
 namespace {

@@ -208,7 +208,7 @@ class ModelHost::Impl {
     return free;
   }
 
-  // Else a model that nobody uses could keep the next one on the CPU.
+  // Whether loaded models leave the GPUs less than this. An idle one must not keep the next on the CPU.
   [[nodiscard]] bool crowd_the_gpus(size_t bytes) const {
     const auto on_gpu = [](const Slot& slot) { return slot.engine && slot.engine->info().on_gpu; };
     return std::ranges::any_of(slots_, on_gpu) && free_gpu_bytes(options.engine) < bytes;
@@ -217,7 +217,7 @@ class ModelHost::Impl {
   // The idle go before the busy, and the longest unused first. A model too large even alone still gets its try.
   void make_room(size_t bytes, Lock& lock, const std::function<bool()>& abandoned) {
     const auto worth = [](const Slot& slot) { return std::tuple(!slot.going(), slot.users > 0, slot.used); };
-    const Finally reprieve{[this] {
+    const Finally undo_displacement{[this] {
       for (Slot& slot : slots_) slot.displaced = false;
     }};
     while (!slots_.empty() &&
@@ -275,8 +275,8 @@ class ModelHost::Impl {
     std::vector<std::string> command{
         executable_path().string(), "tune", absolute(slot.path).string(), "--quiet", "--budget", "30"};
     command.insert(command.end(), options.tune_options.begin(), options.tune_options.end());
-    const auto stirred = [this] { return requests > 0 ? ++activity : activity.load(); };
-    tuning_ = std::make_unique<IdleTuning>(std::move(command), IdleTuning::Conditions{.activity = stirred});
+    const auto activity_count = [this] { return requests > 0 ? ++activity : activity.load(); };
+    tuning_ = std::make_unique<IdleTuning>(std::move(command), IdleTuning::Conditions{.activity = activity_count});
   }
 
   [[nodiscard]] std::optional<Clock::time_point> next_due() const {
@@ -300,7 +300,8 @@ class ModelHost::Impl {
       const auto slot = std::ranges::find(slots_, due, &Slot::due);
       slot->leaving = true;
       std::unique_ptr<Engine> engine = std::move(slot->engine);
-      unloaded_ = counters_of(combined(engine->status(), unloaded_));
+      const Status sum = combined(engine->status(), unloaded_);
+      unloaded_ = {.disk = sum.disk, .totals = sum.totals, .first_token = sum.first_token};  // only the counters
       lock.unlock();
       engine.reset();
       trim_heap();

@@ -125,10 +125,6 @@ Status combined(Status status, const Status& other) {
   return status;
 }
 
-Status counters_of(const Status& status) {
-  return {.disk = status.disk, .totals = status.totals, .first_token = status.first_token};
-}
-
 std::string status_json(const Status& status, const std::vector<HostedModel>& models) {
   Json memory{{"budget", status.memory.budget}, {"resident", resident_bytes()}};
   for (const auto& [kind, bytes] : kMemoryKinds) memory[kind] = status.memory.*bytes;
@@ -153,12 +149,13 @@ std::string prometheus_text(const Status& status) {
       gauge("sessions", "Requests being worked on", status.sessions.size()),
       gauge("queued", "Requests waiting", status.queued),
       memory_by_kind(status.memory),
-      gauge("memory_budget_bytes", "The most memory that weights, scratch and state may take", status.memory.budget),
+      gauge("memory_budget_bytes", "The most memory that weights, scratch and the cache may take",
+            status.memory.budget),
       gauge("memory_resident_bytes", "The whole process's memory, as the system counts it", resident_bytes()),
-      gauge("disk_stored_bytes", "State on disk, of all models", status.disk.stored),
-      gauge("disk_limit_bytes", "The most state kept on disk", status.disk.limit),
-      counter("disk_written_bytes", "State written to disk", status.disk.written),
-      counter("disk_read_bytes", "State read from disk", status.disk.read),
+      gauge("disk_stored_bytes", "Prefix cache on disk, of all models", status.disk.stored),
+      gauge("disk_limit_bytes", "The most prefix cache kept on disk", status.disk.limit),
+      counter("disk_written_bytes", "Prefix cache written to disk", status.disk.written),
+      counter("disk_read_bytes", "Prefix cache read from disk", status.disk.read),
       first_token_histogram(status.first_token),
   };
   for (const Total& total : kTotals) families.push_back(counter(total.name, total.help, status.totals.*total.value));

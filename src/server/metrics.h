@@ -7,10 +7,9 @@
 
 namespace hone {
 
-// Two models as one. Each may take all that the system can spare, so the budget is the larger; they share the disk.
+// The sum of two models' statuses. Each may take all that the system can spare, so the budget is the larger of the two.
+// The disk's size and limit are common to both.
 Status combined(Status status, const Status& other);
-// What is left of a model once it is unloaded.
-Status counters_of(const Status& status);
 
 // The bodies of GET /status and GET /metrics.
 std::string status_json(const Status& status, const std::vector<HostedModel>& models);

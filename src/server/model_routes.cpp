@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "engine/validate.h"
 #include "server/generation.h"
 #include "server/json.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/files.h"
 #include "base/hash.h"
 #include "library/facts.h"
 #include "server/generation.h"

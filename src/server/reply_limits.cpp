@@ -8,7 +8,6 @@
 namespace hone {
 namespace {
 
-constexpr size_t kMaxStopStrings = 64;
 constexpr std::string_view kAnyObject = R"({"type":"object"})";
 
 constexpr std::array kTokenLimits{"max_tokens",  "max_completion_tokens", "max_output_tokens",   "n_predict",
@@ -76,11 +75,9 @@ void read_token_limit(const Field& field, Request& request) {
 
 void read_stop_strings(const Field& stop, Exchange& exchange) {
   if (!stop) return;
-  std::vector<std::string>& strings = exchange.request.stop;
   for (const Field& text : stop.is_text() ? std::vector{stop} : stop.items()) {
-    if (!text.text().empty()) strings.push_back(text.text());
+    if (!text.text().empty()) exchange.request.stop.push_back(text.text());
   }
-  if (strings.size() > kMaxStopStrings) stop.refuse(fmt::format("may hold {} strings at most", kMaxStopStrings));
   exchange.field_names["stop"] = stop.path();
 }
 

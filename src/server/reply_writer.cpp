@@ -1,7 +1,5 @@
 #include "server/reply_writer.h"
 
-#include <fmt/core.h>
-
 #include <ctime>
 
 #include "text/characters.h"

@@ -9,7 +9,7 @@
 namespace hone {
 namespace {
 
-// The tokens that a model's memory for state has room for.
+// The tokens that a model's KV cache has room for.
 double capacity_of(const HostedModel& model, CacheType cache) {
   const MemoryUse& memory = model.status.memory;
   const size_t position_bytes = std::max<size_t>(facts_of(model.path).bytes_of_positions(1, cache), 1);

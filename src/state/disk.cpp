@@ -79,17 +79,17 @@ void Disk::write(const EntryHeader& header, Block block) {
       });
       refusing_ = false;
       known_.insert(header.id());
-      report(header.id(), News::What::written);
+      report(header.id(), Event::written);
     } catch (const std::exception& error) {
       if (!std::exchange(refusing_, true)) logger().warn("state stays in memory: {}", error.what());
-      report(header.id(), News::What::refused);
+      report(header.id(), Event::refused);
     }
   });
 }
 
 void Disk::touch(const EntryId& id) {
   post([this, id] {
-    if (!folder_.touch(id) && known_.erase(id) > 0) report(id, News::What::gone);
+    if (!folder_.touch(id) && known_.erase(id) > 0) report(id, Event::gone);
   });
 }
 
@@ -109,9 +109,9 @@ void Disk::wait() {
   changed_.wait(lock, [this] { return unfinished_ == 0; });
 }
 
-Disk::News Disk::news() {
+Disk::Events Disk::take_events() {
   const std::lock_guard lock(mutex_);
-  return std::exchange(news_, {});
+  return std::exchange(events_, {});
 }
 
 void Disk::post(std::function<void()> task, bool urgent) {
@@ -148,15 +148,15 @@ void Disk::shrink(size_t bytes) {
   std::ranges::sort(present);
   std::erase_if(known_, [&](const EntryId& id) {
     const bool gone = !std::ranges::binary_search(present, id);
-    if (gone) report(id, News::What::gone);
+    if (gone) report(id, Event::gone);
     return gone;
   });
 }
 
-void Disk::report(const EntryId& id, News::What what) {
+void Disk::report(const EntryId& id, Event what) {
   {
     const std::lock_guard lock(mutex_);
-    news_.entries.emplace_back(id, what);
+    events_.emplace_back(id, what);
   }
   wake_();
 }

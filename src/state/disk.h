@@ -33,13 +33,10 @@ struct ReadRequest {
 // together.
 class Disk {
  public:
-  // What has happened since the last call of `news`.
-  struct News {
-    enum class What { written, refused, gone };
-    std::vector<std::pair<EntryId, What>> entries;
-  };
+  enum class Event { written, refused, gone };
+  using Events = std::vector<std::pair<EntryId, Event>>;
 
-  // Without a limit, takes a tenth of the free space. `wake` is called, from the thread, when there is news.
+  // Without a limit, takes a tenth of the free space. `wake` is called, from the thread, when there are events.
   Disk(const Digest& identity, std::optional<size_t> limit, std::function<void()> wake);
   ~Disk();
 
@@ -48,13 +45,13 @@ class Disk {
 
   // These return at once. Reads go ahead of the rest, which keep their order.
   void read(std::shared_ptr<ReadRequest> reading);
-  void write(const EntryHeader& header, Block block);  // which must stay put until there is news
+  void write(const EntryHeader& header, Block block);  // which must stay put until its event
   void touch(const EntryId& id);
   void remove(const EntryId& id);
   void clear();
 
   void wait();  // until all of that is done
-  News news();
+  Events take_events();
   [[nodiscard]] DiskUse use() const { return {limit_, stored_, written_, read_}; }
 
  private:
@@ -63,7 +60,7 @@ class Disk {
   std::optional<EntryHeader> load(const EntryId& id, Block block);
   void make_room(size_t bytes);
   void shrink(size_t bytes);
-  void report(const EntryId& id, News::What what);
+  void report(const EntryId& id, Event what);
 
   Folder folder_;
   std::function<void()> wake_;
@@ -81,7 +78,7 @@ class Disk {
   std::condition_variable changed_;
   std::deque<std::function<void()>> tasks_;
   size_t unfinished_ = 0;
-  News news_;
+  Events events_;
   bool stopping_ = false;
   std::thread thread_;
 };

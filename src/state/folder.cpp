@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <charconv>
 #include <fstream>
-#include <random>
 #include <system_error>
 #include <type_traits>
 
@@ -40,23 +39,13 @@ std::optional<EntryHeader> read_entry(const fs::path& path, std::span<std::byte>
   return std::nullopt;
 }
 
-// Whatever can be listed: the folder may be missing, or change meanwhile.
-std::vector<fs::directory_entry> entries_of(const fs::path& folder) {
-  std::vector<fs::directory_entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator it(folder, error); !error && it != fs::directory_iterator(); it.increment(error)) {
-    entries.push_back(*it);
-  }
-  return entries;
-}
-
 // Of every model, the unfinished ones too.
 std::vector<fs::directory_entry> state_files() {
   std::vector<fs::directory_entry> files;
   std::error_code error;
-  for (const auto& model : entries_of(state_folder())) {
+  for (const auto& model : list_folder(state_folder())) {
     if (model.is_symlink(error)) continue;
-    for (const auto& file : entries_of(model)) {
+    for (const auto& file : list_folder(model)) {
       if (std::ranges::count(kExtensions, file.path().extension().string()) > 0) files.push_back(file);
     }
   }
@@ -117,7 +106,7 @@ Folder::Folder(const Digest& identity) : path_(state_folder() / identity.hex()) 
 std::vector<EntryId> Folder::list() const {
   std::vector<EntryId> ids;
   std::error_code error;
-  for (const auto& file : entries_of(path_)) {
+  for (const auto& file : list_folder(path_)) {
     if (const auto id = parse_name(file); id && file.is_regular_file(error)) ids.push_back(*id);
   }
   return ids;
@@ -138,8 +127,7 @@ void Folder::write(EntryHeader header, std::span<const std::byte> contents) cons
   fs::create_directories(path_);
   fs::permissions(path_.parent_path(), fs::perms::owner_all);
 
-  std::random_device random;
-  const fs::path unfinished = path_ / fmt::format("{:08x}{:08x}{}", random(), random(), kExtensions.back());
+  const fs::path unfinished = unique_name(path_ / "entry", kExtensions.back());
   try {
     std::ofstream file(unfinished, std::ios::binary);
     file.write(reinterpret_cast<const char*>(&header), sizeof header);

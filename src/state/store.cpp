@@ -155,9 +155,9 @@ void Store::finish_write(const EntryId& id, bool written) {
 
 void Store::collect() {
   if (!disk_) return;
-  for (const auto& [id, what] : disk_->news().entries) {
-    if (what != Disk::News::What::gone) {
-      finish_write(id, what == Disk::News::What::written);
+  for (const auto& [id, what] : disk_->take_events()) {
+    if (what != Disk::Event::gone) {
+      finish_write(id, what == Disk::Event::written);
     } else if (Node* node = tree_.find(id.key)) {
       node->stored(id.kind).on_disk = false;
       prune(*node);

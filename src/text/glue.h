@@ -72,9 +72,9 @@ bool hone_matcher_accept_text(Matcher* matcher, Text text, Sink<char> error);
 // A key is its parts, from the outermost table in, and values are as the file spells them. An empty key checks the
 // file.
 bool hone_settings_find(Syntax syntax, Text file, Slice<Text> key, Found* found, Sink<char> value, Sink<char> error);
-// Makes the tables that are missing.
-bool hone_settings_set(Syntax syntax, Text file, Slice<Text> key, Text value, Sink<char> edited, Sink<char> error);
-bool hone_settings_erase(Syntax syntax, Text file, Slice<Text> key, Sink<char> edited, Sink<char> error);
+// Makes the tables that are missing. A null `value` removes the key.
+bool hone_settings_set(Syntax syntax, Text file, Slice<Text> key, const Text* value, Sink<char> edited,
+                       Sink<char> error);
 
 }  // extern "C"
 

@@ -1,7 +1,5 @@
 #include "text/signature.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
 #include <set>

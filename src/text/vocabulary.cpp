@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "format/shard.h"
 #include "text/pre_tokenizers.h"
 
 namespace hone {
@@ -21,10 +22,6 @@ constexpr size_t kMaxPieceBytes = 256;
 std::string settings(const json& normalizer, const json& pre_tokenizer, json model) {
   model.update({{"type", "BPE"}, {"vocab", json::object()}, {"merges", json::array()}});
   return json{{"normalizer", normalizer}, {"pre_tokenizer", pre_tokenizer}, {"model", model}}.dump();
-}
-
-std::string quoted_name(const std::string& name) {
-  return json(name).dump(-1, ' ', true, json::error_handler_t::replace);
 }
 
 // The settings of a GGUF's "gpt2" tokenizer, which may be any BPE with a list of merges.
@@ -151,7 +148,7 @@ Vocabulary vocabulary_from_gguf(const json& metadata) {
   const std::string model = metadata.value("tokenizer.ggml.model", "none");
   if (model == "none" || model == "no_vocab") fail("the file has no tokenizer; convert the model again with its own");
   if (model != "gpt2" && model != "llama" && model != "gemma4") {
-    fail("the model's tokenizer {} is not supported; Hone reads gpt2, llama and gemma4", quoted_name(model));
+    fail("the model's tokenizer {} is not supported; Hone reads gpt2, llama and gemma4", quote(model));
   }
 
   Vocabulary vocabulary{.byte_level = false};
@@ -172,7 +169,7 @@ Vocabulary vocabulary_from_gguf(const json& metadata) {
       fail(
           "the model's pre-tokenizer {} is not supported; use its safetensors folder, whose tokenizer.json describes "
           "it",
-          quoted_name(name));
+          quote(name));
     }
     wants_start = adds_start(pre->start_token);
     describe_bpe(metadata, *pre, vocabulary);

@@ -34,11 +34,13 @@ TEST(TaskSplit, FollowsTheThreadsSpeeds) {
 TEST(ThreadPool, AStuckThreadsTasksGoToTheOthers) {
   ThreadPool pool(2);
   std::atomic<int> done = 0;
+  std::vector<int> runs(10);
   pool.run(10, [&](int task) {
     while (task == 0 && done < 9) std::this_thread::yield();
     ++done;
+    ++runs[task];  // only the pool orders this before the read below, which ThreadSanitizer checks
   });
-  EXPECT_EQ(done, 10);
+  EXPECT_THAT(runs, testing::Each(1));
 }
 
 TEST(ThreadPool, ManyCallersEachGetTheirOwnTasksAndErrors) {

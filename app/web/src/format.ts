@@ -5,7 +5,7 @@ export const count = (value: number) => Math.round(value).toLocaleString("en");
 export const figure = (value: number) => (value >= 100 ? count(value) : significant.format(value));
 export const roughly = (value: number) => figure(Number(value.toPrecision(2)));
 export const compact = (value: number) => compactly.format(value);
-export const percent = (share: number) => `${Math.round(100 * share)}%`;
+export const percent = (fraction: number) => `${Math.round(100 * fraction)}%`;
 export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 
 export function bytes(value: number): string {

@@ -69,12 +69,9 @@ std::vector<fs::path> managed_settings() {
   std::vector<fs::path> files;
   for (const fs::path& folder : folders) {
     files.push_back(folder / "managed-settings.json");
-    const std::ptrdiff_t drop_ins = std::ssize(files);
-    std::error_code missing;
-    for (const fs::path& file : fs::directory_iterator(folder / "managed-settings.d", missing)) {
+    for (const fs::path& file : list_folder(folder / "managed-settings.d")) {
       if (file.extension() == ".json") files.push_back(file);
     }
-    std::sort(files.begin() + drop_ins, files.end());
   }
   return files;
 }
@@ -89,13 +86,13 @@ Variables variables(const Endpoint& server) {
       {"ANTHROPIC_API_KEY", ""},  // the user's own would be sent beside the token
       {"ANTHROPIC_AUTH_TOKEN", server.some_key()},
       {"ANTHROPIC_BASE_URL", server.url},
-      {"API_TIMEOUT_MS", std::to_string(kPatienceMilliseconds)},
+      {"API_TIMEOUT_MS", std::to_string(kTimeoutMilliseconds)},
       {"CLAUDE_CODE_ATTRIBUTION_HEADER", "0"},
       {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"},
       {"CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(server.context)},
       {"CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(server.max_output())},
       {"CLAUDE_CODE_SUBAGENT_MODEL_FORCE", "1"},  // also for a subagent that names a model of its own
-      {"CLAUDE_STREAM_IDLE_TIMEOUT_MS", std::to_string(kPatienceMilliseconds)},
+      {"CLAUDE_STREAM_IDLE_TIMEOUT_MS", std::to_string(kTimeoutMilliseconds)},
   };
   for (const char* name : kModelVariables) all[name] = server.model;
   for (const char* name : kProviderSwitches) all[name] = "";

@@ -25,7 +25,7 @@ Launch launch(const Endpoint& server, const std::filesystem::path& scratch) {
   const std::filesystem::path file = scratch / "providers.json";
   return {.variables = {{"CLINE_PROVIDER_SETTINGS_PATH", file.string()},
                         {"CLINE_SESSION_BACKEND_MODE", "local"},
-                        {"BUN_CONFIG_HTTP_IDLE_TIMEOUT", std::to_string(kPatienceSeconds)}},
+                        {"BUN_CONFIG_HTTP_IDLE_TIMEOUT", std::to_string(kTimeoutSeconds)}},
           .files = {{file, settings(server).front().text()}}};
 }
 

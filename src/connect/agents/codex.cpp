@@ -15,7 +15,7 @@ std::vector<Setting> all_but_the_key(const Endpoint& server) {
       {provider("name"), "Hone"},
       {provider("base_url"), server.url + "/v1"},
       {provider("wire_api"), "responses"},
-      {provider("stream_idle_timeout_ms"), kPatienceMilliseconds},
+      {provider("stream_idle_timeout_ms"), kTimeoutMilliseconds},
   };
 }
 

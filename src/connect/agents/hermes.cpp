@@ -15,8 +15,8 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
                {{"model", "api_key"}, server.some_key()},
                {{"model", "api_mode"}, "chat_completions"},
                {{"model", "context_length"}, server.context},
-               {{"agent", "local_stream_stale_timeout"}, kPatienceSeconds},
-               {{"auxiliary", "compression", "timeout"}, kPatienceSeconds},
+               {{"agent", "local_stream_stale_timeout"}, kTimeoutSeconds},
+               {{"auxiliary", "compression", "timeout"}, kTimeoutSeconds},
            }}};
 }
 

@@ -17,8 +17,8 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
                {{"provider", "hone", "npm"}, "@ai-sdk/openai-compatible"},
                {option("baseURL"), server.url + "/v1"},
                {option("apiKey"), server.some_key()},
-               {option("headerTimeout"), kPatienceMilliseconds},
-               {option("chunkTimeout"), kPatienceMilliseconds},
+               {option("headerTimeout"), kTimeoutMilliseconds},
+               {option("chunkTimeout"), kTimeoutMilliseconds},
                {limit("context"), server.context},
                {limit("output"), server.max_output()},
            }}};

@@ -25,7 +25,7 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
            {
                {{"defaultProvider"}, "hone"},
                {{"defaultModel"}, server.model},
-               {{"httpIdleTimeoutMs"}, kPatienceMilliseconds},
+               {{"httpIdleTimeoutMs"}, kTimeoutMilliseconds},
            }}};
 }
 

@@ -70,8 +70,8 @@ Json delete_chat(const RouteCall& call) {
   Transaction transaction = begin_transaction();
   const auto deleted = transaction.run("DELETE FROM chats WHERE id = ? RETURNING tagged", {id});
   transaction.commit();
-  forget_chat_state(call.host, id);
-  // Some of its state does not bear its tag, and cannot be told from the rest.
+  forget_chat_cache(call.host, id);
+  // Some of this chat's cached tokens have no tag, so they cannot be told from the rest.
   if (!deleted.empty() && deleted[0][0] == "0") {
     call.host.visit([](const std::string& /*name*/, Engine& engine) { engine.clear_cache(); });
     state::shrink_state_folder(0);
@@ -116,7 +116,7 @@ bool is_deleted(const ChatVersion& chat) {
   return chat.revision > 0 && begin_transaction().run("SELECT 1 FROM chats WHERE id = ?", {chat.id}).empty();
 }
 
-void forget_chat_state(ModelHost& host, const std::string& id) {
+void forget_chat_cache(ModelHost& host, const std::string& id) {
   host.visit([&](const std::string& /*name*/, Engine& engine) { engine.forget(id); });
   state::remove_tagged_state(digest(id));
 }

@@ -25,6 +25,6 @@ bool amend_chat(const ChatVersion& chat, const Json& messages);
 bool is_deleted(const ChatVersion& chat);
 
 // Cancels a chat's reply, and removes its tokens from every model's cache, loaded or not.
-void forget_chat_state(ModelHost& host, const std::string& id);
+void forget_chat_cache(ModelHost& host, const std::string& id);
 
 }  // namespace hone::app

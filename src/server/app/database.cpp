@@ -11,13 +11,13 @@ namespace fs = std::filesystem;
 
 Transaction::Transaction(fs::path path, std::span<const char* const> migrations)
     : path_(std::move(path)), connection_(nullptr, sqlite3_close) {
-  constexpr int kPatienceMilliseconds = 30'000;
+  constexpr int kTimeoutMilliseconds = 30'000;
   make_folders(path_.parent_path());
   sqlite3* connection = nullptr;
   const int status = sqlite3_open(reinterpret_cast<const char*>(path_.u8string().c_str()), &connection);
   connection_.reset(connection);
   check(status);
-  sqlite3_busy_timeout(connection, kPatienceMilliseconds);
+  sqlite3_busy_timeout(connection, kTimeoutMilliseconds);
   script("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; BEGIN IMMEDIATE");
   migrate(migrations);
 }

@@ -82,7 +82,7 @@ HttpResponse answer_chat(const RouteCall& call) {
   HttpResponse response = generate(call, lease_for(call), std::move(exchange), true);
   // A deletion from here on finds the request in the engine. One while the model was loading has not.
   if (is_deleted(chat)) {
-    forget_chat_state(call.host, chat.id);
+    forget_chat_cache(call.host, chat.id);
     place.refuse("has been deleted");
   }
   return response;

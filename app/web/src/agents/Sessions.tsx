@@ -58,7 +58,7 @@ function Row({ model, session, path }: { model: string; session: Session; path: 
       </th>
       <td>
         {read_tokens < prompt_tokens ? (
-          <Progress label="Reading the prompt" share={read_tokens / prompt_tokens} />
+          <Progress label="Reading the prompt" fraction={read_tokens / prompt_tokens} />
         ) : (
           <span class="badge good">Writing</span>
         )}

@@ -4,7 +4,7 @@ import type { Prefix } from "../types";
 export interface Block extends Prefix {
   row: number;
   rows: number; // the leaves that share it
-  left: number; // shares of the picture's width
+  left: number; // fractions of the picture's width
   width: number;
 }
 

@@ -112,7 +112,7 @@ function DownloadProgress({ name, done, total }: Installation) {
   const rate = useRate(done);
   return (
     <>
-      <Progress label={`Downloading ${name}`} share={total > 0 ? done / total : undefined} />
+      <Progress label={`Downloading ${name}`} fraction={total > 0 ? done / total : undefined} />
       <div class="row spread">
         <p>{total > 0 ? `${bytes(done)} of ${bytes(total)}` : "Asking the hub"}</p>
         {rate && <p>{`${bytes(rate)}/s · ${duration((total - done) / rate)} left`}</p>}
@@ -124,7 +124,7 @@ function DownloadProgress({ name, done, total }: Installation) {
 export function TuningProgress({ name, done, total, kernel }: Installation) {
   return (
     <>
-      <Progress label={`Tuning ${name}`} share={kernel ? done / total : undefined} />
+      <Progress label={`Tuning ${name}`} fraction={kernel ? done / total : undefined} />
       <div class="row spread">
         <p>
           {kernel ? "Racing variants of " : "Timing the model and its kernels on this chip"}

@@ -6,7 +6,7 @@ import { library } from "../state";
 import type { Library, Offer } from "../types";
 import { Loaded, Page, Section, Stat, Table } from "../ui/parts";
 import { ask, Installations, isUnderWay } from "./Installations";
-import { Shelf } from "./Shelf";
+import { LocalModels } from "./LocalModels";
 
 export function ModelsPage() {
   useEffect(() => void library.refresh(), []);
@@ -29,7 +29,7 @@ function Content({ fixed, served, models, offers }: Library) {
       )}
       {best && !fixed && models.length === 0 && <Recommendation {...best} />}
       <Installations />
-      {models.length > 0 && <Shelf models={models} chosen={fixed ? undefined : served[0]} />}
+      {models.length > 0 && <LocalModels models={models} chosen={fixed ? undefined : served[0]} />}
       <Section title="Catalogue" aside="Speeds are estimates from this machine's measured limits">
         <Catalogue offers={offers} />
       </Section>

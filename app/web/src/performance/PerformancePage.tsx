@@ -89,8 +89,8 @@ function DeviceCard({
         <dl class="stats">
           <Stat label="Memory" value={bytes(device.memory_bytes)} />
           <Stat label="Measured reading" value={measured(device.read_gb_per_s)} unit="GB/s" />
-          <Stat label="8-bit products" value={measured(device.int8_gmac_per_s)} unit="GMAC/s" />
-          <Stat label="Float products" value={measured(device.float_gmac_per_s)} unit="GMAC/s" />
+          <Stat label="8-bit matmul" value={measured(device.int8_gmac_per_s)} unit="GMAC/s" />
+          <Stat label="Float matmul" value={measured(device.float_gmac_per_s)} unit="GMAC/s" />
         </dl>
       )}
     </div>

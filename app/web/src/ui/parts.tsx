@@ -115,9 +115,9 @@ export function Stat({ label, value, unit }: { label: string; value: string; uni
   );
 }
 
-/** Without a share, it only shows that work goes on. */
-export function Progress({ label, share }: { label: string; share?: number }) {
-  const known = share === undefined ? undefined : Math.round(100 * Math.min(1, share));
+/** Without a fraction, it only shows that work goes on. */
+export function Progress({ label, fraction }: { label: string; fraction?: number }) {
+  const known = fraction === undefined ? undefined : Math.round(100 * Math.min(1, fraction));
   return (
     <div class="progress" role="progressbar" aria-label={label} aria-valuenow={known}>
       <i class={known === undefined ? "endless" : ""} style={{ width: `${known ?? 30}%` }} />

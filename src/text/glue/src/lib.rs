@@ -1,7 +1,7 @@
 //! The C interface that `../glue.h` declares. No panic crosses it.
 
 mod grammar;
-mod ration;
+mod memory_limit;
 mod settings;
 mod settings_json;
 mod settings_toml;

@@ -93,26 +93,13 @@ pub extern "C" fn hone_settings_set(
     syntax: Syntax,
     text: Text,
     key: Slice<Text>,
-    value: Text,
+    value: Option<&Text>,
     edited: Sink<u8>,
     error: Sink<u8>,
 ) -> bool {
     run(syntax, text, key, edited, error, |editor, text, key| {
         let (name, tables) = key.split_last().ok_or(NO_KEY)?;
-        editor.set(text, tables, name, strict(value)?)
-    })
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn hone_settings_erase(
-    syntax: Syntax,
-    text: Text,
-    key: Slice<Text>,
-    edited: Sink<u8>,
-    error: Sink<u8>,
-) -> bool {
-    run(syntax, text, key, edited, error, |editor, text, key| {
-        let (name, tables) = key.split_last().ok_or(NO_KEY)?;
-        editor.erase(text, tables, name)
+        let Some(value) = value else { return editor.erase(text, tables, name) };
+        editor.set(text, tables, name, strict(*value)?)
     })
 }

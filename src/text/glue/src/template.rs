@@ -1,7 +1,7 @@
 //! Jinja2 as Transformers sets it up for chat templates.
 
 use crate::tojson::{python_str, tojson};
-use crate::{Sink, Text, guard, ration};
+use crate::{Sink, Text, guard, memory_limit};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, Value};
@@ -13,7 +13,7 @@ const NAME: &str = "template";
 
 pub struct Template {
     jinja: Environment<'static>,
-    insatiable: AtomicBool,
+    out_of_memory: AtomicBool,
 }
 
 #[repr(C)]
@@ -64,7 +64,7 @@ pub extern "C" fn hone_template_new(source: Text, format_now: FormatNow, error: 
         });
         jinja.add_function("strftime_now", move |format: &str| strftime_now(format_now, format));
         jinja.add_template_owned(NAME, plain_source(&source.text()))?;
-        Ok(Box::new(Template { jinja, insatiable: AtomicBool::new(false) }))
+        Ok(Box::new(Template { jinja, out_of_memory: AtomicBool::new(false) }))
     })
 }
 
@@ -107,16 +107,16 @@ pub extern "C" fn hone_template_render(
     error: Sink<u8>,
 ) -> bool {
     guard(&error, || {
-        if !template.insatiable.load(Ordering::Relaxed) {
+        if !template.out_of_memory.load(Ordering::Relaxed) {
             let variables = variables.text().into_owned();
             let mut jinja = template.jinja.clone();
             jinja.set_fuel(Some(limits.steps));
             let work = move || render(&jinja, &variables, limits.output_bytes);
-            if let Some(text) = ration::within(limits.memory_bytes, work)? {
+            if let Some(text) = memory_limit::within(limits.memory_bytes, work)? {
                 output.write(&text?);
                 return Ok(());
             }
-            template.insatiable.store(true, Ordering::Relaxed);
+            template.out_of_memory.store(true, Ordering::Relaxed);
         }
         Err("it takes too much memory".into())
     })

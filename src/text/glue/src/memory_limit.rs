@@ -34,13 +34,13 @@ fn give(bytes: usize) {
     BYTES_LEFT.set(BYTES_LEFT.get().saturating_add(bytes));
 }
 
-struct Rationed;
+struct LimitedAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Rationed = Rationed;
+static ALLOCATOR: LimitedAllocator = LimitedAllocator;
 
 // SAFETY: every call goes on to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Rationed {
+unsafe impl GlobalAlloc for LimitedAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         take(layout.size());
         unsafe { System.alloc(layout) }

@@ -8,10 +8,10 @@ import { IconButton, Section } from "../ui/parts";
 import { ask, chatLink, isUnderWay } from "./Installations";
 
 /** `chosen` is the default model; without one, the server cannot switch. */
-export function Shelf({ models, chosen }: { models: LocalModel[]; chosen?: string }) {
+export function LocalModels({ models, chosen }: { models: LocalModel[]; chosen?: string }) {
   return (
     <Section title="On this machine" aside="Other programs' models are used where they lie">
-      <ul class="card shelf">
+      <ul class="card local-models">
         {models.map((model) => (
           <Row key={model.name} model={model} chosen={chosen} />
         ))}
