@@ -88,10 +88,9 @@ class Scorer {
     }
   }
 
-  [[nodiscard]] Estimate loss() const { return loss_.estimate(); }
-  [[nodiscard]] std::optional<Evaluation::Comparison> comparison() const {
-    if (!base_) return std::nullopt;
-    return Evaluation::Comparison{base_loss_.estimate(), divergence_.estimate(), agreement_.estimate()};
+  void report(Evaluation& result) const {
+    result.loss = loss_.estimate();
+    if (base_) result.comparison = {base_loss_.estimate(), divergence_.estimate(), agreement_.estimate()};
   }
 
  private:
@@ -140,8 +139,7 @@ Evaluation evaluate(const EvaluationTask& task, std::string_view text) {
       if (task.on_progress) task.on_progress(done += scored, result.tokens);
     });
   }
-  result.loss = scorer.loss();
-  result.comparison = scorer.comparison();
+  scorer.report(result);
   return result;
 }
 

@@ -34,21 +34,6 @@ void check_token(const std::string& field, Token token, int vocabulary) {
   throw InvalidRequest(field, fmt::format("{} has token {}; this model's are 0 to {}", field, token, vocabulary - 1));
 }
 
-size_t bytes_of(const Conversation& conversation) {
-  size_t bytes = conversation.template_arguments.size();
-  for (const Tool& tool : conversation.tools) bytes += tool.description.size() + tool.parameters.size();
-  for (const Message& message : conversation.messages) {
-    bytes += message.content.size() + message.reasoning.size() + message.tool_call_id.size();
-    for (const ToolCall& call : message.tool_calls) bytes += call.id.size() + call.name.size() + call.arguments.size();
-  }
-  return bytes;
-}
-
-void check_size(const std::string& field, size_t bytes) {
-  if (bytes <= kMaxPromptBytes) return;
-  throw InvalidRequest(field, fmt::format("prompt is too long: {} bytes > {} maximum", bytes, kMaxPromptBytes));
-}
-
 void check_count(std::span<const Message> messages) {
   size_t count = messages.size();
   for (const Message& message : messages) count += message.tool_calls.size();
@@ -86,17 +71,26 @@ void check_containers(const Conversation& conversation) {
 size_t prompt_bytes(const Request& request) {
   if (const auto* text = std::get_if<std::string>(&request.prompt)) return text->size();
   const auto* conversation = std::get_if<Conversation>(&request.prompt);
-  return conversation != nullptr ? bytes_of(*conversation) : 0;
+  if (conversation == nullptr) return 0;
+  size_t bytes = conversation->template_arguments.size();
+  for (const Tool& tool : conversation->tools) bytes += tool.description.size() + tool.parameters.size();
+  for (const Message& message : conversation->messages) {
+    bytes += message.content.size() + message.reasoning.size() + message.tool_call_id.size();
+    for (const ToolCall& call : message.tool_calls) bytes += call.id.size() + call.name.size() + call.arguments.size();
+  }
+  return bytes;
 }
 
 void validate_prompt(const Request& request) {
-  if (const auto* text = std::get_if<std::string>(&request.prompt)) check_size("prompt", text->size());
-  if (const auto* conversation = std::get_if<Conversation>(&request.prompt)) {
-    check_count(conversation->messages);
-    check_size("messages", bytes_of(*conversation));
-    check_containers(*conversation);
-    check_range("reasoning_budget", conversation->reasoning_budget, 0, kNoLimit);
+  const auto* conversation = std::get_if<Conversation>(&request.prompt);
+  if (conversation != nullptr) check_count(conversation->messages);
+  if (const size_t bytes = prompt_bytes(request); bytes > kMaxPromptBytes) {
+    throw InvalidRequest(conversation != nullptr ? "messages" : "prompt",
+                         fmt::format("prompt is too long: {} bytes > {} maximum", bytes, kMaxPromptBytes));
   }
+  if (conversation == nullptr) return;
+  check_containers(*conversation);
+  check_range("reasoning_budget", conversation->reasoning_budget, 0, kNoLimit);
 }
 
 void validate_options(const Request& request, int vocabulary) {

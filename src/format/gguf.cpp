@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "format/ollama_layout.h"
 #include "format/shard.h"
 
 namespace hone {

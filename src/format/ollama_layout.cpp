@@ -1,7 +1,8 @@
-#include "format/ollama_layout.h"
 
 #include <algorithm>
 #include <initializer_list>
+
+#include "format/shard.h"
 
 namespace hone {
 namespace {

@@ -35,4 +35,8 @@ uint64_t stored_bytes(const File& file, std::string_view name, const Tensor& ten
 // Makes the offsets, which count from `data_start`, absolute. Refuses tensors that overlap or leave the file.
 void place_tensors(Shard& shard, const std::shared_ptr<const File>& file, uint64_t data_start);
 
+// Ollama's converter names some keys and tensors in its own way, and leaves out settings that its engine assumed.
+// This rewrites such a header as llama.cpp's converter would have written it, and leaves any other as it is.
+void translate_ollama_layout(Shard& shard);
+
 }  // namespace hone

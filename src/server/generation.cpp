@@ -1,6 +1,6 @@
-#include "server/generation.h"
 
 #include "base/log.h"
+#include "server/protocols.h"
 #include "server/reply_writer.h"
 #include "server/server.h"
 #include "text/text_settings.h"

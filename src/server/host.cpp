@@ -94,7 +94,7 @@ class ModelHost::Impl {
   Lease acquire(std::string_view name, const std::function<bool()>& abandoned) {
     ++activity;
     Lock lock(mutex_);
-    if (Slot* slot = fixed ? &slots_.front() : find(name); slot != nullptr && is_ready(*slot)) return use(*slot);
+    if (Slot* slot = fixed ? &slots_.front() : find(name); slot != nullptr && is_ready(*slot)) return lend(*slot);
     lock.unlock();
     const LocalModel model = model_for(name);
     const ModelFacts facts = facts_of(model.path);
@@ -103,7 +103,7 @@ class ModelHost::Impl {
     lock.lock();
     while (true) {
       Slot* slot = find(model.name);
-      if (slot != nullptr && is_ready(*slot)) return use(*slot);
+      if (slot != nullptr && is_ready(*slot)) return lend(*slot);
       give_up_if(abandoned);  // before anything is unloaded for it
       if (slot == nullptr && !loading_) return load(model, facts, lock, abandoned);
       wait(lock, abandoned);
@@ -170,9 +170,7 @@ class ModelHost::Impl {
     return found == slots_.end() ? nullptr : &*found;
   }
 
-  Lease use(Slot& slot) { return lend(slot, true); }
-
-  Lease lend(Slot& slot, bool for_request) {
+  Lease lend(Slot& slot, bool for_request = true) {
     ++slot.users;
     if (for_request) ++requests;
     const auto give_back = [this, &slot, for_request](Engine*) {
@@ -265,7 +263,7 @@ class ModelHost::Impl {
     lock.lock();
     slot->engine = std::move(engine);
     tune_when_idle(*slot);
-    return use(*slot);
+    return lend(*slot);
   }
 
   // For the model that was loaded last: two searches at once would spoil each other's timings.

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "engine/validate.h"
-#include "server/generation.h"
 #include "server/json.h"
 #include "server/model_names.h"
+#include "server/protocols.h"
 #include "server/server.h"
 #include "text/characters.h"
 

@@ -5,7 +5,6 @@
 
 #include "base/hash.h"
 #include "library/facts.h"
-#include "server/generation.h"
 #include "server/json.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"

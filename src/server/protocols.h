@@ -6,10 +6,11 @@
 #include <string>
 
 #include "hone/request.h"
+#include "server/host.h"
+#include "server/route.h"
 
 namespace hone {
 
-class Field;
 class ReplyWriter;
 
 // What a body asks for, and the writer that answers in the same protocol.
@@ -33,5 +34,11 @@ Exchange read_ollama_generate(const Field& body);
 
 // RFC 3339, in UTC.
 std::string timestamp(std::chrono::system_clock::time_point time = std::chrono::system_clock::now());
+
+// The model that the body names.
+Lease lease_for(const RouteCall& call);
+
+// Answers streamed or whole. What the engine refuses is thrown before any header goes out.
+HttpResponse generate(const RouteCall& call, Lease lease, Exchange exchange, bool streamed);
 
 }  // namespace hone

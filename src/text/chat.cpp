@@ -83,7 +83,7 @@ class Chat::Impl {
     }
     text = with_remarks(text, remarks);
     begin_reply(begun, text, prompt);
-    prompt.tokens = tokenizer_.with_start(tokenizer_.encode_escaped(text, context));
+    prompt.tokens = tokenizer_.with_start(tokenizer_.encode(text, context, /*escaped=*/true));
     find_messages(prompt);
     return prompt;
   }

@@ -183,20 +183,12 @@ std::string Tokenizer::escape(std::string_view text) const {
   return escaped += text.substr(trimmed.size());
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text, std::optional<int> context) const {
-  return encode_all(text, false, context);
-}
-
-std::vector<Token> Tokenizer::encode_escaped(std::string_view text, std::optional<int> context) const {
-  return encode_all(text, true, context);
-}
-
 std::vector<Token> Tokenizer::with_start(std::vector<Token> tokens) const {
   if (start_ && (tokens.empty() || tokens[0] != *start_)) tokens.insert(tokens.begin(), *start_);
   return tokens;
 }
 
-std::vector<Token> Tokenizer::encode_all(std::string_view text, bool escaped, std::optional<int> context) const {
+std::vector<Token> Tokenizer::encode(std::string_view text, std::optional<int> context, bool escaped) const {
   const size_t most = context ? *context + kCountedPastContext : std::numeric_limits<size_t>::max();
   std::vector<Token> tokens;
   for (std::string_view rest = text; !rest.empty();) {

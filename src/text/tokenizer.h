@@ -23,13 +23,13 @@ class Tokenizer {
 
   // The spelling of a control or added token gives that token. A text that is far longer than `context` tokens is not
   // read to its end: that throws ContextOverflow, with an estimate.
-  [[nodiscard]] std::vector<Token> encode(std::string_view text, std::optional<int> context = {}) const;
+  [[nodiscard]] std::vector<Token> encode(std::string_view text, std::optional<int> context = {},
+                                          bool escaped = false) const;
   // Puts the start token first, if the model wants one and it is not there.
   [[nodiscard]] std::vector<Token> with_start(std::vector<Token> tokens) const;
 
-  // Marks a text so that, wherever a template puts it, `encode_escaped` finds no control token or tag in it.
+  // Marks a text so that, wherever a template puts it, `encode` with `escaped` finds no control token or tag in it.
   [[nodiscard]] std::string escape(std::string_view text) const;
-  [[nodiscard]] std::vector<Token> encode_escaped(std::string_view text, std::optional<int> context = {}) const;
 
   // Not always whole characters. Empty for a token that the vocabulary lacks.
   [[nodiscard]] std::string_view bytes(Token token) const;
@@ -67,7 +67,6 @@ class Tokenizer {
   // The longest control or added token that `text` begins with, or null.
   [[nodiscard]] const Whole::value_type* match(std::string_view text) const;
   [[nodiscard]] bool may_begin_markup(std::string_view text) const;
-  [[nodiscard]] std::vector<Token> encode_all(std::string_view text, bool escaped, std::optional<int> context) const;
   // Stops soon after `tokens` passes `most`, and returns the bytes that are left unread.
   size_t append_plain(const std::string& text, size_t most, std::vector<Token>& tokens) const;
   [[nodiscard]] std::vector<Token> encode_part(std::string_view text, Position position) const;

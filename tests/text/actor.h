@@ -59,7 +59,7 @@ class Actor {
     auto [job, parser] = jobs_.make(request, kContext, tokenizer_->size());
     const auto channel = std::make_shared<Channel>([] {});
     channel->send(update::Admitted{});
-    channel->send(speak(job, tokenizer_->encode_escaped(script + "<|im_end|>"), seed, *channel));
+    channel->send(speak(job, tokenizer_->encode(script + "<|im_end|>", {}, /*escaped=*/true), seed, *channel));
     Reply reply(std::make_unique<Reply::Impl>(Updates(channel), std::move(parser), *tokenizer_, job.prompt.size(),
                                               job.stop_tokens, job.logprobs.has_value()));
     Transcript transcript;

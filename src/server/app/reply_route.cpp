@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "server/app/chats.h"
 #include "server/app/routes.h"
-#include "server/generation.h"
+#include "server/protocols.h"
 #include "server/reply_writer.h"
 
 namespace hone::app {
