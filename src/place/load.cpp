@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cpu/limits.h"
 #include "backend/cpu/load.h"
+#include "backend/cpu/testbed.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/numbers.h"

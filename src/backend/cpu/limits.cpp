@@ -1,5 +1,4 @@
-#include "backend/cpu/limits.h"
-
+#include "backend/cpu/testbed.h"
 #include "tune/race.h"
 
 namespace hone::cpu {

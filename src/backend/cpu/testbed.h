@@ -2,10 +2,14 @@
 
 #include <map>
 
-#include "backend/cpu/limits.h"
+#include "backend/cpu/kernel_cache.h"
+#include "backend/cpu/kernels/workbench.h"
 #include "tune/testbed.h"
 
 namespace hone::cpu {
+
+// The memory bandwidth and the rates of arithmetic. It takes about a quarter of a second.
+Limits measure_limits(KernelCache& cache, Workbench& bench);
 
 // Times the CPU's kernels on made-up data of their shapes, so no model need be in memory.
 class TrialTestbed final : public Testbed {

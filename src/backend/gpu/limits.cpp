@@ -1,5 +1,4 @@
 #include "backend/gpu/kernels/matmul.h"
-#include "backend/gpu/kernels/watchdog.h"
 #include "backend/gpu/load.h"
 #include "backend/gpu/modules.h"
 #include "backend/gpu/submissions.h"

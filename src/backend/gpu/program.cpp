@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backend/gpu/kernels/watchdog.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/numbers.h"

@@ -13,7 +13,7 @@ struct Work {
   const Code* code = nullptr;
   std::vector<uint64_t> arguments;
   Counts counts{};  // which give its blocks
-  double load = 0;  // as in backend/gpu/kernels/watchdog.h
+  double load = 0;  // see load_of
   int first_y = 0;  // of its blocks
 };
 

@@ -10,6 +10,7 @@
 
 #include "base/fail.h"
 #include "base/posix/calls.h"
+#include "base/uncached_file.h"
 
 namespace hone {
 namespace {
@@ -46,6 +47,21 @@ void File::read(uint64_t offset, std::span<std::byte> out) const {
     out = out.subspan(count);
     offset += count;
   }
+}
+
+Descriptor UncachedFile::open_directly(const fs::path& path) {
+#ifdef __APPLE__
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.get() >= 0) fcntl(file.get(), F_NOCACHE, 1);
+  return file;
+#else
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECT));
+#endif
+}
+
+bool UncachedFile::read_directly(uint64_t offset, std::span<std::byte> sectors) const {
+  return uninterrupted([&] { return pread(direct_.get(), sectors.data(), sectors.size(), offset); }) ==
+         std::ssize(sectors);
 }
 
 AppendFile::AppendFile(fs::path path)

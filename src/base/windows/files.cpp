@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/numbers.h"
+#include "base/uncached_file.h"
 #include "base/windows/calls.h"
 
 namespace hone {
@@ -18,16 +19,26 @@ constexpr size_t kLargestTransfer = 64 * kMiB;
 HANDLE handle(const Descriptor& descriptor) { return reinterpret_cast<HANDLE>(_get_osfhandle(descriptor.get())); }
 
 // Others may write, rename and delete it meanwhile, as on the other systems.
+HANDLE create(const fs::path& path, DWORD access, DWORD disposition, DWORD flags) {
+  return CreateFileW(path.c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr, disposition,
+                     flags, nullptr);
+}
+
+// It closes the file if it fails.
+Descriptor adopt(HANDLE file) {
+  const int number = _open_osfhandle(reinterpret_cast<intptr_t>(file), 0);
+  if (number < 0) CloseHandle(file);
+  return Descriptor(number);
+}
+
 Descriptor open_file(const fs::path& path, DWORD access) {
   const bool writing = (access & GENERIC_WRITE) != 0;
   if (writing) make_folders(path.parent_path());
-  HANDLE file = CreateFileW(path.c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
-                            writing ? OPEN_ALWAYS : OPEN_EXISTING, writing ? 0 : FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+  HANDLE file = create(path, access, writing ? OPEN_ALWAYS : OPEN_EXISTING, writing ? 0 : FILE_FLAG_BACKUP_SEMANTICS);
   if (file == INVALID_HANDLE_VALUE) fail_with_last_error(writing ? "write" : "open", path);
-  const int number = _open_osfhandle(reinterpret_cast<intptr_t>(file), 0);
-  if (number < 0) CloseHandle(file);
-  if (number < 0) fail_with_errno("open", path);
-  return Descriptor(number);
+  Descriptor descriptor = adopt(file);
+  if (descriptor.get() < 0) fail_with_errno("open", path);
+  return descriptor;
 }
 
 OVERLAPPED at(uint64_t offset) {
@@ -86,6 +97,25 @@ void File::read(uint64_t offset, std::span<std::byte> out) const {
     out = out.subspan(count);
     offset += count;
   }
+}
+
+// Overlapped, or the system would serve one thread's read at a time.
+Descriptor UncachedFile::open_directly(const fs::path& path) {
+  HANDLE file = create(path, GENERIC_READ, OPEN_EXISTING, FILE_FLAG_NO_BUFFERING | FILE_FLAG_OVERLAPPED);
+  return file == INVALID_HANDLE_VALUE ? Descriptor() : adopt(file);
+}
+
+bool UncachedFile::read_directly(uint64_t offset, std::span<std::byte> sectors) const {
+  HANDLE file = handle(direct_);
+  OVERLAPPED request = at(offset);
+  request.hEvent = CreateEventW(nullptr, TRUE, FALSE, nullptr);
+  if (request.hEvent == nullptr) return false;
+  const bool begun = ReadFile(file, sectors.data(), static_cast<DWORD>(sectors.size()), nullptr, &request) != 0 ||
+                     GetLastError() == ERROR_IO_PENDING;
+  DWORD count = 0;
+  const bool done = begun && GetOverlappedResult(file, &request, &count, TRUE) != 0;
+  CloseHandle(request.hEvent);
+  return done && count == sectors.size();
 }
 
 AppendFile::AppendFile(fs::path path) : path_(std::move(path)), descriptor_(open_file(path_, GENERIC_WRITE)) {}

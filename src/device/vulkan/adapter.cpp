@@ -185,12 +185,12 @@ Adapter::Adapter(const Instance& vk, VkPhysicalDevice physical, const Allowed& a
   properties = describe(report, lanes);
   properties.unified &= allowed.host_access;
 
-  halves = allowed.features.halves && has.v12.shaderFloat16;
-  byte_dot = allowed.features.byte_dot && has.dot.shaderIntegerDotProduct;
+  const bool halves = allowed.features.halves && has.v12.shaderFloat16;
+  const bool byte_dot = allowed.features.byte_dot && has.dot.shaderIntegerDotProduct;
   const bool may_multiply = allowed.features.matrices && has.matrices.cooperativeMatrix && has.v12.vulkanMemoryModel &&
                             halves && full_subgroups && matrices_help(report);
   const Shape shape = may_multiply ? matrix_shape(vk, handle, lanes) : Shape{};
-  matrices = shape[0] != 0;
+  const bool matrices = shape[0] != 0;
   properties.tile = matrices ? std::max(std::ranges::max(shape), allowed.least_tile) : kPlainTile;
   properties.features = {false, allowed.features.recordings, allowed.features.split_attention, matrices, byte_dot,
                          halves};
@@ -233,8 +233,8 @@ VkDevice Adapter::create_device(const Instance& vk) const {
   wanted.v11.storageBuffer16BitAccess = true;
   wanted.v12.storageBuffer8BitAccess = true;
   wanted.v12.bufferDeviceAddress = true;
-  wanted.v12.shaderFloat16 = halves;
-  wanted.v12.vulkanMemoryModel = matrices;
+  wanted.v12.shaderFloat16 = properties.features.halves;
+  wanted.v12.vulkanMemoryModel = properties.features.matrices;
   wanted.sizes.subgroupSizeControl = pins_lanes;
   wanted.sizes.computeFullSubgroups = full_subgroups;
   wanted.dot.shaderIntegerDotProduct = true;
@@ -246,8 +246,8 @@ VkDevice Adapter::create_device(const Instance& vk) const {
     chain(wanted.core, features);
   };
   if (pins_lanes || full_subgroups) enable(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, wanted.sizes);
-  if (byte_dot) enable(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, wanted.dot);
-  if (matrices) enable(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, wanted.matrices);
+  if (properties.features.byte_dot) enable(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, wanted.dot);
+  if (properties.features.matrices) enable(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, wanted.matrices);
   if (budget) extensions.push_back(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   if (portability) extensions.push_back("VK_KHR_portability_subset");
 

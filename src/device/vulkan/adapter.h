@@ -23,9 +23,6 @@ struct Adapter {
 
   bool pins_lanes = false;
   bool full_subgroups = false;
-  bool halves = false;
-  bool byte_dot = false;
-  bool matrices = false;
   bool budget = false;
   bool overflows = false;  // its heaps are only labels, and one may take more than its size
   bool portability = false;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/gpu/kernels/watchdog.h"
 #include "base/numbers.h"
 #include "graph/runner.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "base/fail.h"
 #include "base/hash.h"
 
@@ -43,6 +44,16 @@ Settings Kernel::defaults(Workload workload) const {
   const std::vector<Settings> all = candidates(workload);
   if (all.empty()) unsupported(fmt::format("\"{}\" within this device's limits", description()));
   return nearest(all, wanted);
+}
+
+double load_of(const Cost& cost, const Properties& device) {
+  if (std::isinf(device.submission_flops)) return 0;
+  // A small GPU gets less. Each multiprocessor does 200 GFLOP/s at its peak or more, and kernels may reach a tenth.
+  const double unit_flops = device.tile > 0 ? 8e9 : 2e9;
+  // Such a GPU reads 25 GB/s, so a byte takes about as long as this many operations.
+  constexpr double kByteFlops = 8;
+  const double flops = std::max(2 * (cost.integer_macs + cost.float_macs), kByteFlops * cost.bytes);
+  return flops / std::min(device.submission_flops, unit_flops * device.units);
 }
 
 }  // namespace hone::gpu

@@ -60,7 +60,7 @@ struct SplitPolicy {
   int least_pages = 0;
   int slots = 0;  // that there is room for
   int window = 0;
-  // The loads, as in watchdog.h, of reading a page, and of multiplying it for one token. The larger counts.
+  // The loads, as load_of gives them, of reading a page, and of multiplying it for one token. The larger counts.
   double page_load = 0;
   double token_load = 0;
   int pass_pages = 0;  // the most that the splits of one launch may read
