@@ -7,6 +7,7 @@
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/conv1d.h"
 #include "backend/cpu/kernels/delta_rule.h"
+#include "backend/cpu/kernels/layer_norm.h"
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/rows.h"
 #include "backend/sources.h"
@@ -36,6 +37,7 @@ std::vector<Source> sources(const Tier& tier, bool all) {
   if (!all) return found;
   add("conv1d", Conv1dKernel(8192, 4));
   add("delta", DeltaKernel(tier, {16, 32, 128, 128}));
+  add("layer_norm", LayerNormKernel(2048, 1e-5F));
   add("rows", RowKernel({2048,
                          {{op::RmsNorm{{}, 1e-6F}, {{256}}},
                           {op::Rope{256}, {{64}}},

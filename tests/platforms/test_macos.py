@@ -26,7 +26,7 @@ def check_signature(image, offset):
 @pytest.mark.parametrize("tier", ["neon-i8mm", "neon-dot"])  # the M2 and later, and the M1
 def test_every_kernel_links_and_is_signed(arm_kernels, cross_tools, tier):
     libraries = list(arm_kernels(tier, "dylib").iterdir())
-    assert len(libraries) >= 31
+    assert len(libraries) >= 32
     for library in libraries:
         symbols = check([cross_tools / "llvm-nm", "--extern-only", library]).stdout.decode()
         assert " T _hone_kernel" in symbols, library.name
