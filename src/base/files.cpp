@@ -28,7 +28,7 @@ std::vector<fs::directory_entry> list_folder(const fs::path& folder) {
   std::vector<fs::directory_entry> entries;
   std::error_code error;
   for (fs::directory_iterator it(folder, error); !error && it != end(it); it.increment(error)) entries.push_back(*it);
-  std::ranges::sort(entries);
+  std::ranges::sort(entries, {}, [](const auto& entry) -> auto& { return entry.path().native(); });
   return entries;
 }
 
