@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/numbers.h"
 #include "format/names.h"
 #include "graph/budget.h"
 #include "library/facts.h"
