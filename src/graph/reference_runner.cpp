@@ -8,14 +8,13 @@
 namespace hone {
 
 ReferenceRunner::ReferenceRunner(Graph graph, int step_tokens, int step_outputs)
-    : graph_(std::move(graph)),
-      state_(graph_,
-             [&](Value value) {
-               const StateSpec spec = *graph_[value].state();
-               return round_up(sizeof(float) * spec.floats * (spec.paged() ? kPageTokens : 1), size_t{64});
-             }),
-      limits_{.vocabulary = graph_.nodes().back().width, .step_tokens = step_tokens, .step_outputs = step_outputs} {
-  state_.layout.arithmetic = "reference";
+    : graph_(std::move(graph)), state_(graph_, [&](Value value) {
+        const StateSpec spec = *graph_[value].state();
+        return round_up(sizeof(float) * spec.floats * (spec.paged() ? kPageTokens : 1), size_t{64});
+      }) {
+  layout_ = state_.layout;
+  layout_.arithmetic = "reference";
+  limits_ = {.vocabulary = graph_.nodes().back().width, .step_tokens = step_tokens, .step_outputs = step_outputs};
   for (const Node& node : graph_.nodes()) {
     Slot& slot = slots_.emplace_back(Slot{.row = std::vector<float>(node.width)});
     if (const auto* op = std::get_if<op::Matmul>(&node.op)) slot.weights = op->weight.read_floats(0, 0, node.width);

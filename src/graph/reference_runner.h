@@ -13,8 +13,6 @@ class ReferenceRunner final : public Runner {
  public:
   explicit ReferenceRunner(Graph graph, int step_tokens = 512, int step_outputs = 64);
 
-  [[nodiscard]] const StateLayout& state_layout() const override { return state_.layout; }
-  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override;
 
  private:
@@ -28,7 +26,6 @@ class ReferenceRunner final : public Runner {
   Graph graph_;
   std::vector<Slot> slots_;  // one for each node
   StatePlan state_;
-  RunnerLimits limits_;
   std::vector<std::vector<float>> logits_;
   std::vector<std::span<float>> outputs_;
 };

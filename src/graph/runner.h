@@ -58,8 +58,8 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
-  [[nodiscard]] virtual const StateLayout& state_layout() const = 0;
-  [[nodiscard]] virtual const RunnerLimits& limits() const = 0;
+  [[nodiscard]] const StateLayout& state_layout() const { return layout_; }
+  [[nodiscard]] const RunnerLimits& limits() const { return limits_; }
 
   // The only memory that chunks may name. It must not outlive the runner. `extra_bytes` is a multiple of 64.
   [[nodiscard]] virtual std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) {
@@ -77,7 +77,7 @@ class Runner {
   virtual void accept(std::span<const int> /*counts*/) {}
 
   // The row from which the last run projected an output's logits. Empty unless the graph keeps it and the runner can
-  // give it; a prediction layer is then not used.
+  // give it; an MTP layer is then not used.
   [[nodiscard]] virtual std::span<const float> hidden(int /*output*/) const { return {}; }
 
   [[nodiscard]] virtual ExpertTraffic expert_traffic() const { return {}; }
@@ -92,6 +92,10 @@ class Runner {
   // Loads the model again: after a device was lost or, given `tokens`, with room for that many. None of its StateMemory
   // may exist. The limits and the state layout may change. If it throws, so do steps, until it succeeds.
   virtual void reload(int /*tokens*/) { throw Error("the model cannot be loaded again"); }
+
+ protected:
+  StateLayout layout_;
+  RunnerLimits limits_;
 };
 
 }  // namespace hone

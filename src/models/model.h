@@ -21,7 +21,7 @@ void check_config(const ModelFiles& files);
 // Reads the small tensors; matrices stay on the disk. Of the options, it applies the RoPE scaling, and refuses a
 // context that the model cannot reach.
 Model build_model(const ModelFiles& files, const EngineOptions& options = {});
-// Nothing if the files have no prediction layer.
+// Nothing if the files have no MTP layer.
 std::optional<Predictor> build_predictor(const ModelFiles& files, const EngineOptions& options = {});
 
 }  // namespace hone

@@ -65,7 +65,7 @@ op::Matmul WeightReader::linear(Weight weight, int rows, int columns) {
 }
 
 Matrix WeightReader::experts(Weight weight, int count, int rows, int columns) {
-  // Ollama's prediction layer keeps Transformers' tensor for each expert.
+  // Ollama's MTP layer keeps Transformers' tensor for each expert.
   const std::string pattern = in_predictor_ && !has(weight) ? layer_prefix() + std::string(weight.hf) : name(weight);
   const size_t mark = pattern.find('#');
   if (mark == std::string::npos) return take(pattern, count, rows, columns);

@@ -20,7 +20,7 @@ class WeightReader {
 
   // Names of Scope::layer refer to this layer from now on.
   void enter_layer(int layer) { layer_ = layer; }
-  // Or to the prediction layer, which comes after this many.
+  // Or to the MTP layer, which comes after this many.
   void enter_predictor(int layers) {
     layer_ = layers;
     in_predictor_ = true;

@@ -80,7 +80,8 @@ class ChainMemory final : public RemoteStateMemory {
 class Chain final : public Runner {
  public:
   Chain(Stages stages, const RunnerLimits& outside, std::shared_ptr<const cpu::ExpertStream> experts)
-      : stages_(std::move(stages)), experts_(std::move(experts)), limits_(stages_.back()->limits()) {
+      : stages_(std::move(stages)), experts_(std::move(experts)) {
+    limits_ = stages_.back()->limits();
     limits_.weight_bytes = outside.weight_bytes;
     limits_.scratch_bytes = outside.scratch_bytes;
     limits_.state_room = outside.state_room;
@@ -100,9 +101,6 @@ class Chain final : public Runner {
     }
     if (experts_) limits_.fewest_prompt_tokens = limits_.step_tokens;
   }
-
-  [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
-  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
 
   std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) override {
     if (stages_.size() == 1) return stages_[0]->reserve_state(kind, blocks, extra_bytes);
@@ -160,8 +158,6 @@ class Chain final : public Runner {
 
   Stages stages_;
   std::shared_ptr<const cpu::ExpertStream> experts_;
-  StateLayout layout_;
-  RunnerLimits limits_;
   std::vector<Chunk> chunks_;
   std::vector<std::vector<std::byte*>> tables_;  // [chunk][pages, windows]
   std::vector<float> rows_;                      // from the stage before

@@ -26,9 +26,6 @@ class Reloadable final : public Runner {
     take(first);
   }
 
-  [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
-  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
-
   std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) override {
     return runner_ ? runner_->reserve_state(kind, blocks, extra_bytes)
                    : Runner::reserve_state(kind, blocks, extra_bytes);
@@ -98,8 +95,6 @@ class Reloadable final : public Runner {
   std::vector<Card> cards_;         // in use
   std::unique_ptr<Runner> runner_;  // null after a failure
   ExpertTraffic earlier_;           // of the runners before it
-  StateLayout layout_;
-  RunnerLimits limits_;
 };
 
 }  // namespace

@@ -23,21 +23,6 @@ std::string describe(const Settings& settings) {
   return text;
 }
 
-std::vector<Settings> combinations(const std::vector<Choices>& choices) {
-  std::vector<Settings> all(1);
-  for (const auto& [knob, values] : choices) {
-    std::vector<Settings> extended;
-    for (Settings settings : all) {
-      for (const int value : values) {
-        settings[knob] = value;
-        extended.push_back(settings);
-      }
-    }
-    all = std::move(extended);
-  }
-  return all;
-}
-
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {
   return std::ranges::min(candidates, {}, [&](const Settings& candidate) {
     double distance = candidate[Knob::panels] == wanted[Knob::panels] ? 0 : 1000;

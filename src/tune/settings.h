@@ -59,8 +59,6 @@ struct Choices {
   std::vector<int> values;
 };
 
-std::vector<Settings> combinations(const std::vector<Choices>& choices);
-
 // The candidate most like `wanted`; the layout counts for most.
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted);
 

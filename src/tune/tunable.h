@@ -16,10 +16,20 @@ class Tunable {
   // Tells it from every other kernel on its device.
   [[nodiscard]] virtual std::string name() const = 0;
 
-  // Those that it is tuned for. A kernel without choices may have none, and then needs nothing below.
+  // Those that it is tuned for. A kernel without choices may have none.
   [[nodiscard]] virtual std::vector<Workload> workloads() const { return {}; }
-  [[nodiscard]] virtual std::vector<Settings> candidates(Workload /*workload*/) const { return {Settings{}}; }
-  [[nodiscard]] virtual Settings defaults(Workload /*workload*/) const { return {}; }
+
+  // Every combination of its choices that fits.
+  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const;
+  // The first choices or, if those do not fit, the candidate most like them.
+  [[nodiscard]] Settings defaults(Workload workload) const;
+
+ protected:
+  // Each knob's values, with the default first. It may come again among the others.
+  [[nodiscard]] virtual std::vector<Choices> choices(Workload /*workload*/) const { return {}; }
+  [[nodiscard]] virtual bool fits(const Settings& /*settings*/) const { return true; }
+  // For messages.
+  [[nodiscard]] virtual std::string description() const { return name(); }
 };
 
 }  // namespace hone

@@ -46,9 +46,10 @@ void write_logits(Runner& runner, std::span<const Token> tokens, int step, int o
 
 // Writes all the logits that pass through it.
 struct Tee final : Runner {
-  explicit Tee(std::unique_ptr<Runner> inner) : inner(std::move(inner)) {}
-  [[nodiscard]] const StateLayout& state_layout() const override { return inner->state_layout(); }
-  [[nodiscard]] const RunnerLimits& limits() const override { return inner->limits(); }
+  explicit Tee(std::unique_ptr<Runner> inner) : inner(std::move(inner)) {
+    layout_ = this->inner->state_layout();
+    limits_ = this->inner->limits();
+  }
   [[nodiscard]] std::span<const float> hidden(int output) const override { return inner->hidden(output); }
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
     const auto logits = inner->run(chunks);

@@ -61,14 +61,12 @@ class ScriptedRunner final : public Runner {
         tokenizer_(std::move(tokenizer)),
         turns_(turns_of(*tokenizer_)),
         stage_(std::move(stage)),
-        layout_(model_->state_layout()),
         prompts_(stage_.folder / "prompts.jsonl") {
+    limits_ = model_->limits();
+    layout_ = model_->state_layout();
     layout_.page_bytes += kPageTokens * sizeof(Token);
     layout_.recurrent_bytes += 64;
   }
-
-  [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
-  [[nodiscard]] const RunnerLimits& limits() const override { return model_->limits(); }
 
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
     std::this_thread::sleep_for(std::chrono::milliseconds(stage_.step_ms));
@@ -189,7 +187,6 @@ class ScriptedRunner final : public Runner {
   std::shared_ptr<const Tokenizer> tokenizer_;
   Turns turns_;
   Stage stage_;
-  StateLayout layout_;
   std::vector<Chunk> chunks_;  // of the last step
   AppendFile prompts_;
   size_t evaluated_ = 0;

@@ -14,7 +14,7 @@ class CardRunner final : public FakeRunner {
   using FakeRunner::FakeRunner;
 
   std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) override {
-    return std::make_unique<Memory>(*this, StateMemory::Shape{layout.bytes(kind), extra_bytes, blocks});
+    return std::make_unique<Memory>(*this, StateMemory::Shape{layout_.bytes(kind), extra_bytes, blocks});
   }
 
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {

@@ -35,14 +35,12 @@ class FakeRunner : public Runner {
     int window;
   };
 
-  explicit FakeRunner(Model model, int step_tokens = 1024, int step_drafts = 0)
-      : layout{kPageBytes, model.hybrid ? kRecurrentWords * sizeof(uint64_t) : 0, "fake",
-               model.window > 0 ? kPageBytes : 0, model.window},
-        limits_{.vocabulary = kVocabulary, .step_tokens = step_tokens, .step_outputs = 16, .step_drafts = step_drafts} {
+  explicit FakeRunner(Model model, int step_tokens = 1024, int step_drafts = 0) {
+    layout_ = {kPageBytes, model.hybrid ? kRecurrentWords * sizeof(uint64_t) : 0, "fake",
+               model.window > 0 ? kPageBytes : 0, model.window};
+    limits_ = {.vocabulary = kVocabulary, .step_tokens = step_tokens, .step_outputs = 16, .step_drafts = step_drafts};
   }
 
-  const StateLayout& state_layout() const override { return layout; }
-  const RunnerLimits& limits() const override { return limits_; }
   void rest() override { resting = true; }
   void put_state_on_a_gpu() { limits_.host_state_fraction = 0; }
 
@@ -70,19 +68,16 @@ class FakeRunner : public Runner {
   void accept(std::span<const int> counts) override {
     ASSERT_EQ(counts.size(), drafts_.size());
     for (size_t i = 0; i < counts.size(); ++i) {
-      if (layout.recurrent_bytes == 0) continue;
+      if (layout_.recurrent_bytes == 0) continue;
       for (int token = 0; token < counts[i]; ++token) *drafts_[i].at(token).first = drafts_[i][token].second;
     }
   }
 
-  StateLayout layout;
+  using Runner::layout_;
   std::function<void(int)> after_step;  // given its number, from 1
   std::atomic<int> steps = 0;
   std::atomic<int> tokens = 0;
   std::atomic<bool> resting = false;
-
- protected:
-  RunnerLimits limits_;
 
  private:
   static uint64_t mix(uint64_t a, uint64_t b) {
@@ -97,7 +92,7 @@ class FakeRunner : public Runner {
     const auto in_window = [&](int position) -> uint64_t& {
       return reinterpret_cast<uint64_t*>(chunk.windows[position / kPageTokens])[position % kPageTokens];
     };
-    const std::span state(reinterpret_cast<uint64_t*>(chunk.recurrent), layout.recurrent_bytes / sizeof(uint64_t));
+    const std::span state(reinterpret_cast<uint64_t*>(chunk.recurrent), layout_.recurrent_bytes / sizeof(uint64_t));
     uint64_t hash = 0;
     int position = 0;
     for (; position < chunk.position; ++position) hash = mix(hash, entry(position));
@@ -105,8 +100,8 @@ class FakeRunner : public Runner {
     int left = static_cast<int>(chunk.tokens.size());
     for (const Token token : chunk.tokens) {
       uint64_t value = mix(hash, token);
-      if (layout.window > 0) {
-        for (int seen = window_start(position, layout.window); seen < position; ++seen) value += in_window(seen);
+      if (layout_.window > 0) {
+        for (int seen = window_start(position, layout_.window); seen < position; ++seen) value += in_window(seen);
         in_window(position) = mix(value, 2);
       }
       if (!state.empty()) {

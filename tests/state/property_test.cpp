@@ -52,7 +52,7 @@ TEST_P(Property, ACardThatRunsOutFailsOnlyWhatCannotFit) {
   for (int i = 0; i < 300; ++i) {
     const bool roomy = i % 2 == 0;  // for one request, if the cache gives way
     const size_t slots = GetParam().hybrid ? FakeRunner::kSlotBytes * (roomy ? 2 : agents.below(3)) : 0;
-    const size_t window = runner.layout.window_bytes() + runner.layout.window_page_bytes;
+    const size_t window = runner.layout_.window_bytes() + runner.layout_.window_page_bytes;
     runner.capacity = slots + window + FakeRunner::kPageBytes * (roomy ? 17 : agents.below(12));
     const Ask ask = agents.next();
     Updates updates = loop.submit(ask.job());

@@ -120,7 +120,7 @@ TEST_P(Reload, ForgettingReachesWhatTheLostCardStored) {
   loop_.reset();
   ASSERT_GT(state::state_folder_bytes(), 0);
 
-  runner_.on_reload = [this](int) { runner_.layout.arithmetic = "elsewhere"; };
+  runner_.on_reload = [this](int) { runner_.layout_.arithmetic = "elsewhere"; };
   steps_to_loss_ = 1;
   answer({.prompt = text(10, 2)});
   loop().forget(tag);

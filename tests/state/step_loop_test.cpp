@@ -397,7 +397,7 @@ TEST_F(DiskLoop, AnotherModelOrArithmeticFindsNothing) {
   model_.low = 1;
   EXPECT_EQ(answer(ask_).cached, 0);
   stop();
-  runner_.layout.arithmetic = "another";
+  runner_.layout_.arithmetic = "another";
   EXPECT_EQ(answer(ask_).cached, 0);
 }
 

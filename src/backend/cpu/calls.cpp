@@ -4,13 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstring>
 
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/node_kernel.h"
 #include "backend/cpu/kernels/workbench.h"
-#include "backend/sources.h"
 
 namespace hone::cpu {
 namespace {
@@ -233,14 +231,12 @@ abi::Rows Step::buffer(BufferId id) const {
 }
 
 Calls bind_calls(const Program& program, const Weights& weights, int step_tokens) {
-  Calls calls{.layout = program.plan().state.layout};
+  Calls calls;
   for (const Launch& launch : program.plan().launches) {
     auto& bound = calls.launches.emplace_back();
     for (const Part& part : launch.parts)
       bound.push_back(std::visit(Binder(program, weights, step_tokens, calls, part), part.what));
   }
-  calls.layout.arithmetic =
-      fmt::format("{} {} {}", program.cache().compiler().tier().name, program.cache_bits(), sources_digest().hex());
   return calls;
 }
 

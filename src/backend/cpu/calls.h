@@ -49,7 +49,6 @@ struct Calls {
   // parts read of a step's drafted rows.
   std::vector<Call> replays;
   size_t draft_log_bytes = 0;
-  StateLayout layout;
   size_t attention_scratch_bytes = 0;
 };
 

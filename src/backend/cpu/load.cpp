@@ -4,6 +4,7 @@
 
 #include "backend/cpu/calls.h"
 #include "backend/cpu/lookahead.h"
+#include "backend/sources.h"
 #include "graph/budget.h"
 #include "plan/cost.h"
 
@@ -22,7 +23,7 @@ Footprint choose_footprint(const Program& program, const EngineOptions& options)
 
   const Weights whole(program);
   const auto scratch = [&](int tokens) { return scratch_bytes(program, bind_calls(program, whole, tokens), tokens); };
-  const StateLayout layout = bind_calls(program, whole, footprint.step_tokens).layout;
+  const StateLayout& layout = program.plan().state.layout;
   const auto state = [&](int context) {
     return conversation_bytes(layout, program.graph().nodes().back().width, context, options);
   };
@@ -59,13 +60,16 @@ class CpuRunner final : public Runner {
         footprint_(planned ? *planned : choose_footprint(program_, options)),
         weights_(program_, footprint_.experts ? std::optional(footprint_.experts->slots()) : std::nullopt),
         calls_(bind_calls(program_, weights_, footprint_.step_tokens)),
-        limits_{.vocabulary = graph.nodes().back().width,
-                .step_tokens = footprint_.step_tokens,
-                .step_outputs = step_outputs(graph, footprint_.step_tokens),
-                .weight_bytes = weights_.bytes(),
-                .scratch_bytes = scratch_bytes(program_, calls_, footprint_.step_tokens),
-                .step_drafts = abi::kMaxDrafted},
         step_{pool_, program_.plan()} {
+    limits_ = {.vocabulary = graph.nodes().back().width,
+               .step_tokens = footprint_.step_tokens,
+               .step_outputs = step_outputs(graph, footprint_.step_tokens),
+               .weight_bytes = weights_.bytes(),
+               .scratch_bytes = scratch_bytes(program_, calls_, footprint_.step_tokens),
+               .step_drafts = abi::kMaxDrafted};
+    layout_ = program_.plan().state.layout;
+    layout_.arithmetic =
+        fmt::format("{} {} {}", program_.cache().compiler().tier().name, program_.cache_bits(), sources_digest().hex());
     const Plan& plan = program_.plan();
     step_.scratch = reserve(0, plan.token_bytes * limits_.step_tokens, Reservation::Pages::huge);
     step_.attention_scratch = reserve(1, calls_.attention_scratch_bytes);
@@ -74,7 +78,7 @@ class CpuRunner final : public Runner {
     if (footprint_.experts && !planned) limits_.scratch_bytes += ExpertStream::scratch_bytes(graph);
     const size_t taken = limits_.weight_bytes + limits_.scratch_bytes;
     require_free_memory(taken);
-    if (taken > options.memory && !planned) require_budget(limits_, calls_.layout, options);
+    if (taken > options.memory && !planned) require_budget(limits_, layout_, options);
     weights_.load(pool_);
     if (!footprint_.experts) return;
     experts_ = footprint_.experts->serve(plan, weights_);
@@ -83,9 +87,6 @@ class CpuRunner final : public Runner {
     limits_.fewest_prompt_tokens = limits_.step_tokens;
     if (!planned) experts_->fill();
   }
-
-  [[nodiscard]] const StateLayout& state_layout() const override { return calls_.layout; }
-  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
 
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
     begin(chunks);
@@ -156,7 +157,6 @@ class CpuRunner final : public Runner {
   Weights weights_;
   std::shared_ptr<ExpertStream> experts_;  // null if all are in memory
   Calls calls_;
-  RunnerLimits limits_;
   Step step_;
   std::vector<std::span<float>> outputs_;
 };

@@ -14,8 +14,6 @@ class ProgramRunner : public Runner {
   explicit ProgramRunner(Program& program);
   explicit ProgramRunner(std::unique_ptr<Program> program) : ProgramRunner(*program) { owned_ = std::move(program); }
 
-  [[nodiscard]] const StateLayout& state_layout() const override { return layout_; }
-  [[nodiscard]] const RunnerLimits& limits() const override { return limits_; }
   [[nodiscard]] std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) override;
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override;
   void accept(std::span<const int> counts) override;
@@ -26,8 +24,6 @@ class ProgramRunner : public Runner {
 
   std::unique_ptr<Program> owned_;
   Program& program_;
-  StateLayout layout_;
-  RunnerLimits limits_;
   std::map<StepShape, Step> steps_;
   std::vector<std::span<float>> outputs_;
 };

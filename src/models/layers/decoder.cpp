@@ -29,7 +29,7 @@ Value add_layer(Builder& builder, const Decoder& decoder, Value stream, bool las
   return last && decoder.feeds_on_tokens ? builder.graph.add(op::KeepOutputs{}, {stream}) : stream;
 }
 
-// One of the three that only a prediction layer has. Ollama's converter forgets to add 1 to them.
+// One of the three that only an MTP layer has. Ollama's converter forgets to add 1 to them.
 op::RmsNorm read_predictor_norm(Builder& builder, Weight weight) {
   op::RmsNorm norm = builder.read_norm(weight, builder.hidden);
   if (builder.config.find<bool>(key::kDraftNormsAreOffsets).value_or(false)) {

@@ -39,27 +39,17 @@ std::vector<Workload> AttentionKernel::workloads() const {
   return {Workload::one, Workload::few, Workload::chunk, Workload::one_deep, Workload::few_deep, Workload::chunk_deep};
 }
 
-std::vector<Settings> AttentionKernel::candidates(Workload workload) const {
-  std::vector<Settings> all = combinations({
-      {Knob::tile, {2, 3, 4, 6, 8}},
-      {Knob::vectors, {1, 2, 4}},
-      {Knob::prefetch, {0, shape_.head_bytes()}},
-      {Knob::split, shallow(workload) == Workload::chunk ? std::vector{32, 64, 128} : std::vector{64}},
-  });
-  std::erase_if(all, [&](const Settings& s) {
-    const int results = s[Knob::tile] * s[Knob::vectors];
-    return results < tier_.registers / 4 || results > tier_.registers * 3 / 4;
-  });
-  return all;
+std::vector<Choices> AttentionKernel::choices(Workload workload) const {
+  const int tile = shape_.group() % 3 == 0 ? 3 : shape_.group() <= 2 ? 2 : 4;
+  return {{Knob::tile, {tile, 2, 3, 4, 6, 8}},
+          {Knob::vectors, {tier_.registers >= 32 || tile == 2 ? 4 : 2, 1, 2, 4}},
+          {Knob::prefetch, {shape_.head_bytes(), 0}},
+          {Knob::split, shallow(workload) == Workload::chunk ? std::vector{64, 32, 128} : std::vector{64}}};
 }
 
-Settings AttentionKernel::defaults(Workload workload) const {
-  Settings wanted;
-  wanted[Knob::tile] = shape_.group() % 3 == 0 ? 3 : shape_.group() <= 2 ? 2 : 4;
-  wanted[Knob::vectors] = tier_.registers >= 32 || wanted[Knob::tile] == 2 ? 4 : 2;
-  wanted[Knob::prefetch] = shape_.head_bytes();
-  wanted[Knob::split] = 64;
-  return nearest(candidates(workload), wanted);
+bool AttentionKernel::fits(const Settings& settings) const {
+  const int results = settings[Knob::tile] * settings[Knob::vectors];
+  return results >= tier_.registers / 4 && results <= tier_.registers * 3 / 4;
 }
 
 size_t AttentionKernel::scratch_bytes(int rows) const {

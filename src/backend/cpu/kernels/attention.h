@@ -16,8 +16,6 @@ class AttentionKernel final : public Kernel {
   [[nodiscard]] std::string instantiate(const Settings& settings) const override;
   [[nodiscard]] bool check(const Variant& variant) const override;
   [[nodiscard]] std::vector<Workload> workloads() const override;
-  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const override;
-  [[nodiscard]] Settings defaults(Workload workload) const override;
   [[nodiscard]] Trial trial(Workload workload, Workbench& bench) const override;
 
   [[nodiscard]] const abi::AttentionShape& shape() const { return shape_; }
@@ -33,6 +31,8 @@ class AttentionKernel final : public Kernel {
            char* scratch) const;
 
  private:
+  [[nodiscard]] std::vector<Choices> choices(Workload workload) const override;
+  [[nodiscard]] bool fits(const Settings& settings) const override;
   Tier tier_;
   abi::AttentionShape shape_;
 };

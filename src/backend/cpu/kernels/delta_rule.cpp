@@ -28,20 +28,13 @@ std::string DeltaKernel::instantiate(const Settings& settings) const {
 
 std::vector<Workload> DeltaKernel::workloads() const { return {Workload::one, Workload::few, Workload::chunk}; }
 
-std::vector<Settings> DeltaKernel::candidates(Workload workload) const {
-  std::vector<Settings> all = combinations({
-      {Knob::vectors, {1, 2, 4}},
-      {Knob::prefetch, workload == Workload::chunk ? std::vector{4096} : std::vector{0, 4096, 16384, 32768}},
-  });
-  std::erase_if(all, [&](const Settings& s) { return shape_.stored_values() % (s[Knob::vectors] * tier_.lanes) != 0; });
-  return all;
+std::vector<Choices> DeltaKernel::choices(Workload workload) const {
+  return {{Knob::vectors, {2, 1, 4}},
+          {Knob::prefetch, workload == Workload::chunk ? std::vector{4096} : std::vector{16384, 0, 4096, 32768}}};
 }
 
-Settings DeltaKernel::defaults(Workload workload) const {
-  Settings wanted;
-  wanted[Knob::vectors] = 2;
-  wanted[Knob::prefetch] = 16384;
-  return nearest(candidates(workload), wanted);
+bool DeltaKernel::fits(const Settings& settings) const {
+  return shape_.stored_values() % (settings[Knob::vectors] * tier_.lanes) == 0;
 }
 
 std::vector<std::vector<float>> DeltaKernel::weights(const Operator& op) const {

@@ -12,8 +12,6 @@ class DeltaKernel final : public NodeKernel {
   [[nodiscard]] std::string instantiate(const Settings& settings) const override;
   [[nodiscard]] bool check(const Variant& variant) const override;
   [[nodiscard]] std::vector<Workload> workloads() const override;
-  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const override;
-  [[nodiscard]] Settings defaults(Workload workload) const override;
   [[nodiscard]] Trial trial(Workload workload, Workbench& bench) const override;
 
   [[nodiscard]] size_t state_bytes() const override { return shape_.state_bytes(); }
@@ -21,6 +19,8 @@ class DeltaKernel final : public NodeKernel {
   Work work(const Variant& variant, abi::NodeArguments& call) const override;
 
  private:
+  [[nodiscard]] std::vector<Choices> choices(Workload workload) const override;
+  [[nodiscard]] bool fits(const Settings& settings) const override;
   [[nodiscard]] int output_width() const { return shape_.value_heads * shape_.value_size; }
   [[nodiscard]] int input_width() const { return 2 * shape_.key_heads * shape_.key_size + output_width(); }
 

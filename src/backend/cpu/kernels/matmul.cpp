@@ -78,40 +78,30 @@ HONE_EXPORT void hone_quantize(const float* row, void* out) {{ quantize_row<kSha
 
 std::vector<Workload> MatmulKernel::workloads() const { return {Workload::one, Workload::few, Workload::chunk}; }
 
-std::vector<Settings> MatmulKernel::candidates(Workload workload) const {
-  const bool one = workload == Workload::one;
-  const bool chunk = workload == Workload::chunk;
-  std::vector<Settings> all = combinations({
-      {Knob::panels, {1, 2, 4}},
-      {Knob::tile, one ? std::vector{1} : std::vector{2, 3, 4, 6, 8, 12}},
-      {Knob::unroll, {1, 2}},
-      {Knob::prefetch, chunk ? std::vector{1024} : std::vector{0, 1024, 2048, 4096, 8192}},
-      {Knob::split, {32, 128, 512}},
-  });
-  // Each result takes a register, or two in Arm's tile, and the operands need a few.
-  const int most = tier_.registers * 3 / (has_arm_tile() ? 8 : 4);
-  std::erase_if(all, [&](const Settings& s) { return s[Knob::panels] * s[Knob::tile] > most; });
-  return all;
-}
-
-Settings MatmulKernel::defaults(Workload workload) const {
-  Settings wanted;
-  wanted[Knob::panels] = 2;
-  wanted[Knob::tile] = tier_.registers >= 32 ? 6 : 4;
+std::vector<Choices> MatmulKernel::choices(Workload workload) const {
+  int panels = 2;
+  int tile = tier_.registers >= 32 ? 6 : 4;
   const TypeInfo& type = type_info(spec_.type);
   if (has_arm_tile()) {
     const bool crowded = !tier_.byte_dot || (type.block == 32 && type.scheme.has_min);  // these need more registers
-    wanted[Knob::tile] = crowded ? 4 : 6;
+    tile = crowded ? 4 : 6;
   } else if (tier_.registers >= 32 && type.scheme.group == 16) {
-    wanted[Knob::panels] = 1;  // these are dear to unpack, so more tokens should share each vector
-    wanted[Knob::tile] = 12;
+    panels = 1;  // these are dear to unpack, so more tokens should share each vector
+    tile = 12;
   } else if (tier_.registers >= 32 && !type.quantised() && spec_.rows > 2 * abi::kWidestStripe) {
-    wanted[Knob::panels] = 4;  // floats need no second set of sums
+    panels = 4;  // floats need no second set of sums
   }
-  wanted[Knob::unroll] = 1;
-  wanted[Knob::prefetch] = 1024;
-  wanted[Knob::split] = workload == Workload::chunk ? 32 : 128;
-  return nearest(candidates(workload), wanted);
+  const bool chunk = workload == Workload::chunk;
+  return {{Knob::panels, {panels, 1, 2, 4}},
+          {Knob::tile, workload == Workload::one ? std::vector{1} : std::vector{tile, 2, 3, 4, 6, 8, 12}},
+          {Knob::unroll, {1, 2}},
+          {Knob::prefetch, chunk ? std::vector{1024} : std::vector{1024, 0, 2048, 4096, 8192}},
+          {Knob::split, {chunk ? 32 : 128, 32, 128, 512}}};
+}
+
+// Each result takes a register, or two in Arm's tile, and the operands need a few.
+bool MatmulKernel::fits(const Settings& settings) const {
+  return settings[Knob::panels] * settings[Knob::tile] <= tier_.registers * 3 / (has_arm_tile() ? 8 : 4);
 }
 
 bool MatmulKernel::has_arm_tile() const {

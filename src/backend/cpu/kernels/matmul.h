@@ -51,8 +51,6 @@ class MatmulKernel final : public Kernel {
   [[nodiscard]] std::string instantiate(const Settings& settings) const override;
   [[nodiscard]] bool check(const Variant& variant) const override;
   [[nodiscard]] std::vector<Workload> workloads() const override;
-  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const override;
-  [[nodiscard]] Settings defaults(Workload workload) const override;
   [[nodiscard]] Trial trial(Workload workload, Workbench& bench) const override;
 
   [[nodiscard]] abi::MatmulShape shape(const Settings& settings) const;
@@ -66,6 +64,8 @@ class MatmulKernel final : public Kernel {
   Work work(const Variant& variant, abi::MatmulArguments& call, int threads) const;
 
  private:
+  [[nodiscard]] std::vector<Choices> choices(Workload workload) const override;
+  [[nodiscard]] bool fits(const Settings& settings) const override;
   [[nodiscard]] bool has_arm_tile() const;
 
   Tier tier_;

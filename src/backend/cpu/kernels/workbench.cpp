@@ -1,7 +1,6 @@
 #include "backend/cpu/kernels/workbench.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "base/fail.h"

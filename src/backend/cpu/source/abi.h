@@ -235,8 +235,8 @@ struct NodeArguments {
   const Span* spans = nullptr;
   int span_count = 0;
   Size offset = 0;  // of this layer in a recurrent state
-  const float* weights[2] = {};
-  Rows inputs[3];
+  const float* weights[4] = {};
+  Rows inputs[6];
   Rows output;
   int prefetch = 0;  // bytes ahead
 };

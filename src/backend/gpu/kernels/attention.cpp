@@ -98,7 +98,7 @@ class MergeKernel final : public AttentionKernel {
 
  private:
   [[nodiscard]] std::string description() const override { return "merge splits " + shape(); }
-  [[nodiscard]] std::vector<Choices> choices() const override {
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
     return {{Knob::threads, {for_chunk() ? 256 : 512, 128, 256, 512, 1024}}};
   }
   [[nodiscard]] bool allows(const Settings& settings) const override {
@@ -158,7 +158,7 @@ class PlainFlashAttention final : public FlashAttention {
   }
 
  private:
-  [[nodiscard]] std::vector<Choices> choices() const override {
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
     return {{Knob::threads, {256, 128}}, {Knob::tile, {for_chunk() ? 16 : 8, 4, 8, 16, 32}}, {Knob::split, {4, 2, 8}}};
   }
   [[nodiscard]] bool allows(const Settings& settings) const override {
@@ -203,7 +203,7 @@ class TiledFlashAttention final : public FlashAttention {
     return tiles;
   }
 
-  [[nodiscard]] std::vector<Choices> choices() const override {
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
     const int stages = spec_.size() > 64 && !for_chunk() ? 2 : 1;
     return {{Knob::threads, {for_chunk() ? 256 : 128, 64, 128, 256}},
             {Knob::tile, {for_chunk() ? 32 : device().tile, 8, 16, 32, 64}},
@@ -240,7 +240,7 @@ class CudaFlashAttention final : public FlashAttention {
   }
 
  private:
-  [[nodiscard]] std::vector<Choices> choices() const override {
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
     if (for_chunk()) return {{Knob::threads, {256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
     return {{Knob::threads, {256, 128, 64, 512}},
             {Knob::tile, {8, 16}},

@@ -31,7 +31,9 @@ class Conv1dKernel final : public NodeKernel {
 
  private:
   [[nodiscard]] std::string description() const override { return "conv1d " + std::to_string(op_.channels()); }
-  [[nodiscard]] std::vector<Choices> choices() const override { return {{Knob::threads, {128, 64, 256}}}; }
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
+    return {{Knob::threads, {128, 64, 256}}};
+  }
 
   const op::Conv1d& op_;
 };

@@ -17,7 +17,7 @@ std::string DeltaKernel::description() const {
   return fmt::format("delta rule {}x{}x{}", op_.value_heads, op_.key_size, op_.value_size);
 }
 
-std::vector<Choices> DeltaKernel::choices() const {
+std::vector<Choices> DeltaKernel::choices(Workload /*workload*/) const {
   const std::vector<int> staged = for_chunk()                          ? std::vector{32, 16, 64, 4}
                                   : target().workload == Workload::few ? std::vector{16, 4}
                                                                        : std::vector{1};

@@ -17,7 +17,7 @@ class DeltaKernel final : public NodeKernel {
 
  private:
   [[nodiscard]] std::string description() const override;
-  [[nodiscard]] std::vector<Choices> choices() const override;
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override;
 
   const op::DeltaRule& op_;
 };

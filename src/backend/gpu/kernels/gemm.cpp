@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "backend/gpu/kernels/matmul.h"
 #include "base/numbers.h"
@@ -35,7 +34,7 @@ bool GemmKernel::serves(const Target& target, const Matrix& weight) {
 
 bool GemmKernel::joins(const MatmulSpec& spec) const { return spec.lists == parts_[0].lists; }
 
-std::vector<Choices> GemmKernel::choices() const {
+std::vector<Choices> GemmKernel::choices(Workload /*workload*/) const {
   return {{Knob::threads, {256, 128}},
           {Knob::tile, {128, 64, 32}},
           {Knob::vectors, {128, 64, 256}},

@@ -60,7 +60,7 @@ bool GemvKernel::joins(const MatmulSpec& spec) const {
   });
 }
 
-std::vector<Choices> GemvKernel::choices() const {
+std::vector<Choices> GemvKernel::choices(Workload /*workload*/) const {
   int subgroups = 0;  // if each took one row
   int loads = 0;      // that one could have in flight
   for (const MatmulSpec& part : parts_) {

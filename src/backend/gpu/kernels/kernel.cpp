@@ -28,24 +28,6 @@ bool Kernel::fits(const Settings& settings) const {
          made.shared_bytes <= device().shared_bytes;
 }
 
-std::vector<Settings> Kernel::candidates(Workload /*workload*/) const {
-  std::vector<Choices> distinct = choices();
-  for (auto& [knob, values] : distinct)
-    values.erase(std::remove(values.begin() + 1, values.end(), values[0]), values.end());
-  std::vector<Settings> all = combinations(distinct);
-  std::erase_if(all, [this](const Settings& settings) { return !fits(settings); });
-  return all;
-}
-
-Settings Kernel::defaults(Workload workload) const {
-  Settings wanted;
-  for (const auto& [knob, values] : choices()) wanted[knob] = values.front();
-  if (fits(wanted)) return wanted;
-  const std::vector<Settings> all = candidates(workload);
-  if (all.empty()) unsupported(fmt::format("\"{}\" within this device's limits", description()));
-  return nearest(all, wanted);
-}
-
 double load_of(const Cost& cost, const Properties& device) {
   if (std::isinf(device.submission_flops)) return 0;
   // A small GPU gets less. Each multiprocessor does 200 GFLOP/s at its peak or more, and kernels may reach a tenth.

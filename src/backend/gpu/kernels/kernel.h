@@ -31,8 +31,6 @@ class Kernel : public Tunable {
 
   [[nodiscard]] std::string name() const final;
   [[nodiscard]] std::vector<Workload> workloads() const final { return {target_.workload}; }
-  [[nodiscard]] std::vector<Settings> candidates(Workload workload) const final;
-  [[nodiscard]] Settings defaults(Workload workload) const final;
 
   [[nodiscard]] virtual Code code(const Settings& settings) const = 0;
   [[nodiscard]] virtual Cost cost(int tokens, int depth) const = 0;
@@ -43,9 +41,7 @@ class Kernel : public Tunable {
   [[nodiscard]] Code default_code() const { return code(defaults(target_.workload)); }
 
  protected:
-  [[nodiscard]] virtual std::string description() const = 0;
-  // Each knob's values, with the default first.
-  [[nodiscard]] virtual std::vector<Choices> choices() const { return {}; }
+  [[nodiscard]] std::string description() const override = 0;
   [[nodiscard]] virtual bool allows(const Settings& /*settings*/) const { return true; }
 
   [[nodiscard]] const Properties& device() const { return *target_.device; }
@@ -54,7 +50,7 @@ class Kernel : public Tunable {
   [[nodiscard]] Code ranged_code(std::string file, int threads) const;
 
  private:
-  [[nodiscard]] bool fits(const Settings& settings) const;
+  [[nodiscard]] bool fits(const Settings& settings) const final;
 
   Target target_;
 };

@@ -24,7 +24,9 @@ class LayerNormKernel final : public NodeKernel {
 
  private:
   [[nodiscard]] std::string description() const override { return "layer norm " + std::to_string(op_.width()); }
-  [[nodiscard]] std::vector<Choices> choices() const override { return {{Knob::threads, {256, 128, 512}}}; }
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
+    return {{Knob::threads, {256, 128, 512}}};
+  }
 
   const op::LayerNorm& op_;
 };

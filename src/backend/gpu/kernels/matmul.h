@@ -67,7 +67,7 @@ class GemvKernel final : public MatmulKernel {
   [[nodiscard]] Code code(const Settings& settings) const override;
 
  private:
-  [[nodiscard]] std::vector<Choices> choices() const override;
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override;
   [[nodiscard]] bool allows(const Settings& settings) const override;
   [[nodiscard]] bool joins(const MatmulSpec& spec) const override;
 };
@@ -81,7 +81,7 @@ class GemmKernel final : public MatmulKernel {
   [[nodiscard]] Code code(const Settings& settings) const override;
 
  private:
-  [[nodiscard]] std::vector<Choices> choices() const override;
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override;
   [[nodiscard]] bool allows(const Settings& settings) const override;
   [[nodiscard]] bool joins(const MatmulSpec& spec) const override;
 };

@@ -68,7 +68,9 @@ class RowsKernel final : public KernelOf<RowsSpec> {
 
  private:
   [[nodiscard]] std::string description() const override;
-  [[nodiscard]] std::vector<Choices> choices() const override { return {{Knob::threads, {256, 128, 512}}}; }
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
+    return {{Knob::threads, {256, 128, 512}}};
+  }
 };
 
 struct CopySpec {
