@@ -48,16 +48,10 @@ class Bench final : public Verb {
     const auto [device, limits] = limits_for(layout, model_.options.threads);
 
     Stopwatch stopwatch(*runner, depth_, std::max(prefill_, decode_), sequences_);
-    std::vector<double> prefills;
-    std::vector<double> decodes;
-    for (int round = 0; round < rounds_; ++round) {
-      prefills.push_back(stopwatch.prefill(prefill_));
-      decodes.push_back(stopwatch.decode(decode_));
-    }
+    for (int round = 0; round < rounds_; ++round) stopwatch.round(prefill_, decode_);
+    const auto [prefill, decode, best_decode, rounds] = stopwatch.speed();
 
     const Cost cost = token_cost(model.graph, runner->state_layout(), depth_);
-    const double prefill = median(prefills);
-    const double decode = median(decodes);
     const double macs = cost.integer_macs + cost.float_macs;
     const double mac_limit = macs / limits.least_seconds({0, cost.integer_macs, cost.float_macs});
     const double bandwidth = decode / sequences_ * cost.bytes;  // at least, where sequences differ in their experts
@@ -67,7 +61,7 @@ class Bench final : public Verb {
           {"load_s", load_seconds},
           {"prefill_per_s", prefill},
           {"decode_per_s", decode},
-          {"best_decode_per_s", std::ranges::max(decodes)},
+          {"best_decode_per_s", best_decode},
           {"bytes_per_token", cost.bytes},
           {"decode_gb_per_s", bandwidth / 1e9},
           {"limit_gb_per_s", limits.bytes / 1e9},

@@ -1,4 +1,6 @@
 
+#include <deque>
+
 #include "backend/cpu/load.h"
 #include "backend/cpu/program.h"
 #include "backend/cpu/testbed.h"
@@ -21,11 +23,6 @@
 namespace hone {
 namespace {
 
-struct Speed {
-  double prefill = 0;
-  double decode = 0;
-};
-
 // The two runners take turns if both fit in main memory, since the machine's own speed drifts.
 std::array<Speed, 2> default_and_tuned(const Graph& graph, EngineOptions options, bool on_gpu) {
   const int prompt = on_gpu ? gpu::Options().step_tokens : 512;
@@ -39,27 +36,17 @@ std::array<Speed, 2> default_and_tuned(const Graph& graph, EngineOptions options
 
   std::array<Speed, 2> speeds;
   for (size_t first = 0; first < speeds.size(); first += together) {
-    struct Entrant {
-      std::unique_ptr<Runner> runner;
-      std::unique_ptr<Stopwatch> stopwatch;
-      std::vector<double> prefills;
-      std::vector<double> decodes;
-    };
-    std::vector<Entrant> entrants(together);
-    for (size_t i = 0; i < together; ++i) {
-      options.tuning = first + i == 0 ? Tuning::off : Tuning::stored;
-      entrants[i].runner = load_runner(graph, options);
-      entrants[i].stopwatch = std::make_unique<Stopwatch>(*entrants[i].runner, 0, prompt);
+    std::vector<std::unique_ptr<Runner>> runners;
+    std::deque<Stopwatch> stopwatches;
+    for (size_t i = first; i < first + together; ++i) {
+      options.tuning = i == 0 ? Tuning::off : Tuning::stored;
+      stopwatches.emplace_back(*runners.emplace_back(load_runner(graph, options)), 0, prompt);
     }
     double seconds = 0;
     for (int round = 0; round < kMostRounds && seconds < kSeconds; ++round) {
-      seconds += seconds_of([&] {
-        for (Entrant& entrant : entrants) entrant.prefills.push_back(entrant.stopwatch->prefill(prompt));
-        for (Entrant& entrant : entrants) entrant.decodes.push_back(entrant.stopwatch->decode(kReply));
-      });
+      for (Stopwatch& stopwatch : stopwatches) seconds += stopwatch.round(prompt, kReply);
     }
-    for (size_t i = 0; i < together; ++i)
-      speeds[first + i] = {median(entrants[i].prefills), median(entrants[i].decodes)};
+    std::ranges::transform(stopwatches, &speeds[first], &Stopwatch::speed);
   }
   return speeds;
 }

@@ -33,18 +33,24 @@ void Stopwatch::step(std::span<LoneSequence> sequences, int position, int tokens
   runner_.run(chunks);
 }
 
-double Stopwatch::prefill(int tokens) {
-  const int most = runner_.limits().step_tokens;
-  return tokens / seconds_of([&] {
-           for (int done = 0; done < tokens; done += most)
-             step({sequences_.data(), 1}, depth_ + done, std::min(most, tokens - done));
-         });
+void Stopwatch::decode(int steps) {
+  for (int done = 0; done < steps; ++done) step(sequences_, depth_ + done, 1);
 }
 
-double Stopwatch::decode(int steps) {
-  return steps * static_cast<double>(sequences_.size()) / seconds_of([&] {
-           for (int done = 0; done < steps; ++done) step(sequences_, depth_ + done, 1);
-         });
+double Stopwatch::round(int prompt_tokens, int steps) {
+  const int most = runner_.limits().step_tokens;
+  const double prompt = seconds_of([&] {
+    for (int done = 0; done < prompt_tokens; done += most)
+      step({sequences_.data(), 1}, depth_ + done, std::min(most, prompt_tokens - done));
+  });
+  const double reply = seconds_of([&] { decode(steps); });
+  prefills_.push_back(prompt_tokens / prompt);
+  decodes_.push_back(steps * static_cast<double>(sequences_.size()) / reply);
+  return prompt + reply;
+}
+
+Speed Stopwatch::speed() const {
+  return {median(prefills_), median(decodes_), std::ranges::max(decodes_), static_cast<int>(decodes_.size())};
 }
 
 }  // namespace hone

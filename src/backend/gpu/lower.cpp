@@ -125,8 +125,7 @@ class Lowering final : public plan::Backend<Stage> {
 
   Stage& emit(std::unique_ptr<Kernel> kernel) {
     const Code code = kernel->default_code();
-    Stage& stage =
-        stages_.emplace_back(Stage{{.section = section_, .follows = code.merges}, std::move(kernel), code.merges});
+    Stage& stage = stages_.emplace_back(Stage{{.section = section_, .follows = code.merges}, std::move(kernel)});
     for (const Operand operand : code.arguments) {
       if (operand.kind != Operand::Kind::buffer) continue;
       (std::ranges::count(code.results, operand) > 0 ? stage.writes : stage.reads).push_back(id(operand));
@@ -180,7 +179,7 @@ class Lowering final : public plan::Backend<Stage> {
     if (node.inputs.empty()) {
       plan_.host_rows.push_back({value, id(result)});
     } else {
-      Stage stage{{.writes = {id(result)}, .section = section_}, nullptr, false, value};
+      Stage stage{{.writes = {id(result)}, .section = section_}, nullptr, value};
       for (const Value input : node.inputs)
         stage.reads.push_back(id(copy(floats(results_[input]), graph_[input].width, kHost)));
       stages_.push_back(std::move(stage));

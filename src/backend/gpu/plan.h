@@ -44,10 +44,10 @@ struct Held {
   plan::BufferId buffer = plan::kNoBuffer;
 };
 
-// A launch or, without a kernel, a node that the host computes.
+// A launch or, without a kernel, a node that the host computes. One that `follows` merges the splits of the
+// attention before it, and takes turns with that in passes.
 struct Stage : plan::Launch {
   std::unique_ptr<Kernel> kernel;
-  bool merges = false;  // the splits of the stage before it, with which it takes turns in passes
   Value host_node = 0;
   std::vector<Held> results;
   std::vector<Value> checked_values;  // the first results that depend on it

@@ -207,7 +207,7 @@ std::vector<Work> Program::work(std::span<const Stage* const> stages) const {
   std::vector<Work> all;
   while (!stages.empty()) {
     const Code& code = *bound_.at(stages[0]).code;
-    const auto together = stages.first(stages.size() > 1 && stages[1]->merges ? 2 : 1);
+    const auto together = stages.first(stages.size() > 1 && stages[1]->follows ? 2 : 1);
     stages = stages.subspan(together.size());
     if (code.split_policy.tokens == 0 && !code.merges) {
       all.push_back(work(*together[0], nullptr));
@@ -227,10 +227,10 @@ Work Program::work(const Stage& stage, const Pass* pass) const {
   if (pass != nullptr) {
     work.counts[Count::tokens] = pass->tokens;
     work.counts[Count::splits] = work.counts[Count::window_splits] = pass->splits;
-    work.first_y = stage.merges ? pass->first_token : pass->first_split;
+    work.first_y = stage.follows ? pass->first_token : pass->first_split;
   }
   const Cost cost = stage.kernel->cost(work.counts[stage.kernel->target().rows], 0);
-  work.load = pass != nullptr && !stage.merges ? pass->load : load_of(cost, device_->properties());
+  work.load = pass != nullptr && !stage.follows ? pass->load : load_of(cost, device_->properties());
   return work;
 }
 

@@ -15,16 +15,9 @@
 namespace hone::doctor {
 namespace {
 
-// Tokens a second.
-struct Speed {
-  double prefill = 0;
-  double decode = 0;
-  int rounds = 0;
-
-  [[nodiscard]] Json figures() const {
-    return {{"prefill_per_s", prefill}, {"decode_per_s", decode}, {"rounds", rounds}};
-  }
-};
+Json speed_figures(const Speed& speed) {
+  return {{"prefill_per_s", speed.prefill}, {"decode_per_s", speed.decode}, {"rounds", speed.rounds}};
+}
 
 // The medians of as many rounds as fit in the time: at least one, and at most five. A software device gets one.
 Speed time_rounds(const Backend& backend, Runner& runner, int depth, double seconds) {
@@ -32,16 +25,11 @@ Speed time_rounds(const Backend& backend, Runner& runner, int depth, double seco
   const Deadline deadline(backend.software() ? 0 : seconds);
   const int reply = backend.software() ? 4 : backend.gpu() ? 64 : 32;
   Stopwatch stopwatch(runner, depth, backend.prompt_tokens());
-  stopwatch.decode(2);  // a GPU records a step when it comes again
-  std::vector<double> prefills;
-  std::vector<double> decodes;
-  for (double round = 0; prefills.empty() || (prefills.size() < kMostRounds && round < deadline.left());) {
-    round = seconds_of([&] {
-      prefills.push_back(stopwatch.prefill(backend.prompt_tokens()));
-      decodes.push_back(stopwatch.decode(reply));
-    });
+  stopwatch.warm_up(2);  // a GPU records a step when it comes again
+  for (int round = 0; round < kMostRounds; ++round) {
+    if (const double took = stopwatch.round(backend.prompt_tokens(), reply); took >= deadline.left()) break;
   }
-  return {median(prefills), median(decodes), static_cast<int>(prefills.size())};
+  return stopwatch.speed();
 }
 
 struct LoadedModel {
@@ -67,7 +55,7 @@ Outcome measure_speed(const Backend& backend, const LoadedModel& model, int dept
       fmt::format("at depth {}, prefill {:.1f} and decode {:.1f} tokens/s, {:.0f}% and {:.0f}% of the limit; {}", depth,
                   speed.prefill, speed.decode, 100 * prefill_fraction, 100 * decode_fraction, model.size.describe()),
       figures_of(model.size, model.graph)};
-  outcome.figures.update(speed.figures());
+  outcome.figures.update(speed_figures(speed));
   outcome.figures.update({{"depth", depth},
                           {"prompt_tokens", backend.prompt_tokens()},
                           {"prefill_share_of_limit", prefill_fraction},
@@ -201,8 +189,10 @@ Outcome measure_tuning(const Context& context) {
   }
   const Speed after = speed_with(Tuning::stored);
 
-  outcome.figures.update(
-      {{"complete", complete}, {"search_s", searched}, {"default", before.figures()}, {"tuned", after.figures()}});
+  outcome.figures.update({{"complete", complete},
+                          {"search_s", searched},
+                          {"default", speed_figures(before)},
+                          {"tuned", speed_figures(after)}});
   outcome.detail = fmt::format(
       "after {:.0f} s of search{}, prefill {:.1f} to {:.1f} and decode {:.1f} to {:.1f} tokens/s; {}", searched,
       complete ? " to its end" : "", before.prefill, after.prefill, before.decode, after.decode, size.describe());
