@@ -1,5 +1,7 @@
 #include "text/signature.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
