@@ -89,28 +89,25 @@ struct Transfer {
   uint64_t received = 0;
   std::exception_ptr failure;  // must not unwind through libcurl
 
+  // Runs a callback unless an earlier one has failed. False if either did.
+  bool guard(const std::function<void()>& callback) try {
+    if (callback && !failure) callback();
+    return !failure;
+  } catch (...) {
+    failure = std::current_exception();
+    return false;
+  }
+
   static size_t write(char* data, size_t /*one*/, size_t count, void* context) {
-    auto& transfer = *static_cast<Transfer*>(context);
-    try {
-      const uint64_t start = status_of(transfer.handle) == 206 ? transfer.request.from : 0;
-      transfer.request.receive(start + transfer.received, {data, count});
-      transfer.received += count;
-      return count;
-    } catch (...) {
-      transfer.failure = std::current_exception();
-      return 0;
-    }
+    auto& self = *static_cast<Transfer*>(context);
+    const uint64_t offset = (status_of(self.handle) == 206 ? self.request.from : 0) + self.received;
+    self.received += count;
+    return self.guard([&] { self.request.receive(offset, {data, count}); }) ? count : 0;
   }
 
   static int pulse(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-    auto& transfer = *static_cast<Transfer*>(context);
-    try {
-      if (transfer.request.pulse && !transfer.failure) transfer.request.pulse();
-      return 0;
-    } catch (...) {
-      transfer.failure = std::current_exception();
-      return 1;
-    }
+    auto& self = *static_cast<Transfer*>(context);
+    return self.guard(self.request.pulse) ? 0 : 1;
   }
 };
 

@@ -28,7 +28,7 @@ fs::path find_folder(const fs::path& cache, std::string repository) {
   const std::string name = "models--" + repository.replace(repository.find('/'), 1, "--");
   std::error_code error;
   if (fs::exists(cache / name, error)) return cache / name;
-  for (const auto& entry : fs::directory_iterator(cache, error)) {
+  for (const auto& entry : list_folder(cache)) {
     if (lower_case(entry.path().filename().string()) == lower_case(name)) return entry.path();
   }
   return cache / name;

@@ -41,18 +41,13 @@ struct Finally {
   throw UnknownModel(name, names);
 }
 
-LocalModel default_for(std::string_view name) {
+LocalModel model_for(std::string_view name) {
+  if (std::optional<LocalModel> model = find_local_model(name)) return std::move(*model);
   std::optional<LocalModel> model = default_model();
   if (!model) throw InvalidRequest("model", "this machine has no model yet; download one with 'hone pull'");
   if (!stands_for_default(name)) refuse_name(name);
+  logger().info("a request for {:?} goes to the default model, {:?}", name, model->name);
   return std::move(*model);
-}
-
-LocalModel model_for(std::string_view name) {
-  if (std::optional<LocalModel> model = find_local_model(name)) return std::move(*model);
-  LocalModel model = default_for(name);
-  logger().info("a request for {:?} goes to the default model, {:?}", name, model.name);
-  return model;
 }
 
 int context_for(const ModelFacts& facts, const EngineOptions& options) {
@@ -374,7 +369,8 @@ OfferedModel ModelHost::offered(std::string_view name) const {
   if (is_fixed()) return models.front();
   const std::optional<LocalModel> local = find_local_model(name);
   if (!local && (models.empty() || !stands_for_default(name))) refuse_name(name);
-  const auto found = std::ranges::find(models, (local ? *local : default_for(name)).name, &OfferedModel::name);
+  const auto found =
+      std::ranges::find(models, (local ? local : default_model()).value_or(LocalModel()).name, &OfferedModel::name);
   if (found == models.end()) refuse_name(name);
   return *found;
 }

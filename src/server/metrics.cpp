@@ -74,7 +74,7 @@ MetricFamily first_token_histogram(const FirstTokenTimes& times) {
           {{.histogram = histogram}}};
 }
 
-Json describe(const Session& session) {
+Json session_json(const Session& session) {
   return {{"id", session.id},
           {"prompt_tokens", session.prompt_tokens},
           {"cached_tokens", session.cached_tokens},
@@ -83,7 +83,7 @@ Json describe(const Session& session) {
           {"seconds", session.seconds}};
 }
 
-Json describe(const CacheMiss& miss) {
+Json miss_json(const CacheMiss& miss) {
   return {{"id", miss.id},
           {"prompt_tokens", miss.prompt_tokens},
           {"cached_tokens", miss.cached_tokens},
@@ -91,7 +91,7 @@ Json describe(const CacheMiss& miss) {
           {"message", miss.message ? Json(*miss.message) : Json()}};
 }
 
-Json describe(const HostedModel& model) {
+Json hosted_json(const HostedModel& model) {
   size_t bytes = 0;
   for (const auto& kind : kMemoryKinds) bytes += model.status.memory.*kind.second;
   return {{"name", model.info.name},
@@ -100,11 +100,6 @@ Json describe(const HostedModel& model) {
           {"memory", bytes},
           {"running", model.status.sessions.size()},
           {"unloads_in_seconds", model.unloads_in ? Json(model.unloads_in->count()) : Json()}};
-}
-
-template <class Item>
-Json describe_each(const std::vector<Item>& items) {
-  return to_array(items, [](const Item& item) { return describe(item); });
 }
 
 }  // namespace
@@ -134,14 +129,14 @@ std::string status_json(const Status& status, const std::vector<HostedModel>& mo
   const FirstTokenTimes& times = status.first_token;
   const uint64_t count = std::reduce(times.counts.begin(), times.counts.end());
   return to_text(
-      {{"models", describe_each(models)},
-       {"sessions", describe_each(status.sessions)},
+      {{"models", to_array(models, hosted_json)},
+       {"sessions", to_array(status.sessions, session_json)},
        {"queued", status.queued},
        {"memory", memory},
        {"disk", {{"limit", disk.limit}, {"stored", disk.stored}, {"written", disk.written}, {"read", disk.read}}},
        {"totals", totals},
        {"mean_first_token_seconds", count > 0 ? Json(times.sum / double(count)) : Json()},
-       {"misses", describe_each(status.misses)}});
+       {"misses", to_array(status.misses, miss_json)}});
 }
 
 std::string prometheus_text(const Status& status) {

@@ -37,7 +37,7 @@ Json describe(const LocalModel& model, const Machine& machine) {
   return json;
 }
 
-Json describe(const Offer& offer) {
+Json describe_offer(const Offer& offer) {
   return {{"name", offer.name},
           {"title", offer.model->title},
           {"summary", offer.model->summary},
@@ -50,7 +50,7 @@ Json describe(const Offer& offer) {
           {"here", offer.here}};
 }
 
-Json describe(const Installation& one) {
+Json describe_installation(const Installation& one) {
   constexpr const char* kStages[] = {"queued", "downloading", "tuning", "done", "failed", "cancelled"};
   return {{"name", one.name},     {"stage", kStages[static_cast<int>(one.stage)]},
           {"done", one.done},     {"total", one.total},
@@ -65,15 +65,10 @@ double step_bytes(const HostedModel& model) try {
   return 0;
 }
 
-Json describe(const HostedModel& model) {
+Json describe_hosted(const HostedModel& model) {
   return {{"name", model.info.name},
           {"status", model.loading ? Json() : Json::parse(status_json(model.status, {}))},
           {"step_bytes", step_bytes(model)}};
-}
-
-template <class Item, class... More>
-Json describe_each(const std::vector<Item>& items, const More&... more) {
-  return to_array(items, [&](const Item& item) { return describe(item, more...); });
 }
 
 Installer::Options installer_options(const ModelHost& host) {
@@ -98,8 +93,8 @@ class Library {
     const Machine machine = measure_machine(host_.options().engine);
     return {{"fixed", host_.is_fixed()},
             {"served", to_array(host_.available(), std::mem_fn(&OfferedModel::name))},
-            {"models", describe_each(local_models(), machine)},
-            {"offers", describe_each(offers(machine))}};
+            {"models", to_array(local_models(), [&](const LocalModel& model) { return describe(model, machine); })},
+            {"offers", to_array(offers(machine), describe_offer)}};
   }
 
   // Asked for every second, so it must be cheap.
@@ -107,8 +102,8 @@ class Library {
     const std::chrono::duration<double> clock = std::chrono::steady_clock::now().time_since_epoch();
     return {{"clock_seconds", clock.count()},
             {"resident_bytes", resident_bytes()},
-            {"installations", describe_each(installer_.list())},
-            {"hosted", describe_each(host_.loaded())}};
+            {"installations", to_array(installer_.list(), describe_installation)},
+            {"hosted", to_array(host_.loaded(), describe_hosted)}};
   }
 
   // Measured once, in a process of its own, which takes its buffers with it.
