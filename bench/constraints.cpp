@@ -37,7 +37,7 @@ std::vector<Tool> tools() {
   return tools;
 }
 
-std::string call(bool xml, const std::string& name, const OrderedJson& arguments) {
+std::string call(bool xml, const std::string& name, const Json& arguments) {
   if (!xml) return fmt::format("<tool_call>\n{}\n</tool_call>", to_text({{"name", name}, {"arguments", arguments}}));
   std::string parameters;
   for (const auto& [key, value] : arguments.items()) {
@@ -48,7 +48,7 @@ std::string call(bool xml, const std::string& name, const OrderedJson& arguments
 }
 
 std::vector<Case> cases(bool xml, const std::string& source) {
-  OrderedJson tasks;
+  Json tasks;
   for (int rank = 0; rank < 8; ++rank) {
     tasks["tasks"].push_back(
         {{"text", "Read the next module and note what it lacks"}, {"status", "open"}, {"rank", rank}});

@@ -49,7 +49,7 @@ std::vector<Finding> find_gpus() {
   return findings;
 }
 
-void add_figures(OrderedJson& report, const Measured& measured) {
+void add_figures(Json& report, const Measured& measured) {
   if (!measured.limits) {
     report["problem"] = measured.problem;
     return;
@@ -86,7 +86,7 @@ class Hardware final : public Verb {
  private:
   void print_json(const Measured& measured, const std::vector<Finding>& gpus) const {
     const Topology& cpu = topology();
-    OrderedJson report{
+    Json report{
         {"cpu", cpu.cpu},
         {"cores", cpu.cores},
         {"l2_bytes", cpu.l2_bytes},
@@ -97,14 +97,14 @@ class Hardware final : public Verb {
         {"threads", thread_count(threads_)},
     };
     add_figures(report, measured);
-    report["gpus"] = OrderedJson::array();
-    report["unusable"] = OrderedJson::object();
+    report["gpus"] = Json::array();
+    report["unusable"] = Json::object();
     for (const Finding& found : gpus) {
       if (!found.properties) {
         report["unusable"][found.label] = found.measured.problem;
         continue;
       }
-      OrderedJson entry{
+      Json entry{
           {"device", found.label},
           {"name", found.properties->name},
           {"memory_bytes", found.properties->memory},

@@ -48,10 +48,10 @@ class Pull : public Verb {
   }
 
   static std::string describe(const ModelFiles& model) {
-    const OrderedJson report{{"name", model.name},
-                             {"path", model.path.string()},
-                             {"format", model.format == ModelFiles::Format::gguf ? "gguf" : "safetensors"},
-                             {"tensors", model.tensors.size()}};
+    const Json report{{"name", model.name},
+                      {"path", model.path.string()},
+                      {"format", model.format == ModelFiles::Format::gguf ? "gguf" : "safetensors"},
+                      {"tensors", model.tensors.size()}};
     return to_text(report, 2);
   }
 

@@ -153,16 +153,8 @@ class Tune final : public Verb {
   }
 
   void print_json(const std::optional<std::array<Speed, 2>>& speeds) const {
-    OrderedJson out{{"kernels", OrderedJson::array()}};
-    for (const KernelReport& r : reports_) {
-      out["kernels"].push_back({{"name", r.name},
-                                {"workload", name_of(r.workload)},
-                                {"calls", r.calls},
-                                {"settings", describe(r.settings)},
-                                {"default_us", 1e6 * r.default_seconds},
-                                {"tuned_us", 1e6 * r.tuned_seconds},
-                                {"share_of_limit", r.least_seconds / r.tuned_seconds}});
-    }
+    Json out{{"kernels", Json::array()}};
+    for (const KernelReport& kernel : reports_) out["kernels"].push_back(kernel.figures());
     if (speeds) {
       out["complete"] = finished_;
       out["search_s"] = searched_seconds_;

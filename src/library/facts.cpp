@@ -1,7 +1,6 @@
 #include "library/facts.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <mutex>
 #include <vector>

@@ -10,8 +10,6 @@
 
 namespace hone {
 
-using Json = OrderedJson;
-
 // A request's body. Takes linear time. Throws InvalidRequest for bad JSON or too deep a nesting.
 Json parse_body(std::string text);
 

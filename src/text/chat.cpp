@@ -12,14 +12,14 @@
 namespace hone {
 namespace {
 
-void escape_strings(OrderedJson& value, const Tokenizer& tokenizer) {
+void escape_strings(Json& value, const Tokenizer& tokenizer) {
   if (value.is_string()) value = tokenizer.escape(value.get_ref<const std::string&>());
   if (!value.is_structured()) return;
-  for (OrderedJson& inner : value) escape_strings(inner, tokenizer);
+  for (Json& inner : value) escape_strings(inner, tokenizer);
   if (!value.is_object()) return;
-  OrderedJson::object_t members;
+  Json::object_t members;
   members.reserve(value.size());
-  for (auto& [key, inner] : value.get_ref<OrderedJson::object_t&>()) {
+  for (auto& [key, inner] : value.get_ref<Json::object_t&>()) {
     // A template may write a key as a tag.
     const std::string tag = tokenizer.escape('<' + key + '>');
     members.emplace_back(tag.substr(1, tag.size() - 2), std::move(inner));
@@ -27,9 +27,9 @@ void escape_strings(OrderedJson& value, const Tokenizer& tokenizer) {
   value = std::move(members);
 }
 
-OrderedJson template_arguments(const Conversation& conversation) {
-  if (conversation.template_arguments.empty()) return OrderedJson::object();
-  std::optional<OrderedJson> arguments = parse_object(conversation.template_arguments);
+Json template_arguments(const Conversation& conversation) {
+  if (conversation.template_arguments.empty()) return Json::object();
+  std::optional<Json> arguments = parse_object(conversation.template_arguments);
   if (!arguments) throw InvalidRequest("template_arguments", "the template's arguments must be a JSON object");
   return std::move(*arguments);
 }
@@ -50,14 +50,14 @@ class Chat::Impl {
   [[nodiscard]] const ReplyFormat& format() const { return dialect_.reply; }
 
   [[nodiscard]] Prompt prompt(const Conversation& conversation, std::optional<int> context) const {
-    OrderedJson variables = template_arguments(conversation);
+    Json variables = template_arguments(conversation);
     if (conversation.reasoning) variables["enable_thinking"] = *conversation.reasoning;
     if (conversation.reasoning_budget == 0) variables["enable_thinking"] = false;
     Prompt prompt{.reasoning_budget = conversation.reasoning_budget};
-    if (variables.value("enable_thinking", OrderedJson()) == false) prompt.reasoning_budget = 0;
+    if (variables.value("enable_thinking", Json()) == false) prompt.reasoning_budget = 0;
     // A model that always reasons is told to be brief, and then given no room.
     if (prompt.reasoning_budget == 0 && format().has_channels()) variables["reasoning_effort"] = "low";
-    if (std::ranges::count(refused_efforts_, variables.value("reasoning_effort", OrderedJson())) > 0) {
+    if (std::ranges::count(refused_efforts_, variables.value("reasoning_effort", Json())) > 0) {
       variables.erase("reasoning_effort");
     }
 
@@ -100,7 +100,7 @@ class Chat::Impl {
   }
 
   [[nodiscard]] std::string render(const std::vector<Message>& messages, std::span<const Tool> tools = {},
-                                   OrderedJson variables = OrderedJson::object(), bool open_reply = true) const {
+                                   Json variables = Json::object(), bool open_reply = true) const {
     // Without it, each user message would rewrite the turns before it, and lose their cache.
     variables.emplace("preserve_thinking", true);
     variables.emplace("documents", nullptr);
@@ -115,7 +115,7 @@ class Chat::Impl {
 
   // Empty if the template refuses.
   [[nodiscard]] std::string attempt(const std::vector<Message>& messages, std::span<const Tool> tools = {},
-                                    OrderedJson variables = OrderedJson::object()) const {
+                                    Json variables = Json::object()) const {
     try {
       return render(messages, tools, std::move(variables));
     } catch (const Error&) {
@@ -125,7 +125,7 @@ class Chat::Impl {
 
   void find_turn_opener() {
     const std::vector<Message> question{{.content = "?"}};
-    const std::string closed = render(question, {}, OrderedJson::object(), false);
+    const std::string closed = render(question, {}, Json::object(), false);
     const std::string open = render(question);
     if (open.size() <= closed.size() || !open.starts_with(closed)) return;
     const std::vector<Token> header = tokenizer_.encode(trim_start(std::string_view(open).substr(closed.size())));
@@ -255,7 +255,7 @@ class Chat::Impl {
   std::optional<Token> turn_opener_;
   TemplateAbilities abilities_;
   Dialect dialect_;
-  std::vector<OrderedJson> refused_efforts_;
+  std::vector<Json> refused_efforts_;
 };
 
 Chat::Chat(const TextSettings& settings) : impl_(std::make_unique<Impl>(settings)) {}

@@ -16,7 +16,6 @@
 namespace hone {
 namespace {
 
-using Json = OrderedJson;
 using fmt::format;
 
 constexpr size_t kMaxRules = 4096;

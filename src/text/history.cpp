@@ -17,16 +17,16 @@ void append_paragraph(std::string& text, std::string_view more) {
 }
 
 // Arguments that were cut short or broken are shown as they are, so that the model can see what went wrong.
-OrderedJson arguments_of(const ToolCall& call) {
-  if (trim(call.arguments).empty()) return OrderedJson::object();
-  std::optional<OrderedJson> arguments = parse_object(call.arguments);
-  return arguments ? std::move(*arguments) : OrderedJson{{"invalid_json", call.arguments}};
+Json arguments_of(const ToolCall& call) {
+  if (trim(call.arguments).empty()) return Json::object();
+  std::optional<Json> arguments = parse_object(call.arguments);
+  return arguments ? std::move(*arguments) : Json{{"invalid_json", call.arguments}};
 }
 
 // For a template that knows no tools, they are put in words, in the tags that most models have met.
 std::string describe(std::span<const Tool> tools) {
   std::string text = "You can call these functions:\n<tools>\n";
-  for (const OrderedJson& tool : template_tools(tools)) text += to_text(tool) + "\n";
+  for (const Json& tool : template_tools(tools)) text += to_text(tool) + "\n";
   return text + "</tools>\n\nTo call one, write:\n<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
 }
 
@@ -73,9 +73,9 @@ std::vector<Message> one_call_at_a_time(std::span<const Message> messages) {
 }
 
 // Some templates join such a default to a string, which fails.
-void spell_out_defaults(OrderedJson& schema) {
+void spell_out_defaults(Json& schema) {
   if (!schema.contains("properties")) return;
-  for (OrderedJson& property : schema["properties"]) {
+  for (Json& property : schema["properties"]) {
     if (!property.contains("default") || property["default"].is_string()) continue;
     if (property.contains("enum") || property.contains("oneOf")) property["default"] = to_text(property["default"]);
   }
@@ -134,14 +134,14 @@ std::vector<Message> adapt_history(std::span<const Message> messages, std::span<
   return abilities.parallel_calls ? history : one_call_at_a_time(history);
 }
 
-OrderedJson template_messages(std::span<const Message> messages, const std::string& reasoning_field) {
-  OrderedJson list = OrderedJson::array();
+Json template_messages(std::span<const Message> messages, const std::string& reasoning_field) {
+  Json list = Json::array();
   for (const Message& message : messages) {
-    OrderedJson entry{{"role", kRoleNames.at(static_cast<size_t>(message.role))}, {"content", message.content}};
+    Json entry{{"role", kRoleNames.at(static_cast<size_t>(message.role))}, {"content", message.content}};
     if (!message.reasoning.empty()) entry[reasoning_field] = message.reasoning;
     if (message.role == Role::tool) entry["tool_call_id"] = message.tool_call_id;
     for (const ToolCall& call : message.tool_calls) {
-      const OrderedJson function{{"name", call.name}, {"arguments", arguments_of(call)}};
+      const Json function{{"name", call.name}, {"arguments", arguments_of(call)}};
       entry["tool_calls"].push_back({{"id", call.id}, {"type", "function"}, {"function", function}});
     }
     list.push_back(std::move(entry));
@@ -149,13 +149,13 @@ OrderedJson template_messages(std::span<const Message> messages, const std::stri
   return list;
 }
 
-OrderedJson template_tools(std::span<const Tool> tools, const TemplateAbilities& abilities) {
-  const OrderedJson no_parameters{{"type", "object"}, {"properties", OrderedJson::object()}};
-  OrderedJson list;
+Json template_tools(std::span<const Tool> tools, const TemplateAbilities& abilities) {
+  const Json no_parameters{{"type", "object"}, {"properties", Json::object()}};
+  Json list;
   for (const Tool& tool : tools) {
-    OrderedJson parameters = parse_object(tool.parameters).value_or(no_parameters);
+    Json parameters = parse_object(tool.parameters).value_or(no_parameters);
     if (!abilities.typed_defaults) spell_out_defaults(parameters);
-    const OrderedJson function{{"name", tool.name}, {"description", tool.description}, {"parameters", parameters}};
+    const Json function{{"name", tool.name}, {"description", tool.description}, {"parameters", parameters}};
     list.push_back({{"type", "function"}, {"function", function}});
   }
   return list;

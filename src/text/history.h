@@ -29,7 +29,7 @@ std::vector<Message> adapt_history(std::span<const Message> messages, std::span<
                                    const TemplateAbilities& abilities);
 
 // As Transformers gives them to a template.
-OrderedJson template_messages(std::span<const Message> messages, const std::string& reasoning_field);
-OrderedJson template_tools(std::span<const Tool> tools, const TemplateAbilities& abilities = {});
+Json template_messages(std::span<const Message> messages, const std::string& reasoning_field);
+Json template_tools(std::span<const Tool> tools, const TemplateAbilities& abilities = {});
 
 }  // namespace hone

@@ -57,12 +57,12 @@ std::string pattern(std::string_view pattern) {
   return format("/{}(?:{}){}/", from_start ? "" : "(?s:.*)", body, to_end ? "" : "(?s:.*)");
 }
 
-std::optional<uint64_t> count(const OrderedJson& schema, std::string_view keyword) {
+std::optional<uint64_t> count(const Json& schema, std::string_view keyword) {
   const auto found = schema.find(keyword);
   return found != schema.end() && found->is_number_unsigned() ? std::optional(found->get<uint64_t>()) : std::nullopt;
 }
 
-std::string array(const std::string& item, const OrderedJson& schema) {
+std::string array(const std::string& item, const Json& schema) {
   const uint64_t least = count(schema, "minItems").value_or(0);
   const std::optional<uint64_t> most = count(schema, "maxItems");
   if (most == 0) return R"("[" SPACE? "]")";

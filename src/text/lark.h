@@ -30,11 +30,11 @@ std::string marker(const Marker& marker);
 // `schema` is an object with no leading space.
 std::string json(std::string_view schema, bool strict, std::string_view more_keywords = "");
 // The value of a keyword such as `minLength`, if it is a count.
-std::optional<uint64_t> count(const OrderedJson& schema, std::string_view keyword);
+std::optional<uint64_t> count(const Json& schema, std::string_view keyword);
 // The strings that match a schema's `pattern`.
 std::string pattern(std::string_view pattern);
 // Of that item, between the schema's `minItems` and `maxItems`.
-std::string array(const std::string& item, const OrderedJson& schema);
+std::string array(const std::string& item, const Json& schema);
 std::string any_of(std::span<const std::string> choices);
 
 // The ways to write each member of an object. They come in any order, each once.

@@ -8,8 +8,6 @@
 namespace hone {
 namespace {
 
-using Json = OrderedJson;
-
 constexpr size_t kMaxJsonValues = 2'000'000;  // each takes many times the bytes of its text
 
 // The library's own builder searches an ordered object for each new key, and has no limit on depth.
@@ -72,22 +70,22 @@ class JsonBuilder {
 
 }  // namespace
 
-OrderedJson parse_json(std::string_view text) {
+Json parse_json(std::string_view text) {
   JsonBuilder builder;
-  OrderedJson::sax_parse(text, &builder);
+  Json::sax_parse(text, &builder);
   return builder.result();
 }
 
-std::optional<OrderedJson> parse_object(std::string_view text) try {
-  OrderedJson value = parse_json(text);
+std::optional<Json> parse_object(std::string_view text) try {
+  Json value = parse_json(text);
   if (!value.is_object()) return std::nullopt;
   return value;
 } catch (const Error&) {
   return std::nullopt;
 }
 
-std::string to_text(const OrderedJson& value, int indent) {
-  return value.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
+std::string to_text(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace hone

@@ -8,22 +8,22 @@
 namespace hone {
 
 // Keys keep their order, or the same request would render differently from how the model wrote it.
-using OrderedJson = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
 
 constexpr int kMaxRequestJsonDepth = 64;
 
 // Takes linear time. Throws Error, whose message follows the text's name, for bad JSON or JSON past a limit.
-OrderedJson parse_json(std::string_view text);
+Json parse_json(std::string_view text);
 // Nothing unless the text is a JSON object within the limit of nesting.
-std::optional<OrderedJson> parse_object(std::string_view text);
+std::optional<Json> parse_object(std::string_view text);
 
 // Bytes that are not UTF-8 become U+FFFD.
-std::string to_text(const OrderedJson& value, int indent = -1);
+std::string to_text(const Json& value, int indent = -1);
 
 // An array of `describe(item)` for each item.
 template <class Range, class Describe>
-OrderedJson to_array(const Range& items, Describe describe) {
-  OrderedJson list = OrderedJson::array();
+Json to_array(const Range& items, Describe describe) {
+  Json list = Json::array();
   for (const auto& item : items) list.push_back(describe(item));
   return list;
 }

@@ -12,8 +12,6 @@
 namespace hone {
 namespace {
 
-using Json = OrderedJson;
-
 constexpr size_t kMaxSchemaBytes = 256 * kKiB;
 constexpr size_t kMaxSubschemas = 20'000;  // the grammar library may recurse once for each
 constexpr size_t kMaxKeyPatterns = 32;     // it compares them in pairs

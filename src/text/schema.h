@@ -10,7 +10,7 @@ namespace hone {
 constexpr size_t kMaxSchemaSteps = 4'000'000;
 
 // Throws InvalidRequest, naming `field`, unless the text is an object within the limits. Empty: one with no properties.
-OrderedJson parse_schema(std::string_view text, const std::string& field);
+Json parse_schema(std::string_view text, const std::string& field);
 
 // Rewrites a part of a document as a schema that stands alone, from which grammars are made. All that it allows, the
 // original allows too, unless it is not `strict`: then what cannot be enforced is left out.
@@ -20,9 +20,9 @@ OrderedJson parse_schema(std::string_view text, const std::string& field);
 //   of a member. The grammar library would merge such things by copying, at a cost that can double with each level.
 //
 // Throws Error, whose message follows "the schema".
-std::string normal_form(const SchemaDocument& document, const OrderedJson& schema, bool strict, size_t& steps_left);
+std::string normal_form(const SchemaDocument& document, const Json& schema, bool strict, size_t& steps_left);
 
 // The place among the `$defs` of what a lone `$ref` in normal form refers to.
-size_t definition_number(const OrderedJson& reference);
+size_t definition_number(const Json& reference);
 
 }  // namespace hone

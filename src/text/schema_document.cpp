@@ -20,7 +20,7 @@ std::string take_key(std::string_view& pointer) {
   return key;
 }
 
-const OrderedJson* element(const OrderedJson& array, std::string_view digits) {
+const Json* element(const Json& array, std::string_view digits) {
   size_t index = array.size();
   const char* end = digits.data() + digits.size();
   return std::from_chars(digits.data(), end, index).ptr == end && index < array.size() ? &array[index] : nullptr;
@@ -28,14 +28,14 @@ const OrderedJson* element(const OrderedJson& array, std::string_view digits) {
 
 }  // namespace
 
-SchemaDocument::SchemaDocument(OrderedJson root) : root_(std::move(root)) {
+SchemaDocument::SchemaDocument(Json root) : root_(std::move(root)) {
   index(root_, &root_);
   // Each holds its resource until every name is known.
   for (auto& [schema, target] : targets_)
     target = resolve(find(*schema, "$ref")->get_ref<const std::string&>(), target);
 }
 
-const OrderedJson* SchemaDocument::find(const OrderedJson& object, std::string_view key) const {
+const Json* SchemaDocument::find(const Json& object, std::string_view key) const {
   if (!object.is_object()) return nullptr;
   if (object.size() < kLargeObject) return object.contains(key) ? &object[key] : nullptr;
   const auto& members = large_objects_.at(&object);
@@ -43,19 +43,19 @@ const OrderedJson* SchemaDocument::find(const OrderedJson& object, std::string_v
   return found == members.end() ? nullptr : found->second;
 }
 
-const OrderedJson* SchemaDocument::target(const OrderedJson& schema) const {
+const Json* SchemaDocument::target(const Json& schema) const {
   const auto found = targets_.find(&schema);
   return found == targets_.end() ? nullptr : found->second;
 }
 
-void SchemaDocument::index(const OrderedJson& node, const OrderedJson* resource) {
+void SchemaDocument::index(const Json& node, const Json* resource) {
   if (!node.is_structured()) return;
   if (node.is_object() && node.size() >= kLargeObject) {
     auto& members = large_objects_[&node];
-    for (const auto& [key, value] : node.get_ref<const OrderedJson::object_t&>()) members[key] = &value;
+    for (const auto& [key, value] : node.get_ref<const Json::object_t&>()) members[key] = &value;
   }
   const auto text = [&](std::string_view key) {
-    const OrderedJson* value = find(node, key);
+    const Json* value = find(node, key);
     return value != nullptr && value->is_string() ? value->get<std::string>() : "";
   };
   if (const std::string id = text("$id"); id.starts_with('#')) {
@@ -65,10 +65,10 @@ void SchemaDocument::index(const OrderedJson& node, const OrderedJson* resource)
   }
   if (const std::string anchor = text("$anchor"); !anchor.empty()) anchors_[{resource, anchor}] = &node;
   if (!text("$ref").empty()) targets_[&node] = resource;
-  for (const OrderedJson& inner : node) index(inner, resource);
+  for (const Json& inner : node) index(inner, resource);
 }
 
-const OrderedJson* SchemaDocument::resolve(std::string_view reference, const OrderedJson* resource) const {
+const Json* SchemaDocument::resolve(std::string_view reference, const Json* resource) const {
   const size_t hash = std::min(reference.find('#'), reference.size());
   if (hash > 0) {
     const auto named = resources_.find(reference.substr(0, hash));
@@ -80,7 +80,7 @@ const OrderedJson* SchemaDocument::resolve(std::string_view reference, const Ord
     const auto anchor = anchors_.find({resource, fragment});
     return anchor == anchors_.end() ? nullptr : anchor->second;
   }
-  const OrderedJson* node = resource;
+  const Json* node = resource;
   for (std::string_view pointer = fragment; node != nullptr && !pointer.empty();) {
     const std::string key = take_key(pointer);
     node = node->is_array() ? element(*node, key) : find(*node, key);

@@ -8,8 +8,6 @@
 namespace hone {
 namespace {
 
-using Json = OrderedJson;
-
 // The wider of two that overlap comes first.
 constexpr std::pair<std::string_view, Types> kTypeNames[] = {
     {"null", json_type::kNull},       {"boolean", json_type::kBoolean}, {"number", json_type::kNumber},

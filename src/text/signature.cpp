@@ -16,7 +16,6 @@
 namespace hone {
 namespace {
 
-using Json = OrderedJson;
 using namespace json_type;
 
 constexpr size_t kMaxToolBytes = 4 * kMiB;  // of all tools' schemas, and of the strings that they list

@@ -1,8 +1,8 @@
 #include "tune/tuner.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <optional>
 
@@ -20,6 +20,16 @@ FileLock tuning_lock() {
 }
 
 }  // namespace
+
+nlohmann::ordered_json KernelReport::figures() const {
+  return {{"name", name},
+          {"workload", name_of(workload)},
+          {"calls", calls},
+          {"settings", describe(settings)},
+          {"default_us", 1e6 * default_seconds},
+          {"tuned_us", 1e6 * tuned_seconds},
+          {"share_of_limit", least_seconds / tuned_seconds}};
+}
 
 Tuner::Tuner(const std::function<std::unique_ptr<Testbed>()>& make_testbed)
     : lock_(tuning_lock()), testbed_(make_testbed()) {

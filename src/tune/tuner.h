@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct KernelReport {
   double default_seconds = 0;  // of one call
   double tuned_seconds = 0;
   double least_seconds = 0;  // at the machine's limits
+
+  [[nodiscard]] nlohmann::ordered_json figures() const;
 };
 
 // Tunes a model's kernels. Every step is stored, so it may be killed at any time.

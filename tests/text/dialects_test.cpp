@@ -37,8 +37,8 @@ Request ask_reasoned(std::vector<Tool> tools = {}, ToolChoice choice = {}, std::
           .max_tokens = 1000};
 }
 
-OrderedJson only_arguments(const Transcript& reply) {
-  return reply.calls.size() == 1 ? OrderedJson::parse(reply.calls[0].arguments, nullptr, false) : OrderedJson();
+Json only_arguments(const Transcript& reply) {
+  return reply.calls.size() == 1 ? Json::parse(reply.calls[0].arguments, nullptr, false) : Json();
 }
 
 // A ' stands for the quote marker.
@@ -87,7 +87,7 @@ TEST(Gemma, WritesValuesOfEveryShape) {
   for (const auto& [schema, written, meant] : cases) {
     for (const bool strict : {false, true}) {
       const Transcript reply = gemma().play(ask_reasoned({taking(schema, strict)}), gemma_call(written));
-      EXPECT_EQ(only_arguments(reply)["v"], OrderedJson::parse(meant)) << schema << reply.order;
+      EXPECT_EQ(only_arguments(reply)["v"], Json::parse(meant)) << schema << reply.order;
     }
   }
 }
@@ -107,7 +107,7 @@ TEST(Gemma, IsHeldToNestedSchemas) {
   for (const char* schema : {R"({"type":"array","uniqueItems":true})", R"({"allOf":[{"minimum":1},{"minimum":2}]})",
                              R"({"$ref":"#/properties/v"})"}) {
     EXPECT_EQ(refused_field(gemma(), ask_reasoned({taking(schema, true)})), "tools") << schema;
-    EXPECT_EQ(only_arguments(gemma().play(ask_reasoned({taking(schema)}), gemma_call("[]")))["v"], OrderedJson::array())
+    EXPECT_EQ(only_arguments(gemma().play(ask_reasoned({taking(schema)}), gemma_call("[]")))["v"], Json::array())
         << schema;
   }
 }
@@ -163,11 +163,11 @@ TEST(Dialects, ReasonBeforeARequiredCallOrASchema) {
     request.json_schema = kCold;
     const Transcript answer = actor->play(request, script);
     EXPECT_EQ(answer.reasoning, "Ice.");
-    EXPECT_EQ(OrderedJson::parse(answer.text, nullptr, false), OrderedJson({{"cold", true}})) << answer.order;
+    EXPECT_EQ(Json::parse(answer.text, nullptr, false), Json({{"cold", true}})) << answer.order;
 
     const Transcript call = actor->play(ask_reasoned({{"f", "", kCold}}, {Mode::required, "", false}, 20), script);
     EXPECT_THAT(call.reasoning, StartsWith("Ice."));
-    EXPECT_EQ(only_arguments(call), OrderedJson({{"cold", true}})) << call.order;
+    EXPECT_EQ(only_arguments(call), Json({{"cold", true}})) << call.order;
     EXPECT_EQ(call.text, "");
   }
 }
@@ -176,7 +176,7 @@ TEST(Dialects, CallAfterAnAnswerThatThePromptBegan) {
   for (const Actor* actor : {&gemma(), &harmony()}) {
     Request request = ask_reasoned({{"f", "", kCold}}, {Mode::required, "", false}, 0);
     std::get<Conversation>(request.prompt).messages.push_back(assistant_says("Well,"));
-    EXPECT_EQ(only_arguments(actor->play(request, " no.")), OrderedJson({{"cold", true}}));
+    EXPECT_EQ(only_arguments(actor->play(request, " no.")), Json({{"cold", true}}));
   }
 }
 

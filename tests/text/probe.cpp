@@ -9,8 +9,6 @@
 namespace hone {
 namespace {
 
-using Json = OrderedJson;
-
 Conversation conversation_of(const Json& chat) {
   const std::map<std::string, Role> roles{
       {"system", Role::system}, {"user", Role::user}, {"assistant", Role::assistant}, {"tool", Role::tool}};
@@ -64,7 +62,7 @@ int main(int argc, char** argv) try {
   const auto settings = argc > 1 ? hone::read_text_settings(hone::open_model_files(argv[1])) : hone::TextSettings();
   for (std::string line; std::getline(std::cin, line);) {
     try {
-      std::cout << hone::to_text(hone::answer(hone::OrderedJson::parse(line), settings)) << '\n';
+      std::cout << hone::to_text(hone::answer(hone::Json::parse(line), settings)) << '\n';
     } catch (const hone::Error& error) {
       std::cout << hone::to_text({{"error", error.what()}}) << '\n';
     }

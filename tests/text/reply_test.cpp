@@ -36,7 +36,7 @@ std::string xml_call(const std::string& name, const std::vector<std::pair<std::s
   return text + "</function>\n</tool_call>";
 }
 
-std::string delimited(const OrderedJson& value) {
+std::string delimited(const Json& value) {
   if (value.is_string()) return fmt::format(R"(<|"|>{}<|"|>)", value.get<std::string>());
   if (value.is_primitive()) return to_text(value);
   std::string text;
@@ -47,7 +47,7 @@ std::string delimited(const OrderedJson& value) {
 }
 
 std::string call_in(const std::string& format, const std::string& name, const std::string& arguments) {
-  if (format == "gemma4") return "<|tool_call>call:" + name + delimited(OrderedJson::parse(arguments)) + "<tool_call|>";
+  if (format == "gemma4") return "<|tool_call>call:" + name + delimited(Json::parse(arguments)) + "<tool_call|>";
   if (format == "harmony") {
     return fmt::format("<|channel|>commentary to=functions.{} <|constrain|>json<|message|>{}", name, arguments);
   }
@@ -56,7 +56,7 @@ std::string call_in(const std::string& format, const std::string& name, const st
     return fmt::format("<tool_call>\n{{\"name\": \"{}\", \"arguments\": {}}}\n</tool_call>", name, arguments);
   }
   std::vector<std::pair<std::string, std::string>> parameters;
-  const OrderedJson object = OrderedJson::parse(arguments);
+  const Json object = Json::parse(arguments);
   for (const auto& [key, value] : object.items()) {
     parameters.emplace_back(key, value.is_string() ? value.get<std::string>() : to_text(value));
   }
@@ -76,8 +76,8 @@ Request ask(std::vector<Tool> tools = {}, ToolChoice choice = {}, bool reasoning
   return {.prompt = Conversation{{user_says("?")}, std::move(tools), std::move(choice), reasoning}, .max_tokens = 3000};
 }
 
-OrderedJson arguments(const Transcript& reply, size_t call = 0) {
-  return call < reply.calls.size() ? OrderedJson::parse(reply.calls[call].arguments, nullptr, false) : OrderedJson();
+Json arguments(const Transcript& reply, size_t call = 0) {
+  return call < reply.calls.size() ? Json::parse(reply.calls[call].arguments, nullptr, false) : Json();
 }
 
 TEST(Reply, GivesEachTokensTextAtOnce) {
@@ -164,7 +164,7 @@ TEST(Reply, EndsReasoningAtItsBudget) {
 
 TEST(Calls, TakeParametersInAnyOrderAndKeepTheirText) {
   for_each_format([](const Actor& actor, const std::string& format) {
-    const OrderedJson wanted{
+    const Json wanted{
         {"n", -3}, {"text", "\n\t  if a < b && \"c\\\":\n  <parameter>é</parameter>\n  }\n\n"}, {"path", "007"}};
     const Transcript reply = actor.play(ask({tool("other", ""), save()}), call_in(format, "save", to_text(wanted)));
     EXPECT_EQ(arguments(reply), wanted);
@@ -242,7 +242,7 @@ TEST(Calls, AreTypedByTheResolvedSchema) {
                      R"({"$defs":{"flag":{"type":"boolean"},"list":{"type":"array","items":{"anyOf":[
         {"type":"integer"},{"$ref":"#/$defs/list"}]}}},"properties":{"v":)" +
                          schema + "}}"};
-    EXPECT_EQ(arguments(qwen36().play(ask({typed}), xml_call("f", {{"v", written}})))["v"], OrderedJson::parse(meant))
+    EXPECT_EQ(arguments(qwen36().play(ask({typed}), xml_call("f", {{"v", written}})))["v"], Json::parse(meant))
         << schema;
   }
 }
@@ -299,7 +299,7 @@ TEST(Constraints, CompleteACallOnceItBegins) {
     const std::string begun = call.substr(0, std::min(call.find("by"), call.find('\n')));
     for (unsigned seed = 0; seed < 8; ++seed) {
       const Transcript reply = actor.play(ask({move}), begun, seed);
-      OrderedJson made = arguments(reply);
+      Json made = arguments(reply);
       ASSERT_TRUE(made.is_object()) << reply.order;
       EXPECT_TRUE(made["by"] >= 1 && made["by"] <= 9 && (made["to"] == "a" || made["to"] == "b")) << reply.order;
       EXPECT_EQ(reply.finished.reason, FinishReason::tool_calls);
@@ -325,7 +325,7 @@ TEST(Constraints, BoundAStrictToolsStrings) {
     const auto written = [&](const std::string& keywords, const std::string& text) {
       const Tool strict = tool("f", R"("v":{"type":"string",)" + keywords + "}", R"("v")", true);
       const std::string script = call_in(format, "f", R"({"v":")" + text + "\"}");
-      const OrderedJson made = arguments(actor.play(ask({strict}, {Mode::required, "", false}), script));
+      const Json made = arguments(actor.play(ask({strict}, {Mode::required, "", false}), script));
       return made.is_object() ? made.value("v", "") : "never finished";
     };
     EXPECT_EQ(written(R"("minLength":1200,"maxLength":1500)", std::string(1300, 'x')), std::string(1300, 'x'));
@@ -362,7 +362,7 @@ TEST(Constraints, StartTheSchemaWhenReasoningEnds) {
     request.json_schema = R"({"type":"object","properties":{"cold":{"type":"boolean"}},"required":["cold"],
                               "additionalProperties":false})";
     const Transcript reply = actor.play(request, script);
-    EXPECT_TRUE(OrderedJson::parse(reply.text, nullptr, false)["cold"].is_boolean()) << reply.order;
+    EXPECT_TRUE(Json::parse(reply.text, nullptr, false)["cold"].is_boolean()) << reply.order;
     EXPECT_EQ(reply.finished.reason, FinishReason::end_of_turn);
     return reply;
   };
@@ -376,7 +376,7 @@ TEST(Constraints, BeginWithTheJsonOrFollowOnFromAPrefill) {
   Request request = ask();
   std::get<Conversation>(request.prompt).messages.push_back(assistant_says("[7,"));
   request.json_schema = R"({"const":[7,8]})";
-  EXPECT_EQ(OrderedJson::parse("[7," + qwen36().play(request, "").text), OrderedJson({7, 8}));
+  EXPECT_EQ(Json::parse("[7," + qwen36().play(request, "").text), Json({7, 8}));
   request.json_schema = R"({"type":"object"})";
   EXPECT_EQ(refused_field(qwen36(), request), "messages");
   EXPECT_EQ(qwen36().play({.prompt = "?", .json_schema = R"({"const":7})"}, " 7").text, "7");
@@ -455,7 +455,7 @@ TEST(ReplyParser, GivesTheSameEventsHoweverAReplyIsCut) {
       RC_ASSERT(parse_in_pieces(setting, reply, std::array<size_t, 1>{1}, cut).order == whole.order);
       calls += whole.calls.size();
       if (setting->format.syntax != CallSyntax::delimited || whole.calls.size() < 2) continue;
-      RC_ASSERT(OrderedJson::accept(whole.calls[0].arguments));
+      RC_ASSERT(Json::accept(whole.calls[0].arguments));
     }
   }));
   EXPECT_GT(calls, 100);

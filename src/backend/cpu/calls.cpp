@@ -1,7 +1,5 @@
 #include "backend/cpu/calls.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>

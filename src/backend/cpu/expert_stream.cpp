@@ -10,7 +10,7 @@ namespace hone::cpu {
 namespace {
 
 constexpr int kReaders = 6;             // enough to keep a solid-state disk busy while some of them pack
-constexpr double kLeastAccuracy = 0.5;  // accuracy; a wrong prefetch delays the reads that are needed
+constexpr double kLeastAccuracy = 0.5;  // a wrong prefetch delays the reads that are needed
 
 template <class Visit>
 void for_each_matrix(const part::Matmul& matmul, Visit visit) {
@@ -29,20 +29,18 @@ std::shared_ptr<ExpertStream> ExpertStream::serve(const Plan& plan, const Weight
   std::shared_ptr<ExpertStream> served(this, [self = shared_from_this()](ExpertStream* /*same*/) { self->stop(); });
   const std::lock_guard lock(mutex_);
   std::map<BufferId, const op::Moe*> routes;
-  for (const auto& launch : plan.launches) {
-    for (const Part& part : launch.parts) {
-      if (const auto* route = std::get_if<part::Route>(&part.what)) routes[part.writes[0]] = route->op;
-      const auto* matmul = std::get_if<part::Matmul>(&part.what);
-      if (matmul == nullptr || matmul->spec.routing == MatmulSpec::Routing::dense) continue;
+  for (const Part& part : plan.parts()) {
+    if (const auto* route = std::get_if<part::Route>(&part.what)) routes[part.writes[0]] = route->op;
+    const auto* matmul = std::get_if<part::Matmul>(&part.what);
+    if (matmul == nullptr || matmul->spec.routing == MatmulSpec::Routing::dense) continue;
 
-      Source source{matmul, &weights, 0, ExpertCache(matmul->spec.experts, weights.slots(*matmul->weight))};
-      for_each_matrix(*matmul, [&](const Matrix& matrix) {
-        source.bytes += matrix.bytes_each();
-        for (const Location& piece : matrix.pieces) files_.try_emplace(piece.file.get(), *piece.file);
-      });
-      Layer& layer = layers_[routes.at(part.reads[part::Matmul::route])];
-      layer.sources.push_back(&sources_.emplace(matmul, std::move(source)).first->second);
-    }
+    Source source{matmul, &weights, 0, ExpertCache(matmul->spec.experts, weights.slots(*matmul->weight))};
+    for_each_matrix(*matmul, [&](const Matrix& matrix) {
+      source.bytes += matrix.bytes_each();
+      for (const Location& piece : matrix.pieces) files_.try_emplace(piece.file.get(), *piece.file);
+    });
+    Layer& layer = layers_[routes.at(part.reads[part::Matmul::route])];
+    layer.sources.push_back(&sources_.emplace(matmul, std::move(source)).first->second);
   }
   return served;
 }

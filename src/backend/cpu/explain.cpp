@@ -1,27 +1,19 @@
 #include <fmt/core.h>
 
 #include "backend/cpu/program.h"
-#include "base/overloaded.h"
 
 namespace hone::cpu {
 namespace {
 
 std::string describe(const Part& part) {
-  const std::string kernel = part.kernel ? part.kernel->name() : "";
-  return std::visit(Overloaded{
-                        [&](const part::Whole& p) {
-                          return part.kernel ? kernel : fmt::format("node {}, as its reference", p.value);
-                        },
-                        [](const part::Keep&) -> std::string { return "keep the rows that need logits"; },
-                        [](const part::Copy&) -> std::string { return "copy"; },
-                        [](const part::Route&) -> std::string { return "route"; },
-                        [&](const part::Rows&) { return std::string(kernel); },
-                        [&](const part::Matmul& p) {
-                          return fmt::format("{}{}{}  [{}]", kernel, p.bias.empty() ? "" : " + bias",
-                                             p.epilogue ? ", then " + p.epilogue->stage.name() : "", p.weight->name);
-                        },
-                    },
-                    part.what);
+  if (const auto* p = std::get_if<part::Matmul>(&part.what)) {
+    return fmt::format("{}{}{}  [{}]", part.kernel->name(), p->bias.empty() ? "" : " + bias",
+                       p->epilogue ? ", then " + p->epilogue->stage.name() : "", p->weight->name);
+  }
+  if (part.kernel) return part.kernel->name();
+  if (const auto* p = std::get_if<part::Whole>(&part.what)) return fmt::format("node {}, as its reference", p->value);
+  if (std::holds_alternative<part::Keep>(part.what)) return "keep the rows that need logits";
+  return std::holds_alternative<part::Route>(part.what) ? "route" : "copy";
 }
 
 }  // namespace

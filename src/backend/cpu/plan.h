@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <ranges>
 #include <variant>
 #include <vector>
 
@@ -64,6 +65,9 @@ struct Plan : plan::Plan<Launch> {
   Plan(const Graph& whole, const Tier& tier, int cache_bits);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
+
+  // Of all the launches, in order.
+  [[nodiscard]] auto parts() const { return launches | std::views::transform(&Launch::parts) | std::views::join; }
 
   Graph graph;                  // decomposed
   BufferId logits = kNoBuffer;  // has no place in the scratch memory

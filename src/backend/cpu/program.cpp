@@ -25,22 +25,16 @@ Program::Program(const Graph& graph, const EngineOptions& options, ThreadPool& p
                      source);
 }
 
-void Program::list_kernels() {
+std::optional<KernelCache::Wanted> Program::compile(const Tier& tier, Tuning tuning, ThreadPool& pool) {
   kernels_.clear();
   bool outputs_only = false;
-  for (const Launch& launch : plan_->launches) {
-    for (const Part& part : launch.parts) {
-      outputs_only = outputs_only || std::holds_alternative<part::Keep>(part.what);
-      if (!part.kernel) continue;
-      Compiled& compiled = kernels_.try_emplace(part.kernel->name(), part.kernel).first->second;
-      compiled.use = {compiled.kernel.get(), compiled.use.calls + 1,
-                      compiled.use.output_calls + (outputs_only ? 1 : 0)};
-    }
+  for (const Part& part : plan_->parts()) {
+    outputs_only = outputs_only || std::holds_alternative<part::Keep>(part.what);
+    if (!part.kernel) continue;
+    Compiled& compiled = kernels_.try_emplace(part.kernel->name(), part.kernel).first->second;
+    compiled.use = {compiled.kernel.get(), compiled.use.calls + 1, compiled.use.output_calls + (outputs_only ? 1 : 0)};
   }
-}
 
-std::optional<KernelCache::Wanted> Program::compile(const Tier& tier, Tuning tuning, ThreadPool& pool) {
-  list_kernels();
   cache_ = std::make_unique<KernelCache>(Compiler(tier));
   const TuningResults results(tuning_identity(cache_->compiler(), pool.threads()));
 

@@ -41,7 +41,6 @@ class Program {
   [[nodiscard]] std::string explain() const;
 
  private:
-  void list_kernels();
   // Returns a kernel that failed its check, if one did.
   std::optional<KernelCache::Wanted> compile(const Tier& tier, Tuning tuning, ThreadPool& pool);
 

@@ -8,20 +8,18 @@ namespace hone::cpu {
 
 Weights::Weights(const Program& program, std::optional<int> expert_slots) {
   size_t bytes = 0;
-  for (const auto& launch : program.plan().launches) {
-    for (const Part& part : launch.parts) {
-      const auto* matmul = std::get_if<part::Matmul>(&part.what);
-      if (matmul == nullptr) continue;
-      const Compiled& compiled = *program.compiled(part);
-      const auto& kernel = static_cast<const MatmulKernel&>(*compiled.kernel);
-      const Settings& settings = compiled.variants[Workload::one].settings;
-      for (const Matrix* matrix : {matmul->weight, matmul->gate}) {
-        if (matrix == nullptr) continue;
-        const bool streamed = expert_slots && matmul->spec.routing != MatmulSpec::Routing::dense;
-        const int slots = streamed ? std::min(*expert_slots, matrix->count) : matrix->count;
-        placed_[matrix] = {kernel.shape(settings), kernel.stripes(settings), bytes, slots, streamed};
-        bytes += round_up<size_t>(kernel.packed_bytes(settings) * slots, abi::kCacheLine);
-      }
+  for (const Part& part : program.plan().parts()) {
+    const auto* matmul = std::get_if<part::Matmul>(&part.what);
+    if (matmul == nullptr) continue;
+    const Compiled& compiled = *program.compiled(part);
+    const auto& kernel = static_cast<const MatmulKernel&>(*compiled.kernel);
+    const Settings& settings = compiled.variants[Workload::one].settings;
+    for (const Matrix* matrix : {matmul->weight, matmul->gate}) {
+      if (matrix == nullptr) continue;
+      const bool streamed = expert_slots && matmul->spec.routing != MatmulSpec::Routing::dense;
+      const int slots = streamed ? std::min(*expert_slots, matrix->count) : matrix->count;
+      placed_[matrix] = {kernel.shape(settings), kernel.stripes(settings), bytes, slots, streamed};
+      bytes += round_up<size_t>(kernel.packed_bytes(settings) * slots, abi::kCacheLine);
     }
   }
   memory_ = Reservation(bytes, Reservation::Pages::huge);

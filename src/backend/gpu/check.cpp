@@ -49,10 +49,10 @@ class Checker {
     });
 
     // The same again as the runner does it, which must change no bit.
-    std::map<StepShape, Step> steps;
+    std::map<StepShape, Submissions> steps;
     auto expected = results.begin();
     for_each_batch([&](const Probe::Batch& /*batch*/, std::span<const Stage* const> stages) {
-      Step& step = steps.try_emplace(program_.tables().shape(), program_, stages).first->second;
+      Submissions& step = steps.try_emplace(program_.tables().shape(), program_.prepare(stages)).first->second;
       const int tokens = program_.counts()[Count::tokens];
       const bool replayed = tokens <= kRecordedTokens && program_.device().properties().features.recordings;
       if (replayed) step.record();
@@ -110,17 +110,15 @@ class Checker {
   // Gives each launch a submission of its own, and splits each kernel's first launch into several.
   void run_apart(const Probe::Batch& batch, std::span<const Stage* const> stages) {
     std::set<const Module*> seen;
+    const auto alter = [&](Work& work) {
+      work.load = std::max(work.load, seen.insert(work.module).second ? 3.9 : 1.0);
+    };
     std::vector<const Stage*> waiting;
     for (const Stage* stage : stages) {
-      if (stage->kernel) waiting.push_back(stage);
-      if (stage->kernel && !gives_needed(*stage)) continue;
-      Submissions submissions(program_.device());
-      for (Work& work : program_.work(std::exchange(waiting, {}))) {
-        work.load = std::max(work.load, seen.insert(work.module).second ? 3.9 : 1.0);
-        submissions.add(work);
-      }
-      submissions.run();
-      stage->kernel ? learn(batch, *stage) : program_.compute_on_host(*stage);
+      waiting.push_back(stage);
+      if (!gives_needed(*stage)) continue;
+      program_.prepare(std::exchange(waiting, {}), alter).run();
+      learn(batch, *stage);
     }
   }
 

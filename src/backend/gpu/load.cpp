@@ -6,9 +6,7 @@
 namespace hone::gpu {
 
 Needs needs(const Graph& graph, const Properties& device, const Options& options) {
-  Options all_on_device = options;
-  all_on_device.host_nodes.clear();
-  const Plans plans(graph, device, all_on_device);
+  const Plans plans(graph, device, options);
   const StatePlan& state = plans.all[0].state;
   const std::vector<Value>& origins = plans.decomposed.origins;
   Needs needs{std::vector<size_t>(graph.size()), std::vector<size_t>(graph.size()), plans.device_bytes(options),

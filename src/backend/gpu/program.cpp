@@ -203,18 +203,24 @@ uint64_t Program::resolve(Workload workload, Operand operand) const {
   }
 }
 
-std::vector<Work> Program::work(std::span<const Stage* const> stages) const {
-  std::vector<Work> all;
+Submissions Program::prepare(std::span<const Stage* const> stages, const std::function<void(Work&)>& alter) const {
+  Submissions all(*device_);
+  const auto add = [&](Work work) {
+    if (alter) alter(work);
+    all.add(work);
+  };
   while (!stages.empty()) {
-    const Code& code = *bound_.at(stages[0]).code;
     const auto together = stages.first(stages.size() > 1 && stages[1]->follows ? 2 : 1);
     stages = stages.subspan(together.size());
-    if (code.split_policy.tokens == 0 && !code.merges) {
-      all.push_back(work(*together[0], nullptr));
-      continue;
-    }
-    for (const Pass& pass : tables_.shape().passes[code.split_policy.window > 0 ? 1 : 0]) {
-      for (const Stage* stage : together) all.push_back(work(*stage, &pass));
+    const std::optional<Code>& code = bound_.at(together[0]).code;
+    if (!code) {
+      all.add([this, stage = together[0]] { compute_on_host(*stage); });
+    } else if (code->split_policy.tokens == 0 && !code->merges) {
+      add(work(*together[0], nullptr));
+    } else {
+      for (const Pass& pass : tables_.shape().passes[code->split_policy.window > 0 ? 1 : 0]) {
+        for (const Stage* stage : together) add(work(*stage, &pass));
+      }
     }
   }
   return all;

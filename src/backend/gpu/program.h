@@ -42,9 +42,10 @@ class Program {
   void upload(const Tables& tables);
   // The step's stages, in order.
   [[nodiscard]] std::vector<const Stage*> stages() const;
-  // The launches of stages that have kernels. Attention must come with its merge, if it is to give the right result.
-  [[nodiscard]] std::vector<Work> work(std::span<const Stage* const> stages) const;
-  void compute_on_host(const Stage& stage) const;
+  // Those stages, ready to run in this step or any later one of the same StepShape. Attention must come with its merge,
+  // if it is to give the right result. `alter` lets a check cut the launches into other submissions.
+  [[nodiscard]] Submissions prepare(std::span<const Stage* const> stages,
+                                    const std::function<void(Work&)>& alter = {}) const;
   // Rows of a buffer that a stage has written.
   [[nodiscard]] std::vector<float> download(const Stage& stage, const Held& held, int first, int count) const;
   // Zeroes every buffer.
@@ -75,6 +76,7 @@ class Program {
   void choose_split_policies();
   void lay_out_memory();
   void load_host_nodes();
+  void compute_on_host(const Stage& stage) const;
   void fill_rows(const Node& node, float* rows);
   [[nodiscard]] Work work(const Stage& stage, const Pass* pass) const;
   [[nodiscard]] std::pair<Memory*, size_t> locate(Workload workload, plan::BufferId buffer) const;

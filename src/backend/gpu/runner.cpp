@@ -34,7 +34,7 @@ std::unique_ptr<StateMemory> ProgramRunner::reserve_state(StateKind kind, size_t
 }
 
 void ProgramRunner::run_stages() {
-  if (program_.counts()[Count::tokens] > kRecordedTokens) return Step(program_, program_.stages()).run();
+  if (program_.counts()[Count::tokens] > kRecordedTokens) return program_.prepare(program_.stages()).run();
   const StepShape& shape = program_.tables().shape();
   auto step = steps_.find(shape);
   if (step != steps_.end()) {
@@ -42,7 +42,7 @@ void ProgramRunner::run_stages() {
     step->second.record();
   } else {
     if (steps_.size() == kRememberedSteps) steps_.clear();
-    step = steps_.try_emplace(shape, program_, program_.stages()).first;
+    step = steps_.try_emplace(shape, program_.prepare(program_.stages())).first;
   }
   step->second.run();
 }

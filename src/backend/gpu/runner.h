@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "backend/gpu/step.h"
+#include "backend/gpu/program.h"
 
 namespace hone::gpu {
 
@@ -24,7 +24,7 @@ class ProgramRunner : public Runner {
 
   std::unique_ptr<Program> owned_;
   Program& program_;
-  std::map<StepShape, Step> steps_;
+  std::map<StepShape, Submissions> steps_;
   std::vector<std::span<float>> outputs_;
 };
 

@@ -46,7 +46,7 @@ void Submissions::split(const Work& work, const Range& range, bool y_too, int ax
 }
 
 void Submissions::append(const Work& work, const Range& range) {
-  if (all_.empty() || all_.back().load + range.load > 1) all_.emplace_back();
+  if (all_.empty() || all_.back().on_host || all_.back().load + range.load > 1) all_.emplace_back();
   all_.back().load += range.load;
   Launch launch{work.module, range.blocks, work.arguments};
   if (work.code->ranged()) launch.arguments[0] = range.first[0] | static_cast<uint64_t>(range.first[1]) << 32;
@@ -56,13 +56,15 @@ void Submissions::append(const Work& work, const Range& range) {
 void Submissions::record() {
   if (!device_->properties().features.recordings) return;
   for (Submission& next : all_) {
-    if (!next.recording) blaming_kernels([&] { next.recording = device_->record(next.launches); });
+    if (!next.recording && !next.on_host) blaming_kernels([&] { next.recording = device_->record(next.launches); });
   }
 }
 
 void Submissions::run() const {
-  for (const Submission& next : all_)
-    blaming_kernels([&] { next.recording ? device_->replay(*next.recording) : device_->run(next.launches); });
+  for (const Submission& next : all_) {
+    const auto submit = [&] { next.recording ? device_->replay(*next.recording) : device_->run(next.launches); };
+    next.on_host ? next.on_host() : blaming_kernels(submit);
+  }
 }
 
 }  // namespace hone::gpu

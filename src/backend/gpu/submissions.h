@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -25,6 +26,8 @@ class Submissions {
 
   // Splits it into ranges of blocks, if it must and the code allows.
   void add(const Work& work);
+  // Work for the host, between the launches before and after it.
+  void add(std::function<void()> on_host) { all_.push_back({.on_host = std::move(on_host)}); }
   // Makes later runs replays, if the device uses recordings.
   void record();
   void run() const;
@@ -34,6 +37,7 @@ class Submissions {
     std::vector<Launch> launches;
     double load = 0;
     std::unique_ptr<Recording> recording;
+    std::function<void()> on_host;  // in place of launches
   };
   struct Range {
     std::array<int, 2> first;  // block, along x and y

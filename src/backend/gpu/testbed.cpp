@@ -105,7 +105,7 @@ std::vector<Testbed::Timer> ProgramTestbed::timers(const Tunable& kernel, Worklo
   begin_step(compiled.kernel());
   std::vector<const Stage*> stages = program_->stages();
   std::erase_if(stages, [](const Stage* stage) { return !stage->kernel; });
-  Step(*program_, stages).run();
+  program_->prepare(stages).run();
   return timers;
 }
 
@@ -119,7 +119,7 @@ Testbed::Timer ProgramTestbed::timer(const CompiledKernel& compiled) {
   const size_t count = recurrent && compiled.stages.size() == 1 ? 1 : std::max(2, repeats_for(least, kMostLaunches));
   std::vector<const Stage*> stages(count);
   for (size_t i = 0; i < count; ++i) stages[i] = compiled.stages[i % compiled.stages.size()];
-  const auto step = std::make_shared<Step>(*program_, stages);
+  const auto step = std::make_shared<Submissions>(program_->prepare(stages));
   step->record();
 
   // Attention's settings shape the tables, so each entrant brings its own.

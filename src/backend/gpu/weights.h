@@ -14,14 +14,14 @@ class Weights {
  public:
   Weights(Device& device, std::span<const Constant> constants, ThreadPool& pool);
 
-  [[nodiscard]] Address address(size_t constant) const { return places_[constant].address(); }
+  [[nodiscard]] Address address(size_t constant) const {
+    return places_[constant].memory->address + places_[constant].offset;
+  }
 
  private:
   struct Spot {
     Memory* memory = nullptr;
     size_t offset = 0;
-
-    [[nodiscard]] Address address() const { return memory->address + offset; }
   };
 
   void allocate(Device& device, std::span<const Constant> constants);

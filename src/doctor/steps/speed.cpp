@@ -66,15 +66,6 @@ Outcome measure_speed(const Backend& backend, const LoadedModel& model, int dept
   return outcome;
 }
 
-Json kernel_figures(const KernelReport& kernel) {
-  return {{"name", kernel.name},
-          {"workload", name_of(kernel.workload)},
-          {"calls", kernel.calls},
-          {"settings", describe(kernel.settings)},
-          {"default_us", 1e6 * kernel.default_seconds},
-          {"share_of_limit", kernel.least_seconds / kernel.tuned_seconds}};
-}
-
 // With its default settings.
 KernelReport time_kernel(Testbed& testbed, const KernelUse& use, Workload workload) {
   const Settings settings = use.kernel->defaults(workload);
@@ -103,7 +94,7 @@ class KernelTimer {
       for (const Workload workload : use.kernel->workloads()) {
         if (calls_in(use, workload) == 0 || !select(*use.kernel, workload, deep)) continue;
         logger().info("timing {}", use.kernel->name());
-        kernels.push_back(kernel_figures(time_kernel(*testbed_, use, workload)));
+        kernels.emplace_back(time_kernel(*testbed_, use, workload).figures()).erase("tuned_us");
       }
     }
     Outcome outcome;
@@ -183,9 +174,7 @@ Outcome measure_tuning(const Context& context) {
     const std::chrono::duration<double> budget(backend.software() ? 1 : spare);
     const auto note = [](const std::string& kernel) { logger().info("tuning {}", kernel); };
     searched = seconds_of([&] { complete = tuner.run(Tuner::Mode::search, budget, note); });
-    for (const KernelReport& kernel : tuner.report()) {
-      outcome.figures["kernels"].emplace_back(kernel_figures(kernel))["tuned_us"] = 1e6 * kernel.tuned_seconds;
-    }
+    for (const KernelReport& kernel : tuner.report()) outcome.figures["kernels"].push_back(kernel.figures());
   }
   const Speed after = speed_with(Tuning::stored);
 

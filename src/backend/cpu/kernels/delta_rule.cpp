@@ -9,6 +9,7 @@ namespace hone::cpu {
 
 DeltaKernel::DeltaKernel(Tier tier, const op::DeltaRule& op)
     : tier_(std::move(tier)),
+      op_(op),
       shape_{op.key_heads, op.value_heads, op.key_size, op.value_size,
              op.head_order == op::DeltaRule::HeadOrder::tiled} {}
 
@@ -49,15 +50,11 @@ Work DeltaKernel::work(const Variant& variant, abi::NodeArguments& call) const {
 
 bool DeltaKernel::check(const Variant& variant) const {
   std::mt19937 random;
-  op::DeltaRule op{shape_.key_heads,
-                   shape_.value_heads,
-                   shape_.key_size,
-                   shape_.value_size,
-                   shape_.tiled ? op::DeltaRule::HeadOrder::tiled : op::DeltaRule::HeadOrder::grouped,
-                   normal_floats(shape_.value_heads, random),
-                   normal_floats(shape_.value_heads, random)};
+  op::DeltaRule op = op_;
+  op.decay_rate = normal_floats(op.value_heads, random);
+  op.decay_bias = normal_floats(op.value_heads, random);
   for (float& rate : op.decay_rate) rate = -std::abs(rate) / 4;
-  return matches(variant, op, {input_width(), op.value_heads, op.value_heads}, 2e-5);
+  return matches(variant, op, {op_.qkv_width(), op.value_heads, op.value_heads}, 2e-5);
 }
 
 Trial DeltaKernel::trial(Workload workload, Workbench& bench) const {
@@ -72,8 +69,8 @@ Trial DeltaKernel::trial(Workload workload, Workbench& bench) const {
   };
   const int states = std::max(sequences, static_cast<int>(bench.cold_bytes() / 4 / state_bytes()));
   std::mt19937 random;
-  auto problem = std::make_shared<Problem>(Table::normal(rows, input_width(), random),
-                                           Table::floats(rows, output_width()), Table(states, state_bytes()));
+  auto problem = std::make_shared<Problem>(Table::normal(rows, op_.qkv_width(), random),
+                                           Table::floats(rows, op_.output_width()), Table(states, state_bytes()));
   std::fill_n(problem->states.rows().data, states * state_bytes(), 0);
 
   const auto run = [=, this, &bench](const Variant& variant) {

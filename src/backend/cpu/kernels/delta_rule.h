@@ -21,10 +21,9 @@ class DeltaKernel final : public NodeKernel {
  private:
   [[nodiscard]] std::vector<Choices> choices(Workload workload) const override;
   [[nodiscard]] bool fits(const Settings& settings) const override;
-  [[nodiscard]] int output_width() const { return shape_.value_heads * shape_.value_size; }
-  [[nodiscard]] int input_width() const { return 2 * shape_.key_heads * shape_.key_size + output_width(); }
 
   Tier tier_;
+  op::DeltaRule op_;  // only its shape counts
   abi::DeltaShape shape_;
 };
 
