@@ -82,7 +82,9 @@ std::vector<Group> fuse(const Graph& graph, const Supports& supports) {
 
   std::vector<Group> ordered;
   for (std::optional<Group>& group : groups) {
-    if (group) ordered.emplace_back(*std::move(group)).readers = readers[group->result];
+    if (!group) continue;
+    group->readers = readers[group->result];
+    ordered.push_back(*std::move(group));
   }
   return ordered;
 }

@@ -89,7 +89,8 @@ TEST(Plan, FusesOperatorsAndGathersIndependentParts) {
   EXPECT_THAT(text, HasSubstr("rows 64 rms_norm(1e-06)[16] (x0 * (x1 * sigmoid(x1)))[64] to q8"));
   EXPECT_THAT(text, HasSubstr("rows 64 rms_norm(1e-06)[16] rope(16)[8] to f32"));
   EXPECT_THAT(text, HasSubstr("matmul Q8_0 64x64 gated to 3/3"));
-  EXPECT_THAT(text, HasSubstr("matmul Q8_0 64x64, then ((x0 * sigmoid(x1)) + x2)[1, 64]"));
+  EXPECT_THAT(text, HasSubstr("matmul Q8_0 64x64, then (x0 + x1)[64]"));
+  EXPECT_THAT(text, HasSubstr("rows 64 ((x0 * sigmoid(x1)) + x2)[1, 64] rms_norm"));
   const auto is_matmul = [](const Part& part) { return std::holds_alternative<part::Matmul>(part.what); };
   EXPECT_EQ(std::ranges::count_if(program.plan().launches[2].parts, is_matmul), 4);
 }

@@ -44,7 +44,7 @@ void add_matmuls(Cases& cases) {
   const auto shared_expert = [](RandomGraph& g) {
     const Value x = g.embed(96);
     const Value weight = g.matmul(x, 1, Type::f32);
-    g.add(x, g.gate(glu, g.matmul(x, 96, Type::q4_0), weight));
+    g.add(x, g.gate(glu, g.matmul(g.norm(x, 96), 96, Type::q4_0), weight));
   };
   const auto wide = [](RandomGraph& g) { g.matmul(g.norm(g.embed(4864), 4864), 20, Type::q4_k); };
   const auto tall = [](RandomGraph& g) { g.matmul(g.embed(32), 1003, Type::q8_0); };
