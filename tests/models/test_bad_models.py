@@ -74,7 +74,7 @@ def test_gguf_keys(tiny_model, refusal, tmp_path, changes, cause):
         ("token_embd.weight", np.ones(192, np.float32), "not that of a matrix"),
         ("output.weight", np.ones((200, 192), np.float32), "output.weight has the shape"),
         ("output_norm.weight", np.full(192, np.nan, np.float32), "NaN"),
-        ("blk.0.ssm_a", np.ones(6, np.float32), "decay rate is above 0"),
+        ("blk.0.ssm_a", np.ones(6, np.float32), "cannot be above 0, is 1"),
         ("blk.3.attn_sinks\n.weight", np.ones(6, np.float32), r'what the tensor "blk.3.attn_sinks\n.weight" is for'),
     ],
 )
