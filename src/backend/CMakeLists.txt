@@ -7,6 +7,8 @@ foreach(folder cpu cpu/kernels gpu gpu/kernels)
   string(MAKE_C_IDENTIFIER ${folder} group)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
+# Loading a model packs every block. In a large unit, the compiler stops inlining these loops' helpers.
+set_source_files_properties(cpu/kernels/packing.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # Lowering includes every kernel's header, and so finds an operator's `kernel_for` with no list to keep.
 foreach(target cpu gpu)

@@ -44,7 +44,8 @@ constexpr std::array<Packer*, 9> kPackers{pack_runs<0, kSteps>, pack_runs<1, kSt
                                           pack_runs<3, kSteps>, pack_runs<4, kSteps>, pack_runs<5, kSteps>,
                                           pack_runs<6, kSteps>, pack_runs<7, kSteps>, pack_runs<8, kSteps>};
 
-void pack_blocks(const abi::MatmulShape& shape, const TypeInfo& type, const std::byte* stored, char* out, size_t row) {
+// `shape` is a copy, which the stores cannot alias.
+void pack_blocks(const abi::MatmulShape shape, const TypeInfo& type, const std::byte* stored, char* out, size_t row) {
   const int steps = shape.factor_steps();
   Packer* const pack_codes = kPackers<8>[shape.code_bits];
   Packer* const pack_factors = (steps == 2 ? kPackers<2> : steps == 4 ? kPackers<4> : kPackers<8>)[shape.factor_bits];
