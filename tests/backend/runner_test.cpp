@@ -230,6 +230,17 @@ TEST(Streaming, FavouritesKeepTheirSlotsAndAPromptReadsEachExpertOnce) {
   EXPECT_LE(serve(cache, slots, all), 64 - 24 + 8);
 }
 
+TEST(Streaming, AReadThatAnEarlierStepBeganIsTriedAgain) {
+  ExpertCache cache(4, 2);
+  const std::vector<abi::MatmulGroup> groups{{3, 0, 1}};
+  cache.want(groups);
+  const ExpertCache::Load earlier = cache.begin_load().value();
+  cache.want(groups);
+  EXPECT_FALSE(cache.begin_load());
+  cache.end_load(earlier, false);
+  EXPECT_TRUE(cache.begin_load());
+}
+
 TEST(Runner, TuningChangesNoBit) {
   constexpr int kThreads = 3;  // keeps these results from other tests
   ThreadPool pool(kThreads);

@@ -64,6 +64,7 @@ void ExpertCache::end_load(Load load, bool succeeded) {
   if (succeeded) return;
   slots_[load.slot] = {};
   experts_[load.expert].slot = -1;
+  placed_ = 0;  // it may have been passed over while it had the slot
 }
 
 int ExpertCache::wave_end() const {

@@ -141,7 +141,7 @@ void ExpertStream::run_reader() {
   for (std::unique_lock lock(mutex_); !stopping_;) {
     std::optional<ExpertCache::Load> load;
     const auto found =
-        std::ranges::find_if(reading_, [&](Source* source) { return (load = source->cache.begin_load()).has_value(); });
+        std::ranges::find_if(reading_, [&](Source* from) { return !from->error && (load = from->cache.begin_load()); });
     if (!load) {
       work_.wait(lock);
       continue;
