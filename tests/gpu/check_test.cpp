@@ -135,6 +135,15 @@ TEST_F(FirstUse, BlamesNoKernelForMemoryOrALoss) {
   EXPECT_THROW(measure_limits(*card), Lost);
 }
 
+// A shared expert's gate is one sum, which may cancel. Here it is the mean of a centred row.
+TEST_F(FirstUse, BlamesNoKernelForASumNearZero) {
+  Graph graph;
+  const op::LayerNorm centre{std::vector<float>(64, 1), std::vector<float>(64), 1e-6F};
+  const Value x = graph.add(op::KeepOutputs{}, {graph.add(op::Input{64})});
+  centre.decompose(graph, std::array{graph.add(centre, {x})});
+  EXPECT_NO_THROW(load_runner(emulated(), graph, kOptions));
+}
+
 // It reads its state early, so the emulator would report a race if one launch of it followed another.
 TEST(Testbed, TimesALoneRecurrentLayer) {
   ProgramTestbed testbed(emulated(), MadeUpModel().graph, {.tuning = Tuning::off, .step_tokens = 1, .step_outputs = 1});

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kSliceRows = 128;  // of a matrix, dequantised at once
 constexpr int kMostSlices = 8;   // that are compared
+constexpr int kFewRows = 16;     // so few sums may all cancel, and leave only their rounding
 
 // Twice over, this multiplies by the length, which is a power of two.
 void walsh_hadamard(std::span<float> x) {
@@ -44,6 +45,13 @@ void round_heads(std::span<float> heads, const AttentionSpec& cache, int bits) {
   }
 }
 
+double squared_terms(const op::Matmul& op, std::span<const float> x) {
+  double sum = 0;
+  for (size_t i = 0; const float w : op.weight.read_floats(0, 0, op.weight.rows))
+    sum += std::pow(w * x[i++ % x.size()], 2);
+  return sum;
+}
+
 }  // namespace
 
 double Oracle::error(Value value, int token, const Target& target) {
@@ -52,7 +60,8 @@ double Oracle::error(Value value, int token, const Target& target) {
   const std::vector<float>& actual = row(value, token);
   std::vector<float> expected = actual;
   std::vector<bool> compared(node.width, true);
-  if (const auto* op = std::get_if<op::Matmul>(&node.op); op != nullptr && node.width > kSliceRows * kMostSlices) {
+  const auto* op = std::get_if<op::Matmul>(&node.op);
+  if (op != nullptr && node.width > kSliceRows * kMostSlices) {
     compared.assign(node.width, false);
     for (int slice = 0; slice < kMostSlices; ++slice) {
       const auto first = static_cast<int>(int64_t{node.width - kSliceRows} * slice / (kMostSlices - 1));
@@ -77,6 +86,7 @@ double Oracle::error(Value value, int token, const Target& target) {
     difference += std::pow(double{actual[i]} - expected[i], 2);
     if (compared[i]) size += std::pow(expected[i] - without_branch[i], 2) + 1e-8 * std::pow(expected[i], 2);
   }
+  if (op != nullptr && node.width < kFewRows) size = std::max(size, squared_terms(*op, row(node.inputs[0], token)));
   return std::sqrt(difference / size);
 }
 
