@@ -25,4 +25,4 @@ add_custom_target(hone_glue DEPENDS ${glue})
 
 hone_layer(text USES base format LIBRARIES nlohmann_json::nlohmann_json ${glue} Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(hone_text hone_glue)
-include(templates/embed.cmake)
+hone_embed(text family_templates.inc "([^/]+)\\.jinja$" templates/*.jinja)
