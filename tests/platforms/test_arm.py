@@ -43,7 +43,7 @@ def test_matmuls_multiply_bytes_and_do_not_spill(arm_kernels, tier, instruction)
 @pytest.mark.parametrize("bits", [8, 4])
 def test_attention_multiplies_bytes_and_does_not_spill(arm_kernels, bits):
     text = (arm_kernels("neon-dot", "s") / f"attention{bits}.s").read_text()
-    loops = [assembly.inner_loop(blocks) for blocks in assembly.functions(text, "E(?:5score|6gather)E")]
+    loops = [assembly.inner_loop(blocks) for blocks in assembly.functions(text, "E(?:5score|10sum_values)E")]
     assert len(loops) == 2
     assert all(assembly.count(loop, "sdot") >= 32 and not assembly.spills(loop) for loop in loops)
 
