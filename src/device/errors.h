@@ -22,6 +22,11 @@ struct CompileError : KernelError {
   using KernelError::KernelError;
 };
 
+// This copy of Hone lacks one of its compilers.
+struct MissingCompiler : Error {
+  using Error::Error;
+};
+
 namespace gpu {
 
 // A kernel did not compile or load, a launch or a recording was refused, or a result was wrong. The device may do

@@ -1,8 +1,9 @@
 #include "device/tools.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "base/fail.h"
 #include "base/folders.h"
 #include "base/system.h"
 #include "device/errors.h"
@@ -23,7 +24,10 @@ fs::path tools_folder() {
 CompilerTool::CompilerTool(const std::string& name, const fs::path& folder) : program_(folder / program_file(name)) {
   std::error_code error;
   const auto modified = fs::last_write_time(program_, error);
-  if (error) fail("the kernel compiler {} is missing; install or build Hone again", program_.string());
+  if (error) {
+    throw MissingCompiler(
+        fmt::format("the kernel compiler {} is missing; install or build Hone again", program_.string()));
+  }
   identity_ = fmt::format("{} {}", fs::file_size(program_), static_cast<int64_t>(modified.time_since_epoch().count()));
 }
 

@@ -19,7 +19,7 @@ class CompilerTool {
     std::string if_crashed = "free some memory and try again";
   };
 
-  // Throws if it is missing.
+  // Throws MissingCompiler.
   explicit CompilerTool(const std::string& name, const std::filesystem::path& folder = tools_folder());
 
   [[nodiscard]] ProcessResult run(std::vector<std::string> arguments, std::string_view input = {}) const;

@@ -60,9 +60,10 @@ std::string tally_operators(std::span<const Outcome> rows, const std::string& de
     if (tolerance > 0) worst = std::max(worst, row.figures.value("error", 0.0) / tolerance);
   }
   const int passed = counts[Result::ok];
-  Outcome tally{counts[Result::failed] > 0 ? Result::failed
-                : passed == cases          ? Result::ok
-                                           : Result::unfinished,
+  Outcome tally{counts[Result::failed] > 0       ? Result::failed
+                : counts[Result::unfinished] > 0 ? Result::unfinished
+                : passed > 0                     ? Result::ok
+                                                 : Result::skipped,
                 fmt::format("{} of {} cases passed", passed, cases),
                 Json::object(),
                 {device, Step::operators}};

@@ -31,7 +31,7 @@ Outcome measure_device_limits(const Backend& backend) {
            {"float_gmac_per_s", limits.float_macs / 1e9}}};
 }
 
-Outcome check_operators(const Context& context, const std::string& name) {
+Outcome check_operators(const Context& context, const std::string& name) try {
   const auto test = std::ranges::find(operator_cases(), name, &OperatorCase::name);
   if (test == operator_cases().end()) fail("there is no operator case {}", name);
   const Deviation deviation = run_case(*test, context.backend.gpu());
@@ -40,6 +40,8 @@ Outcome check_operators(const Context& context, const std::string& name) {
                                 deviation.where),
           .figures = {{"error", deviation.error}, {"tolerance", deviation.tolerance}},
           .source_file = store_source(context.job, deviation.source)};
+} catch (const MissingCompiler&) {  // the device's own was found when it was listed
+  return {Result::skipped, "the CPU computes a part of it, and this copy of Hone has no Clang"};
 }
 
 PartRunner prepare(const Context& context) {

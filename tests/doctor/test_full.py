@@ -291,6 +291,16 @@ def test_without_clang_a_card_is_held_to_the_reference(machine):
 
 
 @pytest.mark.full
+def test_without_clang_a_case_that_needs_the_cpu_is_skipped(machine, lavapipe_variables):
+    machine.install("clang")
+    machine.variables |= lavapipe_variables
+    report = machine.run(3600, "--device", "vulkan", until="operators +Expressions")
+    assert not report.rows(result="failed"), report.summary
+    (row,) = report.rows(part="Expressions")
+    assert row["result"] == "skipped" and "no Clang" in row["detail"]
+
+
+@pytest.mark.full
 def test_lavapipe(machine, lavapipe_variables):
     machine.variables |= lavapipe_variables
     report = machine.run_models("--device", "vulkan")
