@@ -36,8 +36,10 @@ add_executable(roofline EXCLUDE_FROM_ALL bench/roofline.cpp)
 target_compile_options(roofline PRIVATE -O3 $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64-v3> -ffp-contract=fast)
 target_link_libraries(roofline PRIVATE Threads::Threads)
 
-add_executable(constraints EXCLUDE_FROM_ALL bench/constraints.cpp)
-target_link_libraries(constraints PRIVATE hone_engine)
+foreach(benchmark constraints scaling)
+  add_executable(${benchmark} EXCLUDE_FROM_ALL bench/${benchmark}.cpp)
+  target_link_libraries(${benchmark} PRIVATE hone_engine)
+endforeach()
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

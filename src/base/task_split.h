@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -13,9 +14,10 @@ class TaskSplit {
     for (int thread = 0; thread <= threads; ++thread) bounds_[thread] = thread * kUnit;
   }
 
-  // A thread's first task of `count`. Its last comes before the next thread's first.
-  [[nodiscard]] int first(int thread, int count) const {
-    return static_cast<int>(count * bounds_[thread] / bounds_.back());
+  // A thread's first task of `count`, which go to the first `threads`. Its last comes before the next thread's first.
+  [[nodiscard]] int first(int thread, int threads, int count) const {
+    if (thread == threads) return count;
+    return static_cast<int>(count * bounds_[thread] / std::max<int64_t>(bounds_[threads], 1));
   }
 
   // Moves the split a little towards that of a finished job, in which each thread did `done(thread)` tasks.

@@ -150,9 +150,12 @@ void decode_iq4_xs(Fields in, Block& out) {
 
 // Blocks of 256 that store points of a grid. A code is a point's digit, with a sign above it.
 
-template <size_t Width>
-void place(const std::array<uint8_t, Width>& point, unsigned signs, uint8_t* codes) {
-  std::ranges::copy(point, codes);
+template <size_t Width, size_t Points>
+void place(const std::array<std::array<uint8_t, Width>, Points>& grid, unsigned point, unsigned signs, int index,
+           Block& out) {
+  uint8_t* codes = &out.codes[Width * index];
+  out.points[index] = point;
+  std::ranges::copy(grid[point], codes);
   set_flags<Width>(signs, Width == 8 ? 4 : 8, codes);  // digits are ternary in points of 8, octal in points of 4
 }
 
@@ -174,7 +177,7 @@ void decode_iq2_xxs(Fields in, Block& out) {
     const auto word = in.take<uint32_t>();
     out.scales[g] = odd(word >> 28);
     for (int p = 0; p < 4; ++p) {
-      place(grids::kIq2Xxs[points[p]], complete_signs(word >> 7 * p), &out.codes[32 * g + 8 * p]);
+      place(grids::kIq2Xxs, points[p], complete_signs(word >> 7 * p), 4 * g + p, out);
     }
   }
 }
@@ -183,7 +186,7 @@ void decode_iq2_xs(Fields in, Block& out) {
   out.d = in.take<uint16_t>();
   for (int p = 0; p < 32; ++p) {
     const auto word = in.take<uint16_t>();
-    place(grids::kIq2Xs[word & 511], complete_signs(word >> 9), &out.codes[8 * p]);
+    place(grids::kIq2Xs, word & 511, complete_signs(word >> 9), p, out);
   }
   unpack_odd_scales<16>(in, out);
 }
@@ -194,7 +197,7 @@ void decode_iq2_s(Fields in, Block& out) {
   const uint8_t* signs = in.bytes(32);
   std::array<uint8_t, 32> high;
   in.unpack<32, 2, 1>(high.data());
-  for (int p = 0; p < 32; ++p) place(grids::kIq2S[low[p] | high[p] << 8], signs[p], &out.codes[8 * p]);
+  for (int p = 0; p < 32; ++p) place(grids::kIq2S, low[p] | high[p] << 8, signs[p], p, out);
   unpack_odd_scales<16>(in, out);
 }
 
@@ -206,7 +209,7 @@ void decode_iq3_xxs(Fields in, Block& out) {
     out.scales[g] = odd(word >> 28);
     for (int p = 0; p < 8; ++p) {
       const unsigned signs = complete_signs(word >> 7 * (p / 2)) >> 4 * (p % 2);
-      place(grids::kIq3Xxs[points[8 * g + p]], signs, &out.codes[32 * g + 4 * p]);
+      place(grids::kIq3Xxs, points[8 * g + p], signs, 8 * g + p, out);
     }
   }
 }
@@ -218,7 +221,7 @@ void decode_iq3_s(Fields in, Block& out) {
   std::array<uint8_t, 64> signs;
   in.unpack<64, 1, 1>(high.data());
   in.unpack<64, 4, 1>(signs.data());
-  for (int p = 0; p < 64; ++p) place(grids::kIq3S[low[p] | high[p] << 8], signs[p], &out.codes[4 * p]);
+  for (int p = 0; p < 64; ++p) place(grids::kIq3S, low[p] | high[p] << 8, signs[p], p, out);
   unpack_odd_scales<8>(in, out);
 }
 
@@ -230,7 +233,7 @@ void decode_iq1_s(Fields in, Block& out) {
     const unsigned word = in.take<uint16_t>();
     out.scales[g] = odd(word >> 12 & 7);
     for (int p = 0; p < 4; ++p) {
-      place(grids::kIq1[low[4 * g + p] | (word >> 3 * p & 7) << 8], (word >> 15) * 255, &out.codes[32 * g + 8 * p]);
+      place(grids::kIq1, low[4 * g + p] | (word >> 3 * p & 7) << 8, (word >> 15) * 255, 4 * g + p, out);
     }
   }
 }
@@ -239,7 +242,7 @@ void decode_iq1_m(Fields in, Block& out) {
   const uint8_t* low = in.bytes(32);
   std::array<uint8_t, 32> high;
   in.unpack<32, 4, 1>(high.data());
-  for (int p = 0; p < 32; ++p) place(grids::kIq1[low[p] | (high[p] & 7) << 8], (high[p] >> 3) * 255, &out.codes[8 * p]);
+  for (int p = 0; p < 32; ++p) place(grids::kIq1, low[p] | (high[p] & 7) << 8, (high[p] >> 3) * 255, p, out);
   out.d = 0;
   for (int quarter = 0; quarter < 4; ++quarter) {
     const unsigned word = in.take<uint16_t>();  // four scales, then four bits of d
@@ -254,6 +257,11 @@ constexpr int8_t kIq3XxsLevels[] = {4, 12, 20, 28, 36, 44, 52, 62, -4, -12, -20,
 constexpr int8_t kIq3SLevels[] = {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15};
 constexpr int8_t kIq4Levels[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 constexpr int8_t kFp4Levels[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};  // E2M1, doubled
+
+template <size_t Width, size_t Points>
+constexpr Grid grid_of(const std::array<std::array<uint8_t, Width>, Points>& grid, bool shared_sign = false) {
+  return {Width, std::countr_zero(Points), shared_sign, grid[0].data()};
+}
 
 template <void (*Decode)(Fields, Block&)>
 void decoder(const std::byte* stored, Block& out) {
@@ -283,19 +291,26 @@ constexpr TypeInfo kTypes[] = {
     {Type::q6_k, "Q6_K", 256, 210,
      {.group = 16, .code_bits = 6, .zero = 32, .factor_bits = 8, .scale_zero = 128}, decoder<decode_q6_k>},
     {Type::iq1_s, "IQ1_S", 256, 50,
-     {.code_bits = 3, .levels = kIq1Levels, .factor_bits = 4, .unit = 0.125F}, decoder<decode_iq1_s>},
+     {.code_bits = 3, .levels = kIq1Levels, .factor_bits = 4, .unit = 0.125F,
+      .grid = grid_of(grids::kIq1, /*shared_sign=*/true)}, decoder<decode_iq1_s>},
     {Type::iq1_m, "IQ1_M", 256, 56,
-     {.group = 16, .code_bits = 3, .levels = kIq1Levels, .factor_bits = 4, .unit = 0.125F}, decoder<decode_iq1_m>},
+     {.group = 16, .code_bits = 3, .levels = kIq1Levels, .factor_bits = 4, .unit = 0.125F,
+      .grid = grid_of(grids::kIq1, /*shared_sign=*/true)}, decoder<decode_iq1_m>},
     {Type::iq2_xxs, "IQ2_XXS", 256, 66,
-     {.code_bits = 3, .levels = kIq2Levels, .factor_bits = 5, .unit = 0.125F}, decoder<decode_iq2_xxs>},
+     {.code_bits = 3, .levels = kIq2Levels, .factor_bits = 5, .unit = 0.125F,
+      .grid = grid_of(grids::kIq2Xxs)}, decoder<decode_iq2_xxs>},
     {Type::iq2_xs, "IQ2_XS", 256, 74,
-     {.group = 16, .code_bits = 3, .levels = kIq2Levels, .factor_bits = 5, .unit = 0.125F}, decoder<decode_iq2_xs>},
+     {.group = 16, .code_bits = 3, .levels = kIq2Levels, .factor_bits = 5, .unit = 0.125F,
+      .grid = grid_of(grids::kIq2Xs)}, decoder<decode_iq2_xs>},
     {Type::iq2_s, "IQ2_S", 256, 82,
-     {.group = 16, .code_bits = 3, .levels = kIq2Levels, .factor_bits = 5, .unit = 0.125F}, decoder<decode_iq2_s>},
+     {.group = 16, .code_bits = 3, .levels = kIq2Levels, .factor_bits = 5, .unit = 0.125F,
+      .grid = grid_of(grids::kIq2S)}, decoder<decode_iq2_s>},
     {Type::iq3_xxs, "IQ3_XXS", 256, 98,
-     {.code_bits = 4, .levels = kIq3XxsLevels, .factor_bits = 5, .unit = 0.25F}, decoder<decode_iq3_xxs>},
+     {.code_bits = 4, .levels = kIq3XxsLevels, .factor_bits = 5, .unit = 0.25F,
+      .grid = grid_of(grids::kIq3Xxs)}, decoder<decode_iq3_xxs>},
     {Type::iq3_s, "IQ3_S", 256, 110,
-     {.code_bits = 4, .levels = kIq3SLevels, .factor_bits = 5}, decoder<decode_iq3_s>},
+     {.code_bits = 4, .levels = kIq3SLevels, .factor_bits = 5,
+      .grid = grid_of(grids::kIq3S)}, decoder<decode_iq3_s>},
     {Type::iq4_xs, "IQ4_XS", 256, 136,
      {.code_bits = 4, .levels = kIq4Levels, .factor_bits = 6, .scale_zero = 32}, decoder<decode_iq4_xs>},
 };

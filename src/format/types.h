@@ -17,6 +17,14 @@ enum class Type : uint8_t {
   // clang-format on
 };
 
+// The IQ1, IQ2 and IQ3 types take their codes from a grid: a point gives a few codes, and each gets a sign above it.
+struct Grid {
+  int width = 0;                        // codes in a point: 4 or 8. 0 for a type without a grid
+  int index_bits = 0;                   // of a point
+  bool shared_sign = false;             // by a point's codes
+  const uint8_t* points = nullptr;      // [point][width]
+};
+
 // Every quantised type is one way to store blocks of this form. Weight i, in group g = i / group, is
 //
 //   unit * d * (scales[g] - scale_zero) * level(codes[i])  -  dmin * mins[g]
@@ -33,6 +41,7 @@ struct Scheme {
   bool has_min = false;
   bool d_is_bf16 = false;  // else d and dmin are f16
   float unit = 1;          // a power of two
+  Grid grid;
 };
 
 struct Block {
@@ -41,6 +50,7 @@ struct Block {
   std::array<uint8_t, 16> mins;
   uint16_t d;
   uint16_t dmin;
+  std::array<uint16_t, 64> points;  // of a grid, which gave the codes
 };
 
 struct TypeInfo {

@@ -54,7 +54,7 @@ Demand demand_of(const Graph& graph, const Layout& layout, const EngineOptions& 
                 options.context > 0 ? context : std::min(context, kLeastContext)};
   // As if the CPU ran the whole graph.
   demand.cpu_scratch_bytes =
-      cpu::Plan(graph, usable_tiers()[0], 8).token_bytes * step_tokens + cpu::ExpertStream::scratch_bytes(graph);
+      cpu::Plan(graph, usable_tiers()[0], {}).token_bytes * step_tokens + cpu::ExpertStream::scratch_bytes(graph);
   for (const Node& node : graph.nodes()) {
     const auto* moe = std::get_if<op::Moe>(&node.op);
     if (moe != nullptr && (demand.experts == 0 || moe->gate.count < demand.experts)) demand.experts = moe->gate.count;

@@ -14,7 +14,7 @@ std::string_view name_of(Workload workload) {
 
 std::string describe(const Settings& settings) {
   constexpr std::array<std::string_view, kKnobs> kNames{"panels",   "tile",  "vectors", "unroll",
-                                                        "prefetch", "split", "threads", "stages"};
+                                                        "prefetch", "split", "threads", "stages", "block"};
   std::string text;
   for (int knob = 0; knob < kKnobs; ++knob) {
     const int value = settings.values[knob];

@@ -40,8 +40,9 @@ enum class Knob : uint8_t {
   split,     // the size of a thread's task: KiB of weights, or queries. On a GPU, blocks for each multiprocessor
   threads,   // in a GPU's block
   stages,    // copies of a tile in a GPU's shared memory
+  block,     // KiB of activations that stay in the cache while the weights pass
 };
-constexpr int kKnobs = 8;
+constexpr int kKnobs = 9;
 
 struct Settings {
   std::array<int, kKnobs> values{};  // 0 for a knob that the kernel lacks
@@ -53,6 +54,17 @@ struct Settings {
 
 // Such as "panels=2 tile=6".
 std::string describe(const Settings& settings);
+
+// The choices for a whole step on the CPU. Like a kernel's, they change no bit of its result.
+struct StepSettings {
+  int decode_threads = 0;  // for up to kFewTokens. 0: all
+  int prefill_threads = 0;
+  int chunk = 1024;  // tokens in a step. With 256 experts and 8 used, that is 32 for each
+  int fuse = 1;      // whether a matmul does the element-wise work that follows it
+  int expand = 1;    // whether IQ1, IQ2 and IQ3 weights are expanded as they load
+
+  bool operator==(const StepSettings&) const = default;
+};
 
 struct Choices {
   Knob knob;

@@ -33,17 +33,23 @@ void Stopwatch::step(std::span<LoneSequence> sequences, int position, int tokens
   runner_.run(chunks);
 }
 
-void Stopwatch::decode(int steps) {
-  for (int done = 0; done < steps; ++done) step(sequences_, depth_ + done, 1);
+double Stopwatch::prefill(int tokens) {
+  const int most = runner_.limits().step_tokens;
+  return seconds_of([&] {
+    for (int done = 0; done < tokens; done += most)
+      step({sequences_.data(), 1}, depth_ + done, std::min(most, tokens - done));
+  });
+}
+
+double Stopwatch::decode(int steps) {
+  return seconds_of([&] {
+    for (int done = 0; done < steps; ++done) step(sequences_, depth_ + done, 1);
+  });
 }
 
 double Stopwatch::round(int prompt_tokens, int steps) {
-  const int most = runner_.limits().step_tokens;
-  const double prompt = seconds_of([&] {
-    for (int done = 0; done < prompt_tokens; done += most)
-      step({sequences_.data(), 1}, depth_ + done, std::min(most, prompt_tokens - done));
-  });
-  const double reply = seconds_of([&] { decode(steps); });
+  const double prompt = prefill(prompt_tokens);
+  const double reply = decode(steps);
   prefills_.push_back(prompt_tokens / prompt);
   decodes_.push_back(steps * static_cast<double>(sequences_.size()) / reply);
   return prompt + reply;

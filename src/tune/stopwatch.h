@@ -24,13 +24,13 @@ class Stopwatch {
 
   // A prompt for one sequence, and then decode steps for all. Returns the seconds that they took.
   double round(int prompt_tokens, int steps);
-  // Decode steps that do not count.
-  void warm_up(int steps) { decode(steps); }
+  // The two halves of a round, which do not count towards `speed`.
+  double prefill(int tokens);
+  double decode(int steps);
 
   [[nodiscard]] Speed speed() const;
 
  private:
-  void decode(int steps);
   void step(std::span<LoneSequence> sequences, int position, int tokens);
 
   Runner& runner_;

@@ -80,7 +80,7 @@ bool Tuner::run(Mode mode, std::chrono::duration<double> budget, const Progress&
     TuningResult result = testbed_->results().read(kernel);
     if (mode == Mode::from_slowest) {
       if (result.exhausted == 0) fail("the slowest candidates are not known yet; finish a run with --exhaustive first");
-      result = {.best = result.slowest, .slowest = result.slowest, .exhausted = 1};
+      result = {.best = result.slowest, .accepted = result.accepted, .slowest = result.slowest, .exhausted = 1};
       testbed_->results().write(kernel, result);
     }
     PerWorkload<double> weights{};

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <ctime>
+#include <set>
 
 #include "hone/error.h"
 
@@ -10,7 +11,7 @@ namespace hone {
 namespace {
 
 TEST(ThreadPool, RunsEachTaskOnceWhateverTheCount) {
-  for (const int threads : {1, 2, 5}) {
+  for (const int threads : {1, 2, 5, 70}) {
     ThreadPool pool(threads, /*mixed_cores=*/threads == 5);
     for (int job = 0; job < 300; ++job) {
       std::vector<int> runs(job % 40);
@@ -20,15 +21,32 @@ TEST(ThreadPool, RunsEachTaskOnceWhateverTheCount) {
   }
 }
 
+TEST(ThreadPool, ATeamLeavesTheOtherThreadsOut) {
+  ThreadPool pool(4);
+  const auto threads_seen = [&](const ThreadTeam& team) {
+    std::vector<std::thread::id> ids(64);
+    team.run(64, [&](int task) {
+      ids[task] = std::this_thread::get_id();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+    return std::set(ids.begin(), ids.end()).size();
+  };
+  EXPECT_LE(threads_seen({pool, 2}), 2);
+  std::atomic<int> arrived = 0;
+  pool.run(4, [&](int) {  // it ends only if the others come back
+    for (++arrived; arrived < 4;) std::this_thread::yield();
+  });
+}
+
 TEST(TaskSplit, FollowsTheThreadsSpeeds) {
   TaskSplit split(3);
-  EXPECT_EQ(split.first(1, 99), 33);
+  EXPECT_EQ(split.first(1, 3, 99), 33);
   for (int job = 0; job < 100; ++job) split.learn(3, [](int thread) { return thread == 0 ? 3 : 0; });
-  EXPECT_EQ(split.first(1, 99), 33) << "so few tasks tell nothing";
+  EXPECT_EQ(split.first(1, 3, 99), 33) << "so few tasks tell nothing";
   for (int job = 0; job < 100; ++job) split.learn(70, [](int thread) { return thread == 1 ? 10 : 30; });
-  EXPECT_NEAR(split.first(1, 700), 300, 1);
-  EXPECT_NEAR(split.first(2, 700), 400, 1);
-  EXPECT_EQ(split.first(3, 700), 700);
+  EXPECT_NEAR(split.first(1, 3, 700), 300, 1);
+  EXPECT_NEAR(split.first(2, 3, 700), 400, 1);
+  EXPECT_EQ(split.first(3, 3, 700), 700);
 }
 
 TEST(ThreadPool, AStuckThreadsTasksGoToTheOthers) {

@@ -13,8 +13,8 @@ namespace {
 
 template <class Action>
 void for_each_row(Step& step, const Action& action) {
-  constexpr int kTaskRows = 16;
-  step.pool.run(ceil_div(step.rows, kTaskRows), [&](int task) {
+  constexpr int kTaskRows = 4;
+  step.team.run(ceil_div(step.rows, kTaskRows), [&](int task) {
     for (int row = task * kTaskRows; row < std::min(step.rows, (task + 1) * kTaskRows); ++row) action(row);
   });
 }
@@ -100,7 +100,7 @@ class Binder {
 
   Call operator()(const part::Route& route) const {
     return [&op = *route.op, &part = part_](Step& step) {
-      step.routing.route(op, step.buffer(part.reads[0]), step.rows, step.pool);
+      step.routing.route(op, step.buffer(part.reads[0]), step.rows, step.team);
       if (step.experts != nullptr) step.experts->want(op, step.routing.groups);
     };
   }
@@ -130,11 +130,13 @@ class Binder {
     const bool ends_in_rows = !reads.empty() && matmul.epilogue->stage.operands.back().width > 1;
     const BufferId residual = ends_in_rows ? reads.back() : kNoBuffer;
 
-    return [&matmul, call, biases, operands, residual, all = abi::MatmulGroup{}, routing = matmul.spec.routing,
+    return [&matmul, call, biases, operands, residual, blocks = std::vector<abi::MatmulGroup>(), routing = matmul.spec.routing,
             &kernel = kernel<MatmulKernel>(), &variants = compiled_->variants, &part = part_](Step& step) mutable {
-      all.count = step.rows;
-      call.groups = routing == Routed::dense ? &all : step.routing.groups.data();
-      call.group_count = routing == Routed::dense ? 1 : static_cast<int>(step.routing.groups.size());
+      const Variant& variant = variants[workload_of(step.rows)];
+      if (routing == Routed::dense) kernel.block_tokens(variant, step.rows, step.team.threads(), blocks);
+      const std::vector<abi::MatmulGroup>& groups = routing == Routed::dense ? blocks : step.routing.groups;
+      call.groups = groups.data();
+      call.group_count = static_cast<int>(groups.size());
       call.input = step.buffer(part.reads[part::Matmul::input]);
       call.output = step.buffer(part.writes[0]);
       call.residual = step.buffer(residual);
@@ -145,12 +147,12 @@ class Binder {
         call.output_rows = step.routing.entry_tokens.data();
         call.scales = step.routing.entry_weights.data();
       }
-      const auto work = [&] { return kernel.work(variants[workload_of(step.rows)], call, step.pool.threads()); };
+      const auto work = [&] { return kernel.work(variant, call, step.team.threads()); };
       if (routing == Routed::dense || step.experts == nullptr) return step.works.push_back(work());
       for (ExpertStream::Groups wave; !(wave = step.experts->next_wave(matmul)).empty();) {
         call.groups = wave.data();
         call.group_count = static_cast<int>(wave.size());
-        launch(step.pool, work());
+        launch(step.team, work());
       }
     };
   }
@@ -162,17 +164,16 @@ class Binder {
     calls_.attention_scratch_bytes = std::max(calls_.attention_scratch_bytes, kernel.scratch_bytes(step_tokens_));
     return [offset, &sinks = op.sinks, &kernel, &variants = compiled_->variants, &part = part_](Step& step) {
       const Variant& variant = variants[workload_of(step.rows, step.inputs.depth)];
-      const int item_rows = kernel.item_rows(variant);
+      const AttentionBatch::Division division = kernel.division(variant, step.rows, step.team.threads());
       Step::Paging& paging = kernel.windowed() ? step.windows : step.pages;
-      if (std::exchange(paging.item_rows, item_rows) != item_rows)
-        paging.batch.plan(paging.spans, item_rows, kernel.windowed());
+      if (std::exchange(paging.division, division) != division) paging.batch.plan(paging.spans, division);
       const abi::AttentionArguments call{.q = step.buffer(part.reads[0]),
                                          .k = step.buffer(part.reads[1]),
                                          .v = step.buffer(part.reads[2]),
                                          .output = step.buffer(part.writes[0]),
                                          .offset = offset,
                                          .sinks = sinks.empty() ? nullptr : sinks.data()};
-      kernel.run(step.pool, variant, paging.batch, call, step.attention_scratch);
+      kernel.run(step.team, variant, paging.batch, call, step.attention_scratch);
     };
   }
 

@@ -17,10 +17,10 @@ struct Step {
   struct Paging {
     std::vector<PagedSpan> spans;  // [chunk]
     AttentionBatch batch;
-    int item_rows = 0;  // what `batch` was planned for; 0 if it is stale
+    AttentionBatch::Division division;  // what `batch` was planned for; empty if it is stale
   };
 
-  ThreadPool& pool;
+  ThreadTeam team;
   const Plan& plan;
   char* scratch = nullptr;
   char* attention_scratch = nullptr;

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/calls.h"
 #include "backend/cpu/lookahead.h"
+#include "backend/cpu/state_memory.h"
 #include "backend/sources.h"
 #include "graph/budget.h"
 #include "plan/cost.h"
@@ -18,7 +19,7 @@ constexpr int kMostStepTokens = 4096;
 // For a model that the CPU runs alone. Streams experts only if it would not fit otherwise, with room for a
 // conversation.
 Footprint choose_footprint(const Program& program, const EngineOptions& options) {
-  Footprint footprint;
+  Footprint footprint{.step_tokens = program.step().chunk};
   if (expert_bytes(program.graph()) == 0) return footprint;
 
   const Weights whole(program);
@@ -54,9 +55,9 @@ Footprint choose_footprint(const Program& program, const EngineOptions& options)
 class CpuRunner final : public Runner {
  public:
   CpuRunner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
-            const std::optional<Footprint>& planned)
+            const std::optional<Footprint>& planned, const std::optional<Choice>& choice)
       : pool_(shared_pool(options.threads)),
-        program_(graph, options, pool_, tiers),
+        program_(graph, options, pool_, tiers, choice),
         footprint_(planned ? *planned : choose_footprint(program_, options)),
         weights_(program_, footprint_.experts ? std::optional(footprint_.experts->slots()) : std::nullopt),
         calls_(bind_calls(program_, weights_, footprint_.step_tokens)),
@@ -88,10 +89,15 @@ class CpuRunner final : public Runner {
     if (!planned) experts_->fill();
   }
 
+  [[nodiscard]] std::unique_ptr<StateMemory> reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) override {
+    return std::make_unique<SharedStateMemory>(StateMemory::Shape{layout_.bytes(kind), extra_bytes, blocks}, pool_);
+  }
+
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override {
     begin(chunks);
-    for (auto& calls : calls_.launches) {
-      if (step_.rows > 0) run_launch(calls);
+    for (size_t i = 0; i < calls_.launches.size() && step_.rows > 0; ++i) {
+      step_.team.label = program_.plan().launches[i].name;
+      run_launch(calls_.launches[i]);
     }
     outputs_.clear();
     const abi::Rows logits = step_.buffer(program_.plan().logits);
@@ -133,7 +139,7 @@ class CpuRunner final : public Runner {
   void run_launch(std::vector<Call>& calls) {
     step_.works.clear();
     for (Call& call : calls) call(step_);
-    launch(pool_, step_.works);
+    launch(step_.team, step_.works);
   }
 
   void begin(std::span<const Chunk> chunks) {
@@ -141,7 +147,8 @@ class CpuRunner final : public Runner {
     step_.spans.clear();
     step_.pages.spans.clear();
     step_.windows.spans.clear();
-    step_.rows = step_.pages.item_rows = step_.windows.item_rows = 0;
+    step_.pages.division = step_.windows.division = {};
+    step_.rows = 0;
     for (const Chunk& chunk : chunks) {
       const auto count = static_cast<int>(chunk.tokens.size());
       step_.spans.push_back({step_.rows, count, reinterpret_cast<char*>(chunk.recurrent), chunk.drafted});
@@ -149,6 +156,8 @@ class CpuRunner final : public Runner {
       step_.windows.spans.push_back({count, chunk.position, reinterpret_cast<char* const*>(chunk.windows.data())});
       step_.rows += count;
     }
+    const StepSettings& settings = program_.step();
+    step_.team = {pool_, step_.rows <= kFewTokens ? settings.decode_threads : settings.prefill_threads};
   }
 
   ThreadPool& pool_;
@@ -166,7 +175,13 @@ class CpuRunner final : public Runner {
 std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
                                     const std::optional<Footprint>& planned) {
   require_free_memory(weight_bytes(graph) - expert_bytes(graph));
-  return std::make_unique<CpuRunner>(graph, options, tiers, planned);
+  const Choice frugal{.step = {.expand = 0}};  // a plan counts weights at their size in the file
+  return std::make_unique<CpuRunner>(graph, options, tiers, planned, planned ? std::optional(frugal) : std::nullopt);
+}
+
+std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
+                                    const Choice& choice) {
+  return std::make_unique<CpuRunner>(graph, options, tiers, std::nullopt, choice);
 }
 
 }  // namespace hone::cpu

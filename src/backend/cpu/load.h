@@ -9,17 +9,19 @@
 #include "graph/graph.h"
 #include "graph/runner.h"
 #include "hone/options.h"
+#include "tune/settings.h"
 
 namespace hone::cpu {
 
 class ExpertStream;
+struct Choice;
 
 // How a graph is fitted into memory. Runners that are given copies of one share its expert cache and scratch memory, so
 // only one of them may run at a time.
 struct Footprint {
   using Scratch = std::map<std::pair<int, size_t>, Reservation>;  // by purpose and bytes
 
-  int step_tokens = 1024;                 // with 256 experts and 8 used, 32 tokens for each
+  int step_tokens = StepSettings().chunk;
   std::shared_ptr<ExpertStream> experts;  // null if all stay in memory
   std::shared_ptr<Scratch> scratch = std::make_shared<Scratch>();
 };
@@ -30,5 +32,8 @@ struct Footprint {
 std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options,
                                     std::span<const Tier> tiers = usable_tiers(),
                                     const std::optional<Footprint>& planned = std::nullopt);
+// For the tuner to time.
+std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
+                                    const Choice& choice);
 
 }  // namespace hone::cpu

@@ -56,11 +56,11 @@ void add_lookahead(const Program& program, const Weights& weights, Calls& calls)
       call.groups = &all;
       call.input = step.buffer(input);
       const auto& kernel = static_cast<const MatmulKernel&>(*compiled.kernel);
-      step.works.push_back(kernel.work(compiled.variants[workload_of(step.rows)], call, step.pool.threads()));
+      step.works.push_back(kernel.work(compiled.variants[workload_of(step.rows)], call, step.team.threads()));
     });
     calls.launches[now.route_launch].emplace_back([logits, &layer = *next.layer](Step& step) {
       if (!decoding(step)) return;
-      step.next_routing.route(layer, logits->rows(), step.rows, step.pool);
+      step.next_routing.route(layer, logits->rows(), step.rows, step.team);
       step.experts->prefetch(layer, step.next_routing.groups);
     });
   }

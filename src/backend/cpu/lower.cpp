@@ -31,11 +31,12 @@ bool has_kernel(const Tier& tier, const Graph& graph, const Group& group) {
 
 class Lowering final : public plan::Backend<Launch> {
  public:
-  Lowering(Plan& plan, const Tier& tier, int cache_bits)
-      : plan_(plan), graph_(plan.graph), tier_(tier), cache_bits_(cache_bits), results_(graph_.size()) {}
+  Lowering(Plan& plan, const Tier& tier, const PlanOptions& options)
+      : plan_(plan), graph_(plan.graph), tier_(tier), options_(options), results_(graph_.size()) {}
 
   [[nodiscard]] bool supports(const Graph& graph, const Group& group) const override {
-    return has_kernel(tier_, graph, group);
+    const bool epilogue = group.computes_source && graph[group.source].is<op::Matmul>() && !group.stages.empty();
+    return (options_.fuse || !epilogue) && has_kernel(tier_, graph, group);
   }
 
   [[nodiscard]] size_t state_bytes(Value value) const override {
@@ -54,6 +55,7 @@ class Lowering final : public plan::Backend<Launch> {
     for (Part& part : parts_) {
       Launch launch{{part.reads, part.writes}};
       std::erase(launch.reads, kNoBuffer);
+      launch.name = part.kernel ? part.kernel->name() : "rows, on the host";
       launch.parts.push_back(std::move(part));
       launches.push_back(std::move(launch));
     }
@@ -61,6 +63,7 @@ class Lowering final : public plan::Backend<Launch> {
   }
 
   bool join(Launch& launch, Launch& other) const override {
+    launch.name += " + " + other.name;
     launch.parts.push_back(std::move(other.parts[0]));
     return true;
   }
@@ -76,7 +79,7 @@ class Lowering final : public plan::Backend<Launch> {
   [[nodiscard]] std::unique_ptr<Kernel> whole_kernel(Value value) const {
     const auto* op = std::get_if<op::Attention>(&graph_[value].op);
     if (op == nullptr) return own_kernel(graph_[value], tier_);
-    return std::make_unique<AttentionKernel>(tier_, *op, layer_cache_bits(graph_, value, cache_bits_));
+    return std::make_unique<AttentionKernel>(tier_, *op, layer_cache_bits(graph_, value, options_.cache_bits));
   }
 
   BufferId add_buffer(Result& result, const Format& format) {
@@ -122,8 +125,8 @@ class Lowering final : public plan::Backend<Launch> {
 
   Part matmul(const Matrix& weight, In bias, Result& x, Routed routing = Routed::dense, int used = 1,
               BufferId route = kNoBuffer) {
-    const MatmulSpec spec{weight.type, weight.rows, weight.columns, false, routing, weight.count, used};
-    return {part::Matmul{spec, &weight, nullptr, bias}, {buffer(x, input_format(weight.type)), route}};
+    const MatmulSpec spec{weight.type, weight.rows, weight.columns, false, routing, weight.count, used, options_.packing};
+    return {part::Matmul{spec, &weight, nullptr, bias}, {buffer(x, input_format(spec)), route}};
   }
 
   static void add_epilogue(Part& part, const plan::Stage& stage, const Matrix* gate = nullptr, In gate_bias = {}) {
@@ -176,7 +179,7 @@ class Lowering final : public plan::Backend<Launch> {
     const plan::Stage activation{op::gate(op.activation).expression, {{op.up.rows}}};
 
     Part up = gather(op.up, op.up_bias);
-    const bool together = op.up.type == op.gate.type;
+    const bool together = options_.fuse && op.up.type == op.gate.type;
     if (together) add_epilogue(up, activation, &op.gate, op.gate_bias);
     Result hidden = emit(std::move(up), op.up.rows, op.used);
     if (!together) {
@@ -213,16 +216,16 @@ class Lowering final : public plan::Backend<Launch> {
   Plan& plan_;
   const Graph& graph_;
   const Tier& tier_;
-  int cache_bits_;
+  PlanOptions options_;
   std::vector<Result> results_;  // [value]
   std::deque<Part> parts_;
 };
 
 }  // namespace
 
-Plan::Plan(const Graph& whole, const Tier& tier, int cache_bits)
+Plan::Plan(const Graph& whole, const Tier& tier, const PlanOptions& options)
     : graph(plan::decompose(whole, std::bind_front(has_kernel, tier)).graph) {
-  Lowering lowering(*this, tier, cache_bits);
+  Lowering lowering(*this, tier, options);
   plan::build(*this, graph, lowering);
   token_bytes = memory_bytes[0];
 }

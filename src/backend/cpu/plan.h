@@ -58,11 +58,18 @@ struct Part {
 // Its parts are independent, and run together.
 struct Launch : plan::Launch {
   std::vector<Part> parts;
+  std::string name;  // its kernels', for a profile
+};
+
+struct PlanOptions {
+  int cache_bits = 8;
+  bool fuse = true;  // as in StepSettings
+  Packing packing;
 };
 
 // A buffer's bytes and offset are for each token of a step.
 struct Plan : plan::Plan<Launch> {
-  Plan(const Graph& whole, const Tier& tier, int cache_bits);
+  Plan(const Graph& whole, const Tier& tier, const PlanOptions& options);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 

@@ -5,17 +5,36 @@
 #include "backend/sources.h"
 #include "base/fail.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "device/errors.h"
 #include "plan/cache_bits.h"
 
 namespace hone::cpu {
 
-Program::Program(const Graph& graph, const EngineOptions& options, ThreadPool& pool, std::span<const Tier> tiers)
-    : cache_bits_(cache_bits_of(options.cache, graph)) {
+bool has_memory_to_spare(const Graph& graph, const EngineOptions& options) {
+  size_t expanded = 0;
+  for (const Matrix* m : graph.matrices())
+    expanded += size_t{1} * m->count * m->rows * matmul_shape(m->type, m->columns, 1, 1).stripe_bytes();
+  return 2 * expanded <= std::min(system_memory().available, options.memory != 0 ? options.memory : SIZE_MAX);
+}
+
+Program::Program(const Graph& graph, const EngineOptions& options, ThreadPool& pool, std::span<const Tier> tiers,
+                 const std::optional<Choice>& choice)
+    : cache_bits_(cache_bits_of(options.cache, graph)), choice_(choice.value_or(Choice{})) {
   std::string source;
   for (const Tier& tier : tiers) {
-    plan_.emplace(graph, tier, cache_bits_);
-    const std::optional<KernelCache::Wanted> failed = compile(tier, options.tuning, pool);
+    cache_ = std::make_unique<KernelCache>(Compiler(tier));
+    const TuningResults results(tuning_identity(cache_->compiler(), pool.threads()));
+    StepSettings& step = choice_.step;
+    if (!choice && options.tuning != Tuning::off) step = results.read(graph).best;
+    if (!choice && !has_memory_to_spare(graph, options)) {
+      step.expand = 0;
+      step.chunk = std::min(step.chunk, StepSettings().chunk);
+    }
+    // A cache of floats says that exactness is the point.
+    const Packing packing{.compact = step.expand == 0, .bf16_pairs = tier.bf16_dot && cache_bits_ != 32};
+    plan_.emplace(graph, tier, PlanOptions{cache_bits_, step.fuse != 0, packing});
+    const std::optional<KernelCache::Wanted> failed = compile(results, options.tuning, pool);
     if (!failed) return;
     logger().warn("the kernel \"{}\" gives wrong results with {}, which will not be used", failed->kernel->name(),
                   tier.name);
@@ -25,7 +44,7 @@ Program::Program(const Graph& graph, const EngineOptions& options, ThreadPool& p
                      source);
 }
 
-std::optional<KernelCache::Wanted> Program::compile(const Tier& tier, Tuning tuning, ThreadPool& pool) {
+std::optional<KernelCache::Wanted> Program::compile(const TuningResults& results, Tuning tuning, ThreadPool& pool) {
   kernels_.clear();
   bool outputs_only = false;
   for (const Part& part : plan_->parts()) {
@@ -35,13 +54,12 @@ std::optional<KernelCache::Wanted> Program::compile(const Tier& tier, Tuning tun
     compiled.use = {compiled.kernel.get(), compiled.use.calls + 1, compiled.use.output_calls + (outputs_only ? 1 : 0)};
   }
 
-  cache_ = std::make_unique<KernelCache>(Compiler(tier));
-  const TuningResults results(tuning_identity(cache_->compiler(), pool.threads()));
-
   std::vector<KernelCache::Wanted> wanted;
   for (const auto& [name, compiled] : kernels_) {
     const Kernel& kernel = *compiled.kernel;
-    const Configuration best = results.best(kernel, tuning);
+    const Configuration best = choice_.kernels.contains(name) ? choice_.kernels.at(name)
+                               : tuning == Tuning::off        ? default_configuration(kernel)
+                                                              : results.read(kernel).accepted;
     const std::vector<Workload> tuned = kernel.workloads();
     for (int index = 0; index < kWorkloads; ++index) {
       const auto workload = static_cast<Workload>(index);

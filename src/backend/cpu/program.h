@@ -20,11 +20,21 @@ struct Compiled {
   PerWorkload<Variant> variants;
 };
 
+// What the tuner chooses for a model.
+struct Choice {
+  StepSettings step;
+  std::map<std::string, Configuration> kernels;  // by name; the others are as the options say
+};
+
+// Whether memory would hold the model twice over, with its weights expanded. Some of it may then be spent on speed.
+bool has_memory_to_spare(const Graph& graph, const EngineOptions& options);
+
 // A graph's plan with its kernels, compiled for the best tier on which they all pass their checks.
 class Program {
  public:
+  // Without a `choice`, it takes the stored one, as far as memory allows.
   Program(const Graph& graph, const EngineOptions& options, ThreadPool& pool,
-          std::span<const Tier> tiers = usable_tiers());
+          std::span<const Tier> tiers = usable_tiers(), const std::optional<Choice>& choice = std::nullopt);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -32,6 +42,7 @@ class Program {
   [[nodiscard]] const Plan& plan() const { return *plan_; }
   [[nodiscard]] KernelCache& cache() const { return *cache_; }
   [[nodiscard]] int cache_bits() const { return cache_bits_; }
+  [[nodiscard]] const StepSettings& step() const { return choice_.step; }
 
   // Null for a part that has no kernel.
   [[nodiscard]] const Compiled* compiled(const Part& part) const;
@@ -42,10 +53,11 @@ class Program {
 
  private:
   // Returns a kernel that failed its check, if one did.
-  std::optional<KernelCache::Wanted> compile(const Tier& tier, Tuning tuning, ThreadPool& pool);
+  std::optional<KernelCache::Wanted> compile(const TuningResults& results, Tuning tuning, ThreadPool& pool);
 
   std::optional<Plan> plan_;
   int cache_bits_;
+  Choice choice_;
   std::unique_ptr<KernelCache> cache_;
   std::map<std::string, Compiled> kernels_;  // by name
 };

@@ -29,11 +29,11 @@ void Routing::choose(const op::Moe& op, const float* logits, Choice* best) {
     best[i].weight = best[i].weight / total * (op.scales.empty() ? 1 : op.scales[best[i].expert]);
 }
 
-void Routing::route(const op::Moe& op, abi::Rows logits, int tokens, ThreadPool& pool) {
-  constexpr int kTaskTokens = 16;
+void Routing::route(const op::Moe& op, abi::Rows logits, int tokens, const ThreadTeam& team) {
+  constexpr int kTaskTokens = 4;
   const size_t used = op.used;
   choices_.resize(tokens * used);
-  pool.run(ceil_div(tokens, kTaskTokens), [&](int task) {
+  team.run(ceil_div(tokens, kTaskTokens), [&](int task) {
     for (int t = task * kTaskTokens; t < std::min(tokens, (task + 1) * kTaskTokens); ++t) {
       choose(op, logits.at(t), &choices_[t * used]);
     }

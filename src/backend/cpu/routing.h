@@ -12,7 +12,7 @@ namespace hone::cpu {
 // token.
 class Routing {
  public:
-  void route(const op::Moe& op, abi::Rows logits, int tokens, ThreadPool& pool);
+  void route(const op::Moe& op, abi::Rows logits, int tokens, const ThreadTeam& team);
 
   std::vector<abi::MatmulGroup> groups;  // the experts that have tokens
   std::vector<int> entry_tokens;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/packing.h"
+#include "base/topology.h"
 
 namespace hone::cpu {
 
@@ -23,6 +24,7 @@ Weights::Weights(const Program& program, std::optional<int> expert_slots) {
     }
   }
   memory_ = Reservation(bytes, Reservation::Pages::huge);
+  interleave_over_nodes(memory_.data(), bytes);
 }
 
 void Weights::load(ThreadPool& pool) {
@@ -37,7 +39,7 @@ void Weights::load(ThreadPool& pool) {
   std::vector<Task> tasks;
   for (const auto& [matrix, placed] : placed_) {
     if (placed.streamed) continue;
-    const size_t stripe_bytes = placed.shape.stripe_bytes();
+    const size_t stripe_bytes = placed.shape.stored_stripe_bytes();
     const auto step = static_cast<int>(ceil_div(kTaskBytes, stripe_bytes));
     for (int expert = 0; expert < matrix->count; ++expert) {
       for (int stripe = 0; stripe < placed.stripes; stripe += step) {
@@ -61,8 +63,8 @@ void Weights::pack(const Matrix& matrix, int slot, int first, int rows, const st
   const Placed& placed = placed_.at(&matrix);
   const abi::MatmulShape& shape = placed.shape;
   const size_t stripes_before = size_t{1} * slot * placed.stripes + first / shape.stripe_rows();
-  char* stripe = reinterpret_cast<char*>(memory_.data()) + placed.offset + stripes_before * shape.stripe_bytes();
-  for (int row = 0; row < rows; row += shape.stripe_rows(), stripe += shape.stripe_bytes()) {
+  char* stripe = reinterpret_cast<char*>(memory_.data()) + placed.offset + stripes_before * shape.stored_stripe_bytes();
+  for (int row = 0; row < rows; row += shape.stripe_rows(), stripe += shape.stored_stripe_bytes()) {
     pack_stripe(shape, matrix.type, stored + row * matrix.row_bytes(), std::min(shape.stripe_rows(), rows - row),
                 stripe);
   }

@@ -19,17 +19,17 @@ struct Work {
 };
 
 // Runs independent calls together, with one wait at the end.
-inline void launch(ThreadPool& pool, std::span<const Work> works) {
+inline void launch(const ThreadTeam& team, std::span<const Work> works) {
   int tasks = 0;
   for (const Work& work : works) tasks += work.tasks();
   if (tasks == 0) return;
-  pool.run(tasks, [works](int task) {
+  team.run(tasks, [works](int task) {
     const Work* work = works.data();
     for (; task >= work->tasks(); ++work) task -= work->tasks();
     work->entry(work->arguments, task * work->grain, std::min(work->pieces, (task + 1) * work->grain));
   });
 }
 
-inline void launch(ThreadPool& pool, const Work& work) { launch(pool, {&work, 1}); }
+inline void launch(const ThreadTeam& team, const Work& work) { launch(team, {&work, 1}); }
 
 }  // namespace hone

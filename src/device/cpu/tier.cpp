@@ -12,7 +12,12 @@ std::vector<Tier> detect() {
   const bool avx2 = __builtin_cpu_supports("x86-64-v3") != 0;
   const bool avx512 = __builtin_cpu_supports("x86-64-v4") != 0;
   if (avx512 && __builtin_cpu_supports("avx512vnni") != 0) {
-    tiers.push_back({"avx512-vnni", 16, 32, true, {"-march=x86-64-v4", "-mavx512vnni", "-mprefer-vector-width=512"}});
+    Tier tier{"avx512-vnni", 16, 32, true, {"-march=x86-64-v4", "-mavx512vnni", "-mprefer-vector-width=512"}};
+    tiers.push_back(tier);
+    tier.name = "avx512-bf16";
+    tier.flags.emplace_back("-mavx512bf16");
+    tier.bf16_dot = true;
+    if (__builtin_cpu_supports("avx512bf16") != 0) tiers.insert(tiers.begin(), tier);
   }
   if (avx2 && __builtin_cpu_supports("avxvnni") != 0) {
     tiers.push_back({"avx-vnni", 8, 16, true, {"-march=x86-64-v3", "-mavxvnni"}});

@@ -18,6 +18,7 @@ struct Tier {
   std::vector<std::string> flags;
   Architecture architecture = Architecture::x86_64;
   bool byte_matrix = false;  // an int8 matmul of 2x8 by 8x2 in one instruction: Arm's i8mm
+  bool bf16_dot = false;     // a dot product of pairs of bf16 in one instruction
 };
 
 // Those that this CPU and system can run, best first. The last runs on any CPU of its architecture.

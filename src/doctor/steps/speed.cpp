@@ -25,7 +25,7 @@ Speed time_rounds(const Backend& backend, Runner& runner, int depth, double seco
   const Deadline deadline(backend.software() ? 0 : seconds);
   const int reply = backend.software() ? 4 : backend.gpu() ? 64 : 32;
   Stopwatch stopwatch(runner, depth, backend.prompt_tokens());
-  stopwatch.warm_up(2);  // a GPU records a step when it comes again
+  stopwatch.decode(2);  // a GPU records a step when it comes again
   for (int round = 0; round < kMostRounds; ++round) {
     if (const double took = stopwatch.round(backend.prompt_tokens(), reply); took >= deadline.left()) break;
   }

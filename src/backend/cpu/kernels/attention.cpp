@@ -53,34 +53,42 @@ bool AttentionKernel::fits(const Settings& settings) const {
 }
 
 size_t AttentionKernel::scratch_bytes(int rows) const {
-  return shape_.heads * (size_t{AttentionBatch::kSlots} * (windowed() ? 0 : shape_.partial_bytes()) +
-                         size_t{1} * rows * shape_.query_bytes());
+  return shape_.heads *
+         (size_t{AttentionBatch::kSlots} * shape_.partial_bytes() + size_t{1} * rows * shape_.query_bytes());
 }
 
-int AttentionKernel::item_rows(const Variant& variant) const {
-  return std::max(1, variant.settings[Knob::split] / shape_.group());
+// Smaller items read the KV cache more often, so only a long step with too few for its threads gets them.
+AttentionBatch::Division AttentionKernel::division(const Variant& variant, int rows, int threads) const {
+  constexpr int kFewestQueries = 32;
+  const int queries = std::min(variant.settings[Knob::split], std::max(kFewestQueries, rows * shape_.heads / 4 / threads));
+  const int wanted = rows <= kFewTokens ? variant.settings[Knob::split] : queries;
+  return {shape_.kv_heads, shape_.window, std::max(1, wanted / shape_.group())};
 }
 
-void AttentionKernel::run(ThreadPool& pool, const Variant& variant, const AttentionBatch& batch,
+void AttentionKernel::run(const ThreadTeam& team, const Variant& variant, const AttentionBatch& batch,
                           abi::AttentionArguments call, char* scratch) const {
   call.rows = batch.rows.data();
   call.runs = batch.runs.data();
   call.order = batch.order.data();
-  call.items = batch.items.data();
-  call.item_count = static_cast<int>(batch.items.size());
   call.split_rows = batch.split_rows.data();
+  call.wave_segments = batch.wave_segments;
   call.queries = scratch;
   call.partials = scratch + batch.rows.size() * shape_.heads * shape_.query_bytes();
   call.prefetch = variant.settings[Knob::prefetch];
 
   using Phase = abi::AttentionArguments::Phase;
-  const auto run_phase = [&](Phase phase, size_t pieces, int grain) {
+  const auto run_phase = [&](Phase phase, size_t count, int each) {
+    const int pieces = static_cast<int>(count) * each;
     call.phase = phase;
-    launch(pool, {variant.entry, &call, static_cast<int>(pieces), grain});
+    launch(team, {variant.entry, &call, pieces, phase == Phase::attend ? 1 : pieces / (4 * team.threads()) + 1});
   };
-  run_phase(Phase::store, (batch.runs.size() - 1) * shape_.kv_heads, 1);
-  run_phase(Phase::attend, batch.items.size() * shape_.kv_heads, 1);
-  run_phase(Phase::merge, batch.split_rows.size() * shape_.heads, shape_.group());
+  run_phase(Phase::store, batch.runs.size() - 1, shape_.kv_heads);
+  for (; call.wave + 1 < std::ssize(batch.waves); ++call.wave) {
+    call.items = batch.items.data() + batch.waves[call.wave];
+    call.item_count = batch.waves[call.wave + 1] - batch.waves[call.wave];
+    run_phase(Phase::attend, call.item_count, shape_.kv_heads);
+    run_phase(Phase::merge, batch.split_rows.size(), shape_.heads);
+  }
 }
 
 // A long step and a short one, of which a few rows are compared. The cache's rounding sets the tolerance.
@@ -106,7 +114,7 @@ bool AttentionKernel::check(const Variant& variant) const {
     const auto from = [&](std::vector<float>& rows) {
       return abi::Rows{reinterpret_cast<char*>(&rows[size_t{1} * span.position * kv_width]), abi::Size{4} * kv_width};
     };
-    batch.plan({&span, 1}, item_rows(variant), windowed());
+    batch.plan({&span, 1}, division(variant, span.count, 1));
     run(pool, variant, batch,
         {.q = q.rows(span.position),
          .k = from(keys),
@@ -131,7 +139,7 @@ bool AttentionKernel::check(const Variant& variant) const {
 Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
   const bool chunk = shallow(workload) == Workload::chunk;
   const int sequences = shallow(workload) == Workload::few ? 8 : 1;
-  const int count = chunk ? abi::kPage : 1;
+  const int count = chunk ? 2 * abi::kPage : 1;
   // A deep trial stands for 32k positions, and a chunk's for 512 tokens.
   const int depth = windowed()                       ? std::min(round_up(shape_.window, abi::kPage), 4096)
                     : !is_deep(workload)             ? 1024
@@ -151,19 +159,19 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
   };
   std::mt19937 random;
   auto problem = std::make_shared<Problem>(Table::normal(rows, width, random), Table::floats(rows, width),
-                                           Table(1, scratch_bytes(rows)), Table(sequences, state_bytes()));
+                                           Table(1, scratch_bytes(rows)), Table(2 * sequences, state_bytes()));
 
   const auto time = [=, this, &bench](const Variant& variant) {
-    const int length = depth / abi::kPage + 1;
+    const int length = depth / abi::kPage + 2;
     problem->pages.resize(size_t{1} * sequences * length);
     std::vector<PagedSpan> spans;
     for (int s = 0; s < sequences; ++s) {
       char** pages = &problem->pages[size_t{1} * s * length];
-      std::generate_n(pages, length - 1, [&] { return bench.cold(state_bytes()); });
-      pages[length - 1] = problem->last_pages.rows().at<char>(s);
+      std::generate_n(pages, length - 2, [&] { return bench.cold(state_bytes()); });
+      for (const int last : {0, 1}) pages[length - 2 + last] = problem->last_pages.rows().at<char>(2 * s + last);
       spans.push_back({count, depth, pages});
     }
-    problem->batch.plan(spans, item_rows(variant), windowed());
+    problem->batch.plan(spans, division(variant, rows, bench.pool().threads()));
     const abi::Rows input = problem->input.rows();
     run(bench.pool(), variant, problem->batch, {.q = input, .k = input, .v = input, .output = problem->output.rows()},
         problem->scratch.rows().data);

@@ -21,13 +21,13 @@ class AttentionKernel final : public Kernel {
   [[nodiscard]] const abi::AttentionShape& shape() const { return shape_; }
   [[nodiscard]] size_t state_bytes() const override { return size_t{1} * shape_.kv_heads * shape_.head_bytes(); }
   [[nodiscard]] size_t scratch_bytes(int rows) const;
-  // For AttentionBatch::plan.
-  [[nodiscard]] int item_rows(const Variant& variant) const;
+  // For a step of this many rows.
+  [[nodiscard]] AttentionBatch::Division division(const Variant& variant, int rows, int threads) const;
   [[nodiscard]] bool windowed() const { return shape_.window > 0; }
 
   // Writes the batch's keys and values to the KV cache, and runs attention. `call` gives q, k, v, the output, and the
   // layer's offset and sinks.
-  void run(ThreadPool& pool, const Variant& variant, const AttentionBatch& batch, abi::AttentionArguments call,
+  void run(const ThreadTeam& team, const Variant& variant, const AttentionBatch& batch, abi::AttentionArguments call,
            char* scratch) const;
 
  private:

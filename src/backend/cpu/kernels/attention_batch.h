@@ -15,25 +15,39 @@ struct PagedSpan {
   char* const* pages = nullptr;
 };
 
-// How a step's attention is divided between threads. A long span, or one with a sliding window, gives items of several
-// rows, each over its whole context. A short span is split by segment instead (split-KV), and its rows join those of
-// other sequences that have the same KV pages there, so that a common prefix is read once.
+// How a step's attention is divided between threads. A long span gives items of several rows, each over its whole
+// context. A short span is split by segment instead (split-KV), and its rows join those of other sequences that have
+// the same KV pages there, so that a common prefix is read once. Partial results wait in slots until they are merged.
+// Where they would not all fit, the segments are taken in several waves.
 class AttentionBatch {
  public:
-  static constexpr int kSlots = 1024;  // for the partial results of split rows
+  static constexpr int kSlots = 1024;
 
-  void plan(std::span<const PagedSpan> spans, int item_rows, bool windowed = false);
+  struct Division {
+    int kv_heads = 0;
+    int window = 0;
+    int item_rows = 0;
+    bool operator==(const Division&) const = default;
+  };
+
+  void plan(std::span<const PagedSpan> spans, const Division& division);
 
   std::vector<abi::AttentionRow> rows;
   std::vector<int> runs;
   std::vector<int> order;
   std::vector<abi::AttentionItem> items;
+  std::vector<int> waves;  // items [waves[i], waves[i + 1]) are one wave
+  int wave_segments = 0;
   std::vector<int> split_rows;
 
  private:
-  void add_items(size_t first, int item_rows, int segment);
-  void add_segment(int segment, int item_rows);
+  [[nodiscard]] int segments_of(int row) const;
+  [[nodiscard]] bool read_together(const abi::AttentionRow& a, const abi::AttentionRow& b, int segment) const;
+  void add_items(size_t first, int segment);
+  void add_segments(int index);
 
+  abi::AttentionShape shape_;  // only what places the segments
+  int item_rows_ = 0;
   std::vector<int> waiting_;
 };
 

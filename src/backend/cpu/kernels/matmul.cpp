@@ -4,14 +4,13 @@
 
 #include <algorithm>
 
-#include "backend/cpu/kernels/packing.h"
 #include "backend/cpu/kernels/rows.h"
 
 namespace hone::cpu {
 
-std::optional<abi::InputFormat> input_format(Type type) {
-  if (!type_info(type).quantised()) return std::nullopt;
-  return matmul_shape(type, 0, 0, 0).input();
+std::optional<abi::InputFormat> input_format(const MatmulSpec& spec) {
+  const abi::InputFormat format = matmul_shape(spec.type, spec.columns, 0, 0, spec.packing).input();
+  return format.block > 1 ? std::optional(format) : std::nullopt;
 }
 
 size_t input_row_bytes(const abi::InputFormat& format, int width) {
@@ -19,8 +18,8 @@ size_t input_row_bytes(const abi::InputFormat& format, int width) {
 }
 
 std::string source_text(const abi::InputFormat& format) {
-  return fmt::format("InputFormat{{.block = {}, .group = {}, .codes = {{{}, {}}}}}", format.block, format.group,
-                     format.codes.zero, format.codes.top);
+  return fmt::format("InputFormat{{.block = {}, .group = {}, .codes = {{{}, {}}}, .element = Element{{{}}}}}", format.block, format.group,
+                     format.codes.zero, format.codes.top, static_cast<int>(format.element));
 }
 
 Epilogue Epilogue::residual() { return common()[0]; }
@@ -44,7 +43,9 @@ int MatmulKernel::index_of(const Epilogue& epilogue) const {
 std::string MatmulKernel::name() const {
   const std::string experts =
       fmt::format(" {} {}/{}", spec_.routing == MatmulSpec::Routing::gather ? "to" : "from", spec_.used, spec_.experts);
-  return fmt::format("matmul {} {}x{}{}{}", type_info(spec_.type).name, spec_.rows, spec_.columns,
+  const abi::MatmulShape s = shape({});
+  const char* packing = s.grid.width != 0 ? " compact" : s.element == abi::Element::bf16_pairs ? " pairs" : "";
+  return fmt::format("matmul {}{} {}x{}{}{}", type_info(spec_.type).name, packing, spec_.rows, spec_.columns,
                      spec_.gated ? " gated" : "", spec_.routing == MatmulSpec::Routing::dense ? "" : experts);
 }
 
@@ -58,13 +59,16 @@ std::string MatmulKernel::instantiate(const Settings& settings) const {
         R"(
     .block = {}, .group = {}, .code_bits = {}, .codes = {{{}, {}}}, .has_levels = {}, .levels = {{{}}},
     .factor_bits = {}, .scale_zero = {}, .has_min = {}, .d_is_bf16 = {},
-    .signed_codes = {}, .paired = {}, .unit = {:a}F}};
-HONE_EXPORT void hone_quantize(const float* row, void* out) {{ quantize_row<kShape.input(), kShape.columns>(row, out); }})",
+    .signed_codes = {}, .paired = {}, .grid = {{{}, {}, {}}}, .unit = {:a}F}};)",
         s.block, s.group, s.code_bits, s.codes.zero, s.codes.top, s.has_levels,
         fmt::join(s.levels, s.levels + (s.has_levels ? 16 : 0), ", "), s.factor_bits, s.scale_zero, s.has_min,
-        s.d_is_bf16, s.signed_codes, s.paired, s.unit);
+        s.d_is_bf16, s.signed_codes, s.paired, s.grid.width, s.grid.index_bits, s.grid.sign_words, s.unit);
   } else {
-    constants += fmt::format(" .element = Element{{{}}}}};", static_cast<int>(s.element));
+    constants += fmt::format(" .element = Element{{{}}}, .block = {}}};", static_cast<int>(s.element), s.block);
+  }
+  if (input_format(spec_)) {
+    constants += R"(
+HONE_EXPORT void hone_quantize(const float* row, void* out) { quantize_row<kShape.input(), kShape.columns>(row, out); })";
   }
   constants +=
       "\nHONE_INLINE Floats epilogue(const MatmulArguments& call, int r, int column, Floats x0, Floats gate) {\n";
@@ -96,7 +100,8 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
           {Knob::tile, workload == Workload::one ? std::vector{1} : std::vector{tile, 2, 3, 4, 6, 8, 12}},
           {Knob::unroll, {1, 2}},
           {Knob::prefetch, chunk ? std::vector{1024} : std::vector{1024, 0, 2048, 4096, 8192}},
-          {Knob::split, {chunk ? 32 : 128, 32, 128, 512}}};
+          {Knob::split, {chunk ? 32 : 128, 32, 128, 512}},
+          {Knob::block, chunk && spec_.routing == MatmulSpec::Routing::dense ? std::vector{256, 128, 512, 4096} : std::vector{0}}};
 }
 
 // Each result takes a register, or two in Arm's tile, and the operands need a few.
@@ -109,9 +114,9 @@ bool MatmulKernel::has_arm_tile() const {
 }
 
 abi::MatmulShape MatmulKernel::shape(const Settings& settings) const {
-  abi::MatmulShape shape = matmul_shape(spec_.type, spec_.columns, tier_.lanes, settings[Knob::panels]);
+  abi::MatmulShape shape = matmul_shape(spec_.type, spec_.columns, tier_.lanes, settings[Knob::panels], spec_.packing);
   shape.signed_codes = has_arm_tile();
-  shape.paired = has_arm_tile() && tier_.byte_matrix;
+  shape.paired = has_arm_tile() && tier_.byte_matrix && shape.grid.width == 0;
   return shape;
 }
 
@@ -120,16 +125,40 @@ int MatmulKernel::stripes(const Settings& settings) const {
 }
 
 size_t MatmulKernel::packed_bytes(const Settings& settings) const {
-  return size_t{1} * stripes(settings) * shape(settings).stripe_bytes();
+  return size_t{1} * stripes(settings) * shape(settings).stored_stripe_bytes();
+}
+
+void MatmulKernel::block_tokens(const Variant& variant, int tokens, int threads,
+                                std::vector<abi::MatmulGroup>& groups) const {
+  constexpr int kFewestTiles = 8;     // in a block, or the weights would come from memory faster than it can give them
+  constexpr int kPiecesAThread = 16;  // so that the threads end together
+  const Settings& settings = variant.settings;
+  const int tile = settings[Knob::tile];
+  const int tiles = ceil_div(tokens, tile);
+  int blocks = 1;
+  if (settings[Knob::block] != 0) {
+    const auto format = input_format(spec_);
+    const size_t row_bytes = format ? input_row_bytes(*format, spec_.columns) : sizeof(float) * spec_.columns;
+    const auto for_cache = static_cast<int>(ceil_div(tokens * row_bytes, settings[Knob::block] * kKiB));
+    const int for_threads = ceil_div(kPiecesAThread * threads, stripes(settings));
+    blocks = std::max(std::min(for_cache, ceil_div(tiles, kFewestTiles)), std::min(for_threads, tiles));
+  }
+  groups.clear();
+  for (int block = 0, first = 0; block < blocks; ++block) {
+    const int end = std::min(tokens, tiles * (block + 1) / blocks * tile);
+    groups.push_back({0, first, end - first});
+    first = end;
+  }
 }
 
 Work MatmulKernel::work(const Variant& variant, abi::MatmulArguments& call, int threads) const {
   const Settings& settings = variant.settings;
   call.stripes = stripes(settings);
+  call.grid = grid_.data();
   call.prefetch = settings[Knob::prefetch];
   const auto stripe_bytes = type_info(spec_.type).bytes(spec_.columns) * tier_.lanes * settings[Knob::panels];
   const auto wanted = static_cast<int>(settings[Knob::split] * kKiB / (stripe_bytes * (spec_.gated ? 2 : 1)));
-  const auto grain = [&](int stripes) { return std::clamp(wanted, 1, ceil_div(stripes, 2 * threads)); };
+  const auto grain = [&](int stripes) { return std::clamp(wanted, 1, ceil_div(stripes, (threads > 2 ? 8 : 2) * threads)); };
 
   if (spec_.routing != MatmulSpec::Routing::scatter) {
     call.strip = call.stripes;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "backend/cpu/kernels/kernel.h"
+#include "backend/cpu/kernels/packing.h"
 #include "device/cpu/tier.h"
 #include "format/types.h"
 #include "plan/group.h"
@@ -22,6 +23,7 @@ struct MatmulSpec {
   Routing routing = Routing::dense;
   int experts = 1;
   int used = 1;
+  Packing packing;
 };
 
 // The element-wise work that follows a matmul.
@@ -37,15 +39,15 @@ struct Epilogue {
   bool operator==(const Epilogue& other) const { return text() == other.text(); }
 };
 
-// How activations must be quantised for weights of this type; nothing for the float types.
-std::optional<abi::InputFormat> input_format(Type type);
+// How activations must be rounded for these weights; nothing if they stay floats.
+std::optional<abi::InputFormat> input_format(const MatmulSpec& spec);
 size_t input_row_bytes(const abi::InputFormat& format, int width);
 std::string source_text(const abi::InputFormat& format);
 
 class MatmulKernel final : public Kernel {
  public:
   MatmulKernel(Tier tier, const MatmulSpec& spec, std::vector<Epilogue> epilogues = Epilogue::common())
-      : tier_(std::move(tier)), spec_(spec), epilogues_(std::move(epilogues)) {}
+      : tier_(std::move(tier)), spec_(spec), epilogues_(std::move(epilogues)), grid_(grid_table(type_info(spec.type).scheme.grid)) {}
 
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] std::string instantiate(const Settings& settings) const override;
@@ -60,6 +62,8 @@ class MatmulKernel final : public Kernel {
 
   // For MatmulArguments::epilogue.
   [[nodiscard]] int index_of(const Epilogue& epilogue) const;
+  // The groups of a dense matmul: blocks of tokens, whose activations stay in the cache while all the weights pass.
+  void block_tokens(const Variant& variant, int tokens, int threads, std::vector<abi::MatmulGroup>& groups) const;
   // Completes `call`, whose data and groups are set, and cuts it into tasks.
   Work work(const Variant& variant, abi::MatmulArguments& call, int threads) const;
 
@@ -71,6 +75,7 @@ class MatmulKernel final : public Kernel {
   Tier tier_;
   MatmulSpec spec_;
   std::vector<Epilogue> epilogues_;
+  std::vector<uint16_t> grid_;
 };
 
 }  // namespace hone::cpu

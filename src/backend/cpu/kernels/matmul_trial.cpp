@@ -32,7 +32,7 @@ struct TestWeights {
 
   TestWeights(const abi::MatmulShape& shape, Type type, int rows, std::mt19937& random)
       : floats(size_t{2} * rows * shape.columns),
-        packed(2 * ceil_div(rows, shape.stripe_rows()), shape.stripe_bytes()) {
+        packed(2 * ceil_div(rows, shape.stripe_rows()), shape.stored_stripe_bytes()) {
     const TypeInfo& info = type_info(type);
     std::array<std::string, 32> blocks;
     for (std::string& block : blocks) block = trial_block(info, random);
@@ -66,10 +66,10 @@ Table exact_inputs(int rows, int width, std::mt19937& random) {
 }
 
 // `floats` in the form that the variant reads.
-Table prepare(const Variant& variant, Type type, Table floats, int rows, int width) {
-  const auto format = input_format(type);
+Table prepare(const Variant& variant, const MatmulSpec& spec, Table floats, int rows) {
+  const auto format = input_format(spec);
   if (!format) return floats;
-  Table quantised(rows, input_row_bytes(*format, width));
+  Table quantised(rows, input_row_bytes(*format, spec.columns));
   auto* quantize = variant.library->function<void(const float*, void*)>("hone_quantize");
   for (int row = 0; row < rows; ++row) quantize(floats[row].data(), quantised.rows().at(row));
   return quantised;
@@ -96,7 +96,7 @@ bool MatmulKernel::check(const Variant& variant) const {
   std::mt19937 random;
   std::mt19937 same = random;
   const Table x = exact_inputs(entries, s.columns, random);
-  const Table input = prepare(variant, spec_.type, exact_inputs(entries, s.columns, same), entries, s.columns);
+  const Table input = prepare(variant, spec_, exact_inputs(entries, s.columns, same), entries);
   const TestWeights weights(s, spec_.type, rows, random);
   const TestWeights gates(s, spec_.type, rows, random);
   const Table extras = Table::normal(entries + 5, rows, random);  // biases and operands
@@ -104,6 +104,7 @@ bool MatmulKernel::check(const Variant& variant) const {
   const Table output = Table::floats(entries, rows);
 
   abi::MatmulArguments call{.weights = weights.packed.rows().data,
+                            .grid = grid_.data(),
                             .stripes = 2,
                             .strip = 1,
                             .groups = groups.data(),
@@ -183,13 +184,16 @@ Trial MatmulKernel::trial(Workload workload, Workbench& bench) const {
   const auto run = [problem, small, rows, &bench](const Variant& variant) {
     if (!problem->input) {
       std::mt19937 random;
-      problem->input = prepare(variant, small.type, Table::normal(rows, small.columns, random), rows, small.columns);
+      problem->input = prepare(variant, small, Table::normal(rows, small.columns, random), rows);
     }
     const size_t bytes = problem->kernel.packed_bytes(variant.settings) * problem->groups.size();
+    std::vector<abi::MatmulGroup> groups = problem->groups;
+    if (small.routing == MatmulSpec::Routing::dense)
+      problem->kernel.block_tokens(variant, rows, bench.pool().threads(), groups);
     abi::MatmulArguments call{.weights = bench.cold(bytes),
                               .gate = small.gated ? bench.cold(bytes) : nullptr,
-                              .groups = problem->groups.data(),
-                              .group_count = static_cast<int>(problem->groups.size()),
+                              .groups = groups.data(),
+                              .group_count = static_cast<int>(groups.size()),
                               .input = problem->input->rows(),
                               .output = problem->output->rows()};
     if (small.gated) call.epilogue = 1;  // as in Epilogue::common

@@ -71,6 +71,49 @@ void pack_blocks(const abi::MatmulShape shape, const TypeInfo& type, const std::
   }
 }
 
+// One row's block, in the compact form that MatmulShape describes.
+void pack_points(const abi::MatmulShape& shape, const Block& block, char* out, size_t row) {
+  const auto put = [&](int at, uint32_t word) { std::memcpy(out + at + 4 * row, &word, sizeof word); };
+  std::array<uint8_t, 16> scales = block.scales;
+  for (uint8_t& scale : scales) scale = (scale & 14) | scale >> 4;
+  (shape.groups() == 8 ? pack_planes<4, 2> : pack_planes<4, 4>)(scales.data(), out + 4 * row, shape.word_bytes());
+  std::memcpy(out + shape.compact_d_at() + 2 * row, &block.d, sizeof block.d);
+
+  std::array<uint32_t, 32> pairs;
+  std::memcpy(pairs.data(), block.points.data(), sizeof pairs);
+  for (int pair = 0; pair < shape.grid.pairs(); pair += 2)
+    put(shape.low_bytes_at(pair), (pairs[pair] & 0x00ff00ff) | (pairs[pair + 1] & 0x00ff00ff) << 8);
+  for (int bit = 8; bit < shape.grid.index_bits; ++bit) {
+    for (int first = 0; first < shape.grid.pairs(); first += 16) {
+      uint32_t word = 0;
+      for (int i = 0; i < 16; ++i) word |= (pairs[first + i] >> bit & 0x00010001) << i;
+      put(shape.high_bits_at(bit, first), word);
+    }
+  }
+
+  // A unit's signs go where the fewest shifts take them to its codes.
+  std::array<uint32_t, 64> steps;
+  std::memcpy(steps.data(), block.codes.data(), sizeof steps);
+  uint32_t shared = 0;
+  for (int unit = 0; unit < 8; ++unit) {
+    uint32_t signs = 0;
+    for (int step = 0; step < 8; ++step) {
+      const int place = shape.code_bits == 4 ? step / 2 + step % 2 * 4 : step;
+      signs |= (steps[8 * unit + step] >> (shape.code_bits - 1) & 0x01010101) << place;
+    }
+    shared |= (signs & 0x55) << (unit / 2 * 8 + unit % 2);
+    put(shape.signs_at(unit % shape.grid.sign_words), shape.grid.sign_words == 1 ? shared : signs);
+  }
+}
+
+void pack_compact(const abi::MatmulShape shape, const TypeInfo& type, const std::byte* stored, char* out, size_t row) {
+  Block block{};
+  for (int index = 0; index < shape.columns / shape.block; ++index) {
+    type.decode(stored + size_t{1} * index * type.block_bytes, block);
+    pack_points(shape, block, out + size_t{1} * index * shape.stored_block_bytes(), row);
+  }
+}
+
 // In one plane of a unit, trades each even row's odd steps for the next row's even steps.
 void pair_plane(const abi::MatmulShape& shape, int width, char* unit) {
   const uint32_t even_steps = 0x01010101U * (width == 1 ? 0x55 : width == 2 ? 0x33 : width == 4 ? 0x0f : 0xff);
@@ -100,17 +143,21 @@ void pair_rows(const abi::MatmulShape& shape, char* stripe) {
 template <size_t kBytes>
 void pack_floats(const abi::MatmulShape& shape, const std::byte* stored, char* out, size_t row) {
   const size_t stride = shape.block_bytes();
-  const size_t columns = shape.columns;
-  for (size_t i = 0; i < columns; ++i) std::memcpy(out + i * stride + row * kBytes, stored + i * kBytes, kBytes);
+  const size_t blocks = shape.columns / shape.block;
+  for (size_t i = 0; i < blocks; ++i) std::memcpy(out + i * stride + row * kBytes, stored + i * kBytes, kBytes);
 }
 
 }  // namespace
 
-abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels) {
+abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels, Packing packing) {
   abi::MatmulShape shape{.lanes = lanes, .panels = panels, .columns = columns};
   const TypeInfo& info = type_info(type);
   if (!info.quantised()) {
     shape.element = type == Type::f32 ? abi::Element::f32 : type == Type::f16 ? abi::Element::f16 : abi::Element::bf16;
+    if (type == Type::bf16 && packing.bf16_pairs && columns % 2 == 0) {
+      shape.element = abi::Element::bf16_pairs;
+      shape.block = 2;
+    }
     return shape;
   }
 
@@ -124,6 +171,8 @@ abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels) {
   shape.has_min = scheme.has_min;
   shape.d_is_bf16 = scheme.d_is_bf16;
   shape.unit = scheme.unit;
+  if (packing.compact && scheme.grid.width != 0)
+    shape.grid = {scheme.grid.width, scheme.grid.index_bits, scheme.grid.shared_sign ? 1 : 8};
   if (!scheme.levels.empty()) {
     const auto [lowest, highest] = std::ranges::minmax(scheme.levels);
     shape.has_levels = true;
@@ -133,13 +182,22 @@ abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels) {
   return shape;
 }
 
+std::vector<uint16_t> grid_table(const Grid& grid) {
+  std::vector<uint16_t> table(grid.width != 0 ? size_t{1} << grid.index_bits : 0);
+  for (size_t point = 0; point < table.size(); ++point) {
+    for (int i = 0; i < grid.width; ++i)
+      table[point] |= grid.points[point * grid.width + i] << (std::array{0, 8, 4, 12}[i % 4] + i / 4 * 2);
+  }
+  return table;
+}
+
 void pack_stripe(const abi::MatmulShape& shape, Type type, const std::byte* rows, int row_count, char* stripe) {
   const TypeInfo& info = type_info(type);
   for (int row = 0; row < row_count; ++row, rows += info.bytes(shape.columns)) {
     if (info.quantised()) {
-      pack_blocks(shape, info, rows, stripe, row);
+      (shape.grid.width != 0 ? pack_compact : pack_blocks)(shape, info, rows, stripe, row);
     } else {
-      (type == Type::f32 ? pack_floats<4> : pack_floats<2>)(shape, rows, stripe, row);
+      (info.bytes(shape.block) == 4 ? pack_floats<4> : pack_floats<2>)(shape, rows, stripe, row);
     }
   }
   if (shape.paired) pair_rows(shape, stripe);

@@ -33,6 +33,10 @@ std::string stage_text(const plan::Stage& stage, size_t first) {
 // The sums are left to the matmuls' check, which depends on them.
 std::vector<float> dequantize_input(const abi::InputFormat& format, const char* blocks, int width) {
   std::vector<float> x(width);
+  if (format.element == abi::Element::bf16_pairs) {
+    dequantize(Type::bf16, reinterpret_cast<const std::byte*>(blocks), x);
+    return x;
+  }
   for (int first = 0; first < width; first += format.block, blocks += format.block_bytes()) {
     float scale = 0;
     std::memcpy(&scale, blocks + format.block_bytes() - sizeof scale, sizeof scale);
@@ -58,9 +62,11 @@ std::string RowKernel::name() const {
   for (const auto& stage : program_.stages) name += " " + stage.name();
   name += " to";
   for (const auto& format : program_.outputs) {
-    name += format
-                ? fmt::format(" q8({}/{}, {}/{})", format->group, format->block, format->codes.zero, format->codes.top)
-                : " f32";
+    if (format && format->element == abi::Element::quantised) {
+      name += fmt::format(" q8({}/{}, {}/{})", format->group, format->block, format->codes.zero, format->codes.top);
+    } else {
+      name += format ? " bf16" : " f32";
+    }
   }
   return name;
 }

@@ -36,17 +36,21 @@ struct CodeRange {
   bool operator==(const CodeRange&) const = default;
 };
 
-// Activations as 8-bit blocks: `block` bytes, four bytes of sums for each group, and a float scale.
+// bf16_pairs are two columns in each lane, for a dot product instruction.
+enum class Element { f32, f16, bf16, bf16_pairs, quantised };
+
+// Activations as 8-bit blocks: `block` bytes, four bytes of sums for each group, and a float scale. Or as bf16_pairs.
 struct InputFormat {
   int block = 0;
   int group = 0;
   CodeRange codes;  // of the weights that they will meet; all zero for weights with mins
+  Element element = Element::quantised;
 
-  [[nodiscard]] constexpr int block_bytes() const { return block + block / group * 4 + 4; }
+  [[nodiscard]] constexpr int block_bytes() const {
+    return element == Element::quantised ? block + block / group * 4 + 4 : 4;
+  }
   bool operator==(const InputFormat&) const = default;
 };
-
-enum class Element { f32, f16, bf16, quantised };
 
 // Fields of a few bits are split into planes of 8, 4, 2 and 1 bits, lowest bits first. A step is four fields,
 // one in each byte of a word, so a word of a plane `width` bits wide holds 8 / width steps. Words are stored in
@@ -62,6 +66,16 @@ constexpr int plane_word(int bits, int width, int step) {
   const int wider = bits & -(2 * width);
   return plane_words(wider, first + 1) + plane_words(bits - wider, first);
 }
+
+// The weights' Grid (format/types.h), if they are kept as its points.
+struct GridShape {
+  int width = 0;
+  int index_bits = 0;
+  int sign_words = 0;  // in a block: a bit for each code, or for each point
+
+  // In a block. The points of a pair are looked up together, and give one word of codes.
+  [[nodiscard]] constexpr int pairs() const { return 128 / width; }
+};
 
 // Packed weights. Each lane of a vector belongs to one row, so no sum ever crosses lanes. A stripe is `panels`
 // vectors of rows side by side, stored block by block. A float block is one column. A quantised one is the scales
@@ -89,6 +103,7 @@ struct MatmulShape {
   // For a matrix instruction, each two rows trade codes: an even step has eight columns of the first across both
   // rows' lanes, and the next step has the same columns of the second.
   bool paired = false;
+  GridShape grid;
   float unit = 1;  // last: Clang 21 misreads the fields of a template argument that ends in padding
 
   [[nodiscard]] constexpr int groups() const { return block / group; }
@@ -102,15 +117,30 @@ struct MatmulShape {
     return dmin_at() + (has_min ? stripe_rows() * 2 : 0) + unit * code_bits * word_bytes();
   }
   [[nodiscard]] constexpr int block_bytes() const {
-    return element == Element::quantised ? codes_at(block / 32) : stripe_rows() * (element == Element::f32 ? 4 : 2);
+    if (element == Element::quantised) return codes_at(block / 32);
+    return stripe_rows() * block * (element == Element::f32 ? 4 : 2);
   }
   [[nodiscard]] constexpr int stripe_bytes() const { return columns / block * block_bytes(); }
-  [[nodiscard]] constexpr InputFormat input() const { return {block, group, has_min ? CodeRange{} : codes}; }
+  [[nodiscard]] constexpr InputFormat input() const { return {block, group, has_min ? CodeRange{} : codes, element}; }
+
+  // With a grid, a block is stored in about the size that it has in the file, and expanded to the above for each use.
+  // It is the scales in four bits, d, each high bit of the points' indices, the signs, and the indices' low bytes. An
+  // odd scale of five bits has its top bit in place of its lowest. The halves of a lane are the points of a pair.
+  [[nodiscard]] constexpr int compact_d_at() const { return groups() / 8 * word_bytes(); }
+  [[nodiscard]] constexpr int high_bits_at(int bit, int pair) const {
+    return compact_d_at() + stripe_rows() * 2 + ((bit - 8) * grid.pairs() + pair) / 16 * word_bytes();
+  }
+  [[nodiscard]] constexpr int signs_at(int word) const { return high_bits_at(grid.index_bits, 0) + word * word_bytes(); }
+  [[nodiscard]] constexpr int low_bytes_at(int pair) const { return signs_at(grid.sign_words + pair / 2); }
+  [[nodiscard]] constexpr int stored_block_bytes() const {
+    return grid.width != 0 ? low_bytes_at(grid.pairs()) : block_bytes();
+  }
+  [[nodiscard]] constexpr int stored_stripe_bytes() const { return columns / block * stored_block_bytes(); }
 };
 
 constexpr int kStagingTiles = 2;  // on Arm, a group with this many whole tiles unpacks each stripe once
 
-// The entries [first, first + count) all meet one matrix. A dense matmul has one group of all its rows.
+// The entries [first, first + count) all meet one matrix. A dense matmul has one for each block of tokens.
 struct MatmulGroup {
   int matrix = 0;
   int first = 0;
@@ -125,6 +155,7 @@ constexpr int kMaxEpilogueOperands = 3;
 struct MatmulArguments {
   const char* weights = nullptr;  // [matrix][stripe]
   const char* gate = nullptr;
+  const unsigned short* grid = nullptr;  // [point]: the nibbles that it gives to bytes 0, 2, 1 and 3 of a word
   int stripes = 0;
   int strip = 0;     // stripes
   int prefetch = 0;  // bytes ahead
@@ -157,7 +188,7 @@ struct RowArguments {
 // Attention
 
 constexpr int kPage = 64;         // positions
-constexpr int kSegment = 2048;    // positions; the softmax is merged across segments, always in order
+constexpr int kSegment = 2048;    // positions in the longest segment
 constexpr int kMaxQueries = 128;  // rows times the heads of a group, in one AttentionItem
 
 // A head's part of a page is its keys as [element][position], its values as [64 elements][position][element]
@@ -176,6 +207,25 @@ struct AttentionShape {
   [[nodiscard]] constexpr int start(int position) const {
     return window > 0 && position >= window ? position - window + 1 : 0;
   }
+  // The softmax is merged across segments, always in order. The first are short, so that a short context has a task
+  // for each of many threads. After 16 of them, their length doubles with every 8. In a window it stays short.
+  [[nodiscard]] constexpr int shortest_segment() const {
+    const int length = (window > 0 ? 64 : 128) << (31 - __builtin_clz(kv_heads));
+    return length < 256 ? 256 : length < kSegment ? length : kSegment;
+  }
+  [[nodiscard]] constexpr int segment_of(int position) const {
+    int segment = 0;
+    int length = shortest_segment();
+    for (; window == 0 && length < kSegment && position >= 16 * length; length *= 2) segment += 8;
+    return segment + position / length;
+  }
+  [[nodiscard]] constexpr int segment_start(int segment) const {
+    int length = shortest_segment();
+    for (; window == 0 && length < kSegment && segment >= 16; length *= 2) segment -= 8;
+    return segment * length;
+  }
+  [[nodiscard]] constexpr int first_segment(int position) const { return segment_of(start(position)); }
+
   [[nodiscard]] constexpr int group() const { return heads / kv_heads; }
   [[nodiscard]] constexpr bool quantised() const { return bits <= 8; }
   [[nodiscard]] constexpr int keys_bytes() const { return kPage * size() * bits / 8; }
@@ -187,7 +237,8 @@ struct AttentionShape {
 struct AttentionRow {
   char* const* pages = nullptr;
   int position = 0;
-  int partials = -1;  // the first of its slots, one for each segment; -1 if one item covers all its segments
+  // Its slots: one for the total so far, then one for each segment of a wave. -1 if one item covers all its segments.
+  int partials = -1;
 };
 
 // Rows that have the same pages in the same segments, and so read them together.
@@ -213,6 +264,8 @@ struct AttentionArguments {
   const AttentionItem* items = nullptr;
   int item_count = 0;
   const int* split_rows = nullptr;
+  int wave = 0;              // the split rows' segments are taken a wave at a time, each row's from its first
+  int wave_segments = 0;
   char* queries = nullptr;   // scratch: [row][head]
   char* partials = nullptr;  // scratch: [slot][head]
   int prefetch = 0;          // 0: leave it to the hardware
@@ -244,7 +297,7 @@ struct NodeArguments {
 // The weight is [tap][padded channel], and the state is the last taps - 1 inputs, likewise. A piece is [span][kChannels
 // channels].
 struct Conv1dShape {
-  static constexpr int kChannels = 512;
+  static constexpr int kChannels = 256;
   int channels = 0;
   int taps = 0;
 

@@ -82,8 +82,13 @@ class Attention {
     return reinterpret_cast<Query*>(call.queries) + Size{row} * S.heads;
   }
 
-  static Partial& partial(const AttentionArguments& call, int row, int segment, int head) {
-    return reinterpret_cast<Partial*>(call.partials)[Size{call.rows[row].partials + segment} * S.heads + head];
+  static Partial& slot(const AttentionArguments& call, int row, int index, int head) {
+    return reinterpret_cast<Partial*>(call.partials)[Size{call.rows[row].partials + index} * S.heads + head];
+  }
+
+  // A split row's first in this wave.
+  static int wave_start(const AttentionArguments& call, int row) {
+    return S.first_segment(call.rows[row].position) + call.wave * call.wave_segments;
   }
 
   static void store_run(const AttentionArguments& call, int run, int kv_head) {
@@ -98,10 +103,12 @@ class Attention {
   }
 
   static void merge_row(const AttentionArguments& call, int row, int head) {
-    Partial total;
-    total.start(call.sinks, head);
-    for (int s = 0; s <= call.rows[row].position / kSegment; ++s) total.merge(partial(call, row, s, head));
-    total.write(call.output.at(row) + head * S.head_size);
+    const int left = S.segment_of(call.rows[row].position) + 1 - wave_start(call, row);
+    if (left <= 0) return;
+    Partial& total = slot(call, row, 0, head);
+    if (call.wave == 0) total.start(call.sinks, head);
+    for (int i = 1; i <= min(left, call.wave_segments); ++i) total.merge(slot(call, row, i, head));
+    if (left <= call.wave_segments) total.write(call.output.at(row) + head * S.head_size);
   }
 
   Attention(const AttentionArguments& call, const AttentionItem& item, int kv_head)
@@ -125,12 +132,14 @@ class Attention {
   void attend() {
     if (item_.segment >= 0) {
       attend_segment(item_.segment);
-      for (int q = 0; q < count_; ++q) partial(call_, row(q), item_.segment, head(q)) = partials_[q];
+      for (int q = 0; q < count_; ++q) {
+        slot(call_, row(q), 1 + item_.segment - wave_start(call_, row(q)), head(q)) = partials_[q];
+      }
       return;
     }
     Partial totals[kMaxQueries];
     for (int q = 0; q < count_; ++q) totals[q].start(call_.sinks, head(q));
-    for (int segment = start_ / kSegment; segment * kSegment < end_; ++segment) {
+    for (int segment = S.segment_of(start_); S.segment_start(segment) < end_; ++segment) {
       attend_segment(segment);
       for (int q = 0; q < count_; ++q) totals[q].merge(partials_[q]);
     }
@@ -140,8 +149,8 @@ class Attention {
   [[gnu::noinline]] void attend_segment(int segment) {
     for (int q = 0; q < tiled_count_; ++q) partials_[q].clear();
     const int tiles = tiled_count_ / kQueries;
-    for (int start = __builtin_elementwise_max(start_, segment * kSegment); start < min(end_, (segment + 1) * kSegment);
-         start += kPage) {
+    const int end = min(end_, S.segment_start(segment + 1));
+    for (int start = max(start_, S.segment_start(segment)); start < end; start += kPage) {
       char* page = head_in(call_, *longest_, start, kv_head_);
       Prefetcher ahead{page, 0};
       if (call_.prefetch != 0 && start + kPage < end_) {

@@ -85,8 +85,12 @@ struct InputBlock {
 
 template <InputFormat kFormat, int kWidth>
 void quantize_row(const float* x, void* out) {
-  auto* blocks = static_cast<InputBlock<kFormat>*>(out);
-  FOR_ROLLED (int b = 0; b < kWidth / kFormat.block; ++b) blocks[b].fill(x + b * kFormat.block);
+  if constexpr (kFormat.element == Element::bf16_pairs) {
+    for (int i = 0; i < kWidth; i += kLanes) store(static_cast<u16*>(out) + i, to_bf16(load<Floats>(x + i)));
+  } else {
+    auto* blocks = static_cast<InputBlock<kFormat>*>(out);
+    FOR_ROLLED (int b = 0; b < kWidth / kFormat.block; ++b) blocks[b].fill(x + b * kFormat.block);
+  }
 }
 
 }  // namespace hone::simd

@@ -2,6 +2,7 @@
 // the epilogue. See MatmulArguments.
 #pragma once
 
+#include "matmul_grid.h"
 #include "matmul_tile.h"
 #include "matmul_tile_arm.h"
 
@@ -15,15 +16,15 @@ class Matmul {
     Piece piece = locate(call, first);
     for (int index = first; index < last; ++index) {
       const Piece next = locate(call, index + 1);
-      if (piece.stripe < call.stripes) multiply_stripe(call, piece, next);
+      if (piece.stripe < call.stripes) multiply_piece(call, piece, next);
       piece = next;
     }
   }
 
  private:
   using Results = Floats[kMaxTokens][S.panels];
-  static constexpr int kStripeBytes = S.stripe_bytes();
-  static constexpr bool kStages = StagedStripe<S>::kUsable && kMaxTokens > 1;
+  static constexpr int kStripeBytes = S.stored_stripe_bytes();
+  static constexpr bool kStages = StagedStripe<S>::kUsable && kMaxTokens > 1 && S.grid.width == 0;
   // On Arm, unpacking takes the registers of a few results.
   static constexpr int kPackedTokens = S.signed_codes ? min(kMaxTokens, 8 / S.panels) : kMaxTokens;
 
@@ -40,16 +41,27 @@ class Matmul {
     return {group, stripe, (Size{group->matrix} * call.stripes + stripe) * kStripeBytes};
   }
 
-  static void multiply_stripe(const MatmulArguments& call, Piece piece, Piece next) {
-    const int count = piece.group->count;
-    if constexpr (kStages) {
-      if (count >= kStagingTiles * kMaxTokens) return multiply_staged(call, piece, next);
-    }
-    const int column = piece.stripe * S.stripe_rows();
-    const int tiles = (count + kPackedTokens - 1) / kPackedTokens;
-    Prefetcher weights_ahead = start_prefetch(call, call.weights, piece, next, tiles);
-    Prefetcher gate_ahead = start_prefetch(call, call.gate, piece, next, tiles);
+  // A stripe of the weights or of the gate, and what to fetch while it is read.
+  struct Stream {
+    const char* stripe;
+    Prefetcher ahead;
+  };
 
+  static void multiply_piece(const MatmulArguments& call, Piece piece, Piece next) {
+    if constexpr (kStages) {
+      if (piece.group->count >= kStagingTiles * kMaxTokens) return multiply_staged(call, piece, next);
+    }
+    const int tiles = (piece.group->count + kPackedTokens - 1) / kPackedTokens;
+    Stream weights = start_stream(call, call.weights, piece, next, tiles);
+    Stream gate = start_stream(call, call.gate, piece, next, tiles);
+    ExpandedStripe<S> expanded[2];
+    if constexpr (S.grid.width != 0) {
+      weights.stripe = expanded[0].fill(weights.stripe, call.grid, weights.ahead);
+      if (call.gate != nullptr) gate.stripe = expanded[1].fill(gate.stripe, call.grid, gate.ahead);
+    }
+
+    const int count = piece.group->count;
+    const int column = piece.stripe * S.stripe_rows();
     for (int tile = 0, entry = piece.group->first; tile < tiles; ++tile) {
       const int tokens = (count + tile) / tiles;  // nearly equal tiles, since a narrow one is slow
       const char* inputs[kMaxTokens];
@@ -57,8 +69,8 @@ class Matmul {
 
       Results results;
       Results gates;
-      multiply_tile(tokens, call.weights + piece.offset, inputs, weights_ahead, results);
-      if (call.gate != nullptr) multiply_tile(tokens, call.gate + piece.offset, inputs, gate_ahead, gates);
+      multiply_tile(tokens, weights.stripe, inputs, weights.ahead, results);
+      if (call.gate != nullptr) multiply_tile(tokens, gate.stripe, inputs, gate.ahead, gates);
       FOR_ROLLED (int t = 0; t < tokens; ++t) {
         finish(call, entry++, column, results[t], gates[t]);
       }
@@ -90,7 +102,7 @@ class Matmul {
       FOR_ROLLED (int t = 0; t < kMaxTokens; ++t) finish(call, entry++, column, results[t], gates[t]);
     }
     const MatmulGroup rest{piece.group->matrix, entry, piece.group->count % kMaxTokens};
-    if (rest.count > 0) multiply_stripe(call, {&rest, piece.stripe, piece.offset}, next);
+    if (rest.count > 0) multiply_piece(call, {&rest, piece.stripe, piece.offset}, next);
   }
 
   [[gnu::noinline]] static void multiply_staged_tile(const StagedStripe<S>& weights, const char* const* inputs,
@@ -108,10 +120,11 @@ class Matmul {
   }
 
   // One token's pass runs a fixed distance behind its prefetches. Slower passes fetch the next stripe between them.
-  static Prefetcher start_prefetch(const MatmulArguments& call, const char* weights, Piece piece, Piece next,
-                                   int tiles) {
-    if (piece.group->count > 1) return {weights + next.offset, (kCacheLine + tiles - 1) / tiles};
-    return {weights + piece.offset + call.prefetch, call.prefetch != 0 ? kCacheLine : 0};
+  static Stream start_stream(const MatmulArguments& call, const char* weights, Piece piece, Piece next, int tiles) {
+    const char* stripe = weights + piece.offset;
+    const int passes = S.grid.width != 0 ? tiles + 1 : tiles;
+    if (piece.group->count > 1 || passes > 1) return {stripe, {weights + next.offset, (kCacheLine + passes - 1) / passes}};
+    return {stripe, {stripe + call.prefetch, call.prefetch != 0 ? kCacheLine : 0}};
   }
 
   template <int kTokens = kPackedTokens>

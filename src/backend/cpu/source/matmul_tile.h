@@ -39,21 +39,29 @@ struct FloatTile {
   using Results = Floats[kTokens][S.panels];
 
   static void multiply(const char* weights, const char* const* inputs, Prefetcher& ahead, Results& results) {
-    constexpr int kRun = S.columns % (4 * kUnroll) == 0 ? 4 * kUnroll : 1;
+    constexpr int kBlocks = S.columns / S.block;
+    constexpr int kRun = kBlocks % (4 * kUnroll) == 0 ? 4 * kUnroll : 1;
     Results sums = {};
-    FOR_ROLLED (int first = 0; first < S.columns; first += kRun) {
+    FOR_ROLLED (int first = 0; first < kBlocks; first += kRun) {
       ahead.consume<kRun * S.block_bytes()>();
       FOR_UNROLLED (int i = 0; i < kRun; ++i) {
         FOR_UNROLLED (int p = 0; p < S.panels; ++p) {
           const Floats column = widen(weights);
           weights += S.block_bytes() / S.panels;
           FOR_UNROLLED (int t = 0; t < kTokens; ++t) {
-            sums[t][p] = fma(column, load<float>(inputs[t] + (first + i) * sizeof(float)), sums[t][p]);
+            sums[t][p] = add(sums[t][p], column, load<float>(inputs[t] + (first + i) * sizeof(float)));
           }
         }
       }
     }
     __builtin_memcpy_inline(results, sums, sizeof sums);
+  }
+
+  HONE_INLINE static Floats add(Floats sum, Floats column, Floats x) {
+#ifdef __AVX512BF16__
+    if constexpr (S.element == Element::bf16_pairs) return dot_bf16(sum, column, x);
+#endif
+    return fma(column, x, sum);
   }
 
   HONE_INLINE static Floats widen(const char* column) {

@@ -135,6 +135,20 @@ HONE_INLINE Vector<u16, kLanes> to_f16(Floats x) {
 #endif
 }
 
+// To the nearest, as the top of a float.
+HONE_INLINE Vector<u16, kLanes> to_bf16(Floats x) {
+  const Words bits = as<Words>(x);
+  return convert<Vector<u16, kLanes>>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+#ifdef __AVX512BF16__
+// sum + the dot product of each lane's two bf16.
+HONE_INLINE Floats dot_bf16(Floats sum, Floats a, Floats b) {
+  using Pairs = Vector<__bf16, 2 * kLanes>;
+  return __builtin_ia32_dpbf16ps_512(sum, as<Pairs>(a), as<Pairs>(b));
+}
+#endif
+
 // The matmuls of unsigned and signed bytes, added in pairs. The caller keeps each pair within 16 bits.
 HONE_INLINE Ints multiply_bytes(Ints unsigned_bytes, Ints signed_bytes) {
 #if HONE_LANES == 16
@@ -187,6 +201,25 @@ HONE_INLINE Ints look_up(const u8 (&table)[16], Ints indices) {
   for (int i = 0; i < 4 * kLanes; ++i) result[i] = static_cast<i8>(table[as<Bytes>(indices)[i]]);
 #endif
   return as<Ints>(result);
+}
+
+// table[i] for each half i. A short table is searched in registers, 64 entries at a time.
+template <int kEntries>
+HONE_INLINE Halves look_up(const u16* table, Halves indices) {
+#if HONE_LANES == 16
+  if constexpr (kEntries == 64) {
+    const auto part = [&](int first) { return load<Shorts>(table + first); };
+    return as<Halves>(__builtin_ia32_vpermi2varhi512(part(0), as<Shorts>(indices), part(32)));
+  } else {
+    const Halves low = look_up<kEntries / 2>(table, indices);
+    const Halves high = look_up<kEntries / 2>(table + kEntries / 2, indices);
+    return (indices & u16{kEntries / 2}) != 0 ? high : low;
+  }
+#else
+  Halves result;
+  FOR_UNROLLED (int i = 0; i < 2 * kLanes; ++i) result[i] = table[indices[i]];
+  return result;
+#endif
 }
 
 // Arm's dot products are of two signed bytes, so there the unsigned one must be below 128.
