@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -9,6 +10,15 @@ namespace hone {
 
 // How attention's keys and values are stored.
 enum class CacheType { automatic, f32, f16, q8, q4 };
+
+// The mixes of weight types that llama-quantize knows by these names.
+enum class Quantization { none, q8_0, q6_k, q5_k_m, q4_k_m };
+
+// A small model with the same vocabulary, which drafts tokens for a large one.
+struct Draft {
+  std::filesystem::path model;  // empty: none
+  bool required = true;         // or else it is used only if it suits, fits, and the large one has no MTP layer
+};
 
 enum class Tuning {
   automatic,  // stored results; a server also searches while the machine is idle
@@ -41,6 +51,8 @@ struct EngineOptions {
   bool speculate = true;  // speculative decoding, where it is faster; it changes no reply
   RopeScaling rope;
   std::string chat_template;  // Jinja source, in place of the model's own. Empty: the model's own
+  Draft draft;
+  Quantization quantize = Quantization::none;  // of a 16-bit model; the result is kept on disk
 };
 
 }  // namespace hone

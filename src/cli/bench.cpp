@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "cli/model_arguments.h"
 #include "cli/verb.h"
-#include "models/model.h"
+#include "engine/quantized.h"
 #include "place/load.h"
 #include "plan/cost.h"
 #include "tune/race.h"
@@ -39,7 +39,7 @@ class Bench final : public Verb {
   }
 
   int run() override {
-    const Model model = build_model(open_model_files(model_.resolve()), model_.options);
+    const Model model = build_quantized_model(open_model_files(model_.resolve()), model_.options);
     const int64_t tokens = int64_t{depth_ + std::max(prefill_, decode_) + kPageTokens} * sequences_;
     if (model_.options.context == 0) model_.options.context = static_cast<int>(std::min<int64_t>(tokens, 1 << 30));
     place::Loaded loaded;
@@ -54,7 +54,8 @@ class Bench final : public Verb {
     const Cost cost = token_cost(model.graph, runner->state_layout(), depth_);
     const double macs = cost.integer_macs + cost.float_macs;
     const double mac_limit = macs / limits.least_seconds({0, cost.integer_macs, cost.float_macs});
-    const double bandwidth = decode / sequences_ * cost.bytes;  // at least, where sequences differ in their experts
+    const double token_bytes = decode_step_bytes(model.graph, runner->state_layout(), depth_, sequences_) / sequences_;
+    const double bandwidth = decode * token_bytes;
     if (json_) {
       nlohmann::ordered_json report{
           {"depth", depth_},
@@ -62,7 +63,7 @@ class Bench final : public Verb {
           {"prefill_per_s", prefill},
           {"decode_per_s", decode},
           {"best_decode_per_s", best_decode},
-          {"bytes_per_token", cost.bytes},
+          {"bytes_per_token", token_bytes},
           {"decode_gb_per_s", bandwidth / 1e9},
           {"limit_gb_per_s", limits.bytes / 1e9},
           {"prefill_gmac_per_s", prefill * macs / 1e9},

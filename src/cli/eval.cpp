@@ -77,7 +77,10 @@ class Eval : public Verb {
       task_.base = task_.subject;
       task_.base->options.cache = base_cache_.value_or(model_.options.cache);
       if (!base_device_.empty()) task_.base->options.device = base_device_;
-      if (!base_name_.empty()) task_.base->model = ModelArguments{.name = base_name_}.resolve();
+      if (!base_name_.empty()) {
+        task_.base->model = ModelArguments{.name = base_name_}.resolve();
+        task_.base->options.quantize = Quantization::none;
+      }
     }
     if (is_terminal(Stream::errors)) task_.on_progress = show_progress;
     (json_ ? print_json : print_table)(evaluate(task_, text));

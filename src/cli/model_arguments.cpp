@@ -20,6 +20,11 @@ std::vector<std::pair<std::string, CacheType>> cache_types() {
           {"q4", CacheType::q4}};
 }
 
+std::vector<std::pair<std::string, Quantization>> quantizations() {
+  using enum Quantization;
+  return {{"q8_0", q8_0}, {"q6_k", q6_k}, {"q5_k_m", q5_k_m}, {"q4_k_m", q4_k_m}};
+}
+
 // As llama.cpp spells them.
 void declare_rope(Arguments& arguments, RopeScaling& rope) {
   using enum RopeScaling::Type;
@@ -77,12 +82,19 @@ void ModelArguments::declare_options(Arguments& arguments) {
   arguments.choice("--speculate", options.speculate,
                    "auto: use speculative decoding where it is faster; it changes no reply",
                    {{"auto", true}, {"off", false}});
+  arguments.text("--draft", "MODEL", draft,
+                 "A small model with the same vocabulary, to draft tokens. Default: the catalogue's, if it is here");
+  arguments.choice("--quantize", options.quantize, "Quantise a 16-bit model, and keep the result for the next start",
+                   quantizations());
 }
 
 std::vector<std::string> ModelArguments::kernel_options() const {
   std::vector<std::string> words{"--threads", std::to_string(thread_count(options.threads)), "--device", "cpu"};
   for (const auto& [word, type] : cache_types()) {
     if (type == options.cache) words.insert(words.end(), {"--kv", word});
+  }
+  for (const auto& [word, quantization] : quantizations()) {
+    if (quantization == options.quantize) words.insert(words.end(), {"--quantize", word});
   }
   return words;
 }
@@ -95,8 +107,14 @@ std::filesystem::path ModelArguments::resolve() const {
   return download_model(usual, download_bar());
 }
 
+Engine ModelArguments::open(const std::filesystem::path& path) const {
+  EngineOptions chosen = options;
+  if (options.speculate) chosen.draft = draft.empty() ? catalogue_draft(path) : Draft{resolve_model(draft, download_bar())};
+  return Engine(path, chosen);
+}
+
 void ModelArguments::fix(ModelHost& host, const std::filesystem::path& path, std::string alias) const {
-  Engine engine(path, options);
+  Engine engine = open(path);
   // Ollama names its files by their hashes.
   if (alias.empty()) alias = engine.info().name.starts_with("sha256-") && !name.empty() ? name : engine.info().name;
   host.fix(std::move(engine), std::move(alias), path);

@@ -4,8 +4,7 @@
 #include <string>
 
 #include "cli/arguments.h"
-#include "hone/options.h"
-#include "hone/request.h"
+#include "hone/engine.h"
 
 namespace hone {
 
@@ -17,6 +16,7 @@ void declare_sampling(Arguments& arguments, Sampling& sampling);
 struct ModelArguments {
   std::string name;  // as typed; empty for the default model
   EngineOptions options;
+  std::string draft;  // as typed
 
   void declare(Arguments& arguments);
   // The options alone, for a verb that takes the model some other way.
@@ -25,6 +25,8 @@ struct ModelArguments {
   [[nodiscard]] std::vector<std::string> kernel_options() const;
   // The model's file or folder, downloaded first if need be.
   [[nodiscard]] std::filesystem::path resolve() const;
+  // Loads it, with its draft model.
+  [[nodiscard]] Engine open(const std::filesystem::path& path) const;
   // Loads it as the host's one model, under `alias` unless that is empty.
   void fix(ModelHost& host, const std::filesystem::path& path, std::string alias = "") const;
 };

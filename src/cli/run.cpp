@@ -127,7 +127,7 @@ class Run final : public Verb {
     const std::string prompt = chatting ? "" : whole_prompt();
     if (!system_.empty()) conversation_.messages.push_back({Role::system, system_});
 
-    Engine engine(model_.resolve(), model_.options);
+    Engine engine = model_.open(model_.resolve());
     Interrupts interrupts;
     if (chatting) {
       chat(engine, interrupts);

@@ -10,9 +10,10 @@
 #include "base/topology.h"
 #include "cli/model_arguments.h"
 #include "cli/verb.h"
-#include "models/model.h"
+#include "engine/quantized.h"
 #include "place/load.h"
 #include "place/runner.h"
+#include "place/step_tuner.h"
 #include "plan/cost.h"
 #include "text/characters.h"
 #include "text/request_json.h"
@@ -24,7 +25,7 @@ namespace hone {
 namespace {
 
 // The two runners take turns if both fit in main memory, since the machine's own speed drifts.
-std::array<Speed, 2> default_and_tuned(const Graph& graph, EngineOptions options, bool on_gpu) {
+std::array<Speed, 2> default_and_tuned(const Graph& graph, EngineOptions options, bool on_gpu, std::optional<int> rounds) {
   const int prompt = on_gpu ? gpu::Options().step_tokens : 512;
   constexpr int kReply = 32;
   constexpr int kMostRounds = 15;
@@ -43,7 +44,7 @@ std::array<Speed, 2> default_and_tuned(const Graph& graph, EngineOptions options
       stopwatches.emplace_back(*runners.emplace_back(load_runner(graph, options)), 0, prompt);
     }
     double seconds = 0;
-    for (int round = 0; round < kMostRounds && seconds < kSeconds; ++round) {
+    for (int round = 0; round < rounds.value_or(kMostRounds) && (rounds || seconds < kSeconds); ++round) {
       for (Stopwatch& stopwatch : stopwatches) seconds += stopwatch.round(prompt, kReply);
     }
     std::ranges::transform(stopwatches, &speeds[first], &Stopwatch::speed);
@@ -56,6 +57,7 @@ class Tune final : public Verb {
   void declare(Arguments& arguments) override {
     model_.declare(arguments);
     arguments.number("--budget", budget_, "Seconds to search for (default 60); a later run carries on", 0.0, 1e6);
+    arguments.number("--rounds", rounds_, "Of default against tuned. Default: up to 15, as fit in 12 s", 1, 1000);
     arguments.flag("--exhaustive", exhaustive_, "Time every candidate, not only those near the best");
     arguments.flag("--from-slowest", from_slowest_,
                    "Test the search: restart it from the worst that --exhaustive found");
@@ -67,7 +69,7 @@ class Tune final : public Verb {
   }
 
   int run() override {
-    const Model model = build_model(open_model_files(model_.resolve()), model_.options);
+    const Model model = build_quantized_model(open_model_files(model_.resolve()), model_.options);
     model_.options.tuning = Tuning::stored;
     std::vector<place::GpuStage> stages = place::gpu_stages(model.graph, model_.options, model.context);
     const bool on_gpu = !stages.empty();
@@ -79,29 +81,31 @@ class Tune final : public Verb {
     if (!on_gpu) {
       ThreadPool& pool = shared_pool(model_.options.threads);
       const cpu::Program program(model.graph, model_.options, pool);
+      place::StepTuner steps(program, model_.options);
       tune([&] {
         return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
-      });
+      }, &steps);
+      step_ = steps.best();
     }
     if (quiet_) return finished_ ? 0 : IdleTuning::kUnfinished;
     std::optional<std::array<Speed, 2>> speeds;
-    if (!explain_) speeds = default_and_tuned(model.graph, model_.options, on_gpu);
+    if (!explain_) speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
     show("");
     json_ ? print_json(speeds) : print_text(speeds);
     return 0;
   }
 
  private:
-  void tune(const std::function<std::unique_ptr<Testbed>()>& make_testbed) {
+  void tune(const std::function<std::unique_ptr<Testbed>()>& make_testbed, place::StepTuner* steps = nullptr) {
     Tuner tuner(make_testbed);
     if (explain_) explanation_ += printable(tuner.testbed().explain());
-    if (!explain_) search(tuner);
+    if (!explain_) search(tuner, steps);
     if (quiet_) return;
     show("Comparing with the defaults");
     std::ranges::move(tuner.report(), std::back_inserter(reports_));
   }
 
-  void search(Tuner& tuner) {
+  void search(Tuner& tuner, place::StepTuner* steps) {
     const auto mode = from_slowest_ ? Tuner::Mode::from_slowest
                       : exhaustive_ ? Tuner::Mode::exhaustive
                                     : Tuner::Mode::search;
@@ -110,12 +114,14 @@ class Tune final : public Verb {
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     };
     double next_line = 0;
-    finished_ &= tuner.run(mode, std::chrono::duration<double>(budget_), [&](const std::string& kernel) {
+    const Tuner::Progress progress = [&](const std::string& kernel) {
       note_progress(kernel);
       if (!interactive_ && elapsed() < next_line) return;
       next_line = elapsed() + 5;
       show(fmt::format("Tuning, {:.0f} of {:.0f} s: {}", elapsed(), budget_, kernel));
-    });
+    };
+    const std::chrono::duration<double> budget(budget_);
+    finished_ &= steps != nullptr ? steps->run(tuner, mode, budget, progress) : tuner.run(mode, budget, progress);
     note_progress("");
     searched_seconds_ += elapsed();
   }
@@ -142,6 +148,7 @@ class Tune final : public Verb {
                    1e6 * r.default_seconds, 1e6 * r.tuned_seconds, r.default_seconds / r.tuned_seconds,
                    100 * r.least_seconds / r.tuned_seconds, describe(r.settings));
     }
+    if (step_) fmt::println("\nwhole step: {}", describe(*step_));
     if (!speeds) return;
     const auto& [before, after] = *speeds;
     fmt::println("\n{:24} {:>10} {:>10} {:>5}", "end to end, tokens/s", "default", "tuned", "gain");
@@ -155,6 +162,7 @@ class Tune final : public Verb {
   void print_json(const std::optional<std::array<Speed, 2>>& speeds) const {
     Json out{{"kernels", Json::array()}};
     for (const KernelReport& kernel : reports_) out["kernels"].push_back(kernel.figures());
+    if (step_) out["step"] = describe(*step_);
     if (speeds) {
       out["complete"] = finished_;
       out["search_s"] = searched_seconds_;
@@ -168,6 +176,7 @@ class Tune final : public Verb {
 
   ModelArguments model_;
   double budget_ = 60;
+  std::optional<int> rounds_;
   bool exhaustive_ = false;
   bool from_slowest_ = false;
   bool explain_ = false;
@@ -178,6 +187,7 @@ class Tune final : public Verb {
   double searched_seconds_ = 0;
   std::string explanation_;
   std::vector<KernelReport> reports_;
+  std::optional<StepSettings> step_;  // on the CPU
   std::string progress_file_;
 };
 

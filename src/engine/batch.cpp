@@ -60,13 +60,16 @@ void move_if(Batch::Sequences& from, Batch::Sequences& to, Predicate leaves) {
 
 }  // namespace
 
-Batch::Batch(Runner& runner, PrefixCache& cache, bool speculate, MtpLayer* mtp, std::function<void()> verify)
+Batch::Batch(Runner& runner, PrefixCache& cache, const EngineOptions& options, Proposer* proposer, std::function<void()> verify)
     : runner_(runner),
       cache_(&cache),
       verify_weights_(std::move(verify)),
+      samplers_(shared_pool(options.threads)),
       scheduler_(runner.limits().step_tokens, runner.limits().fewest_prompt_tokens),
-      max_running_(max_running(runner.limits())) {
-  if (speculate && runner.limits().step_drafts > 0) drafter_.emplace(mtp);
+      max_running_(max_running(runner.limits())),
+ scratch_(samplers_.threads()) {
+  samplers_.label = "sampling";
+  if (options.speculate && runner.limits().step_drafts > 0) drafter_.emplace(proposer);
 }
 
 bool Batch::prepare() {
@@ -158,7 +161,9 @@ void Batch::start(Sequence& sequence) {
     note_start(sequence);
   }
   if (sequence.lease.position < sequence.length()) return;
-  sample(sequence, cache_->logits(sequence.lease.recurrent), {});
+  const int before = sequence.sampled();
+  sample(sequence, {cache_->logits(sequence.lease.recurrent)}, scratch_[0]);
+  count_samples(sequence, before);
 }
 
 void Batch::note_start(const Sequence& sequence) {
@@ -276,10 +281,13 @@ void Batch::run() {
 // Tokens go out before anything is copied for the cache.
 void Batch::record(std::span<const std::span<float>> logits) {
   std::vector<std::vector<float>> kept_logits;  // by chunk; the sampler changes the runner's
-  accepted_.assign(stepping_.size(), 0);
+  outputs_.clear();
+  for (int i = 0; i < std::ssize(logits); ++i) outputs_.push_back({logits[i], runner_.hidden(i), runner_.maxima(i)});
+  first_outputs_.clear();
   int output = 0;
   for (size_t i = 0; i < stepping_.size(); output += chunks_[i++].outputs) {
     Sequence& sequence = *stepping_[i];
+    first_outputs_.push_back(output);
     sequence.lease.position += static_cast<int>(chunks_[i].tokens.size()) - chunks_[i].drafted;
     if (chunks_[i].outputs == 0) continue;
     const std::span<float> row = logits[output];
@@ -287,8 +295,9 @@ void Batch::record(std::span<const std::span<float>> logits) {
       kept_logits.resize(stepping_.size());
       kept_logits[i].assign(row.begin(), row.end());
     }
-    sequence.lease.position += accepted_[i] = verify(i, logits, output);
+    if (drafter_) drafter_->follow(sequence.history);
   }
+  verify_all();
   if (std::ranges::any_of(chunks_, [](const Chunk& chunk) { return chunk.drafted > 0; })) runner_.accept(accepted_);
   for (size_t i = 0; i < stepping_.size(); ++i) {
     Sequence& sequence = *stepping_[i];
@@ -300,38 +309,56 @@ void Batch::record(std::span<const std::span<float>> logits) {
   }
 }
 
-// Verifies a draft: samples as usual, and moves on to the next logits while the sampled token equals the drafted one.
-// Returns how many draft tokens were accepted.
-int Batch::verify(size_t chunk, std::span<const std::span<float>> logits, int output) {
-  Sequence& sequence = *stepping_[chunk];
-  const int drafted = chunks_[chunk].drafted;
-  int accepted = 0;
-  for (;; ++accepted) {
-    sample(sequence, logits[output + accepted], runner_.hidden(output + accepted), runner_.maxima(output + accepted));
-    if (accepted == drafted || sequence.over() || sequence.tokens.back() != chunks_[chunk].tokens[accepted + 1]) break;
+// Sequences share nothing that sampling or a grammar changes, so the threads divide them.
+void Batch::verify_all() {
+  const auto count = static_cast<int>(stepping_.size());
+  std::vector<int> before;
+  before.reserve(count);
+  for (const Sequence* sequence : stepping_) before.push_back(sequence->sampled());
+  accepted_.assign(count, 0);
+  const int tasks = std::min(count, samplers_.threads());
+  samplers_.run(tasks, [&](int task) {
+    for (int i = task; i < count; i += tasks) {
+      if (chunks_[i].outputs > 0) accepted_[i] = verify(i, scratch_[task]);
+    }
+  });
+  for (int i = 0; i < count; ++i) {
+    stepping_[i]->lease.position += accepted_[i];
+    totals_.drafted_tokens += chunks_[i].drafted;
+    totals_.accepted_tokens += accepted_[i];
+    count_samples(*stepping_[i], before[i]);
   }
-  totals_.drafted_tokens += drafted;
-  totals_.accepted_tokens += accepted;
-  return accepted;
 }
 
-void Batch::sample(Sequence& sequence, std::span<float> logits, std::span<const float> hidden,
-                   std::span<float> maxima) {
+// Verifies a draft: samples as usual, and moves on to the next logits while the sampled token equals the drafted one.
+// Returns how many draft tokens were accepted.
+int Batch::verify(size_t chunk, Sampler::Scratch& scratch) {
+  Sequence& sequence = *stepping_[chunk];
+  for (int accepted = 0;; ++accepted) {
+    sample(sequence, outputs_[first_outputs_[chunk] + accepted], scratch);
+    const bool more = accepted < chunks_[chunk].drafted && !sequence.over();
+    if (!more || sequence.tokens.back() != chunks_[chunk].tokens[accepted + 1]) return accepted;
+  }
+}
+
+void Batch::count_samples(const Sequence& sequence, int before) {
+  totals_.completion_tokens += sequence.sampled() - before;
+  if (before > 0 || sequence.sampled() == 0) return;
+  const double seconds = seconds_since(sequence.submitted);
+  const auto& bounds = FirstTokenTimes::kBounds;
+  ++first_token_.counts[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
+  first_token_.sum += seconds;
+}
+
+void Batch::sample(Sequence& sequence, const Output& output, Sampler::Scratch& scratch) const {
   try {
-    update::Sampled sampled = sequence.sampler.sample(logits, sequence.length(), scratch_, maxima);
+    update::Sampled sampled = sequence.sampler.sample(output.logits, sequence.length(), scratch, output.maxima);
     sequence.tokens.push_back(sampled.token);
     sequence.channel->send(std::move(sampled));
-    if (drafter_) drafter_->observe(sequence.history, sequence.tokens, hidden);
+    if (drafter_) drafter_->observe(sequence.history, sequence.tokens, output.hidden);
   } catch (const std::exception&) {
     sequence.error = std::current_exception();
     return;
-  }
-  ++totals_.completion_tokens;
-  if (sequence.sampled() == 1) {
-    const double seconds = seconds_since(sequence.submitted);
-    const auto& bounds = FirstTokenTimes::kBounds;
-    ++first_token_.counts[std::ranges::lower_bound(bounds, seconds) - bounds.begin()];
-    first_token_.sum += seconds;
   }
   if (std::ranges::count(sequence.job.stop_tokens, sequence.tokens.back()) > 0) {
     sequence.ended = update::Ended::stop_token;
@@ -445,7 +472,7 @@ std::vector<Prefix> Batch::prefixes(size_t most) {
 }
 
 void Batch::rest() {
-  scratch_ = {};
+  for (Sampler::Scratch& scratch : scratch_) scratch = {};
   if (drafter_) drafter_->rest();
 }
 

@@ -7,8 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "engine/sequence.h"
 #include "graph/runner.h"
+#include "hone/options.h"
 #include "hone/status.h"
 #include "schedule/scheduler.h"
 #include "state/prefix_cache.h"
@@ -20,8 +22,8 @@ class Batch {
  public:
   using Sequences = std::deque<std::unique_ptr<Sequence>>;
 
-  // `mtp` may be null. `verify` follows every step, and throws if its results must not be used.
-  Batch(Runner& runner, state::PrefixCache& cache, bool speculate, MtpLayer* mtp, std::function<void()> verify);
+  // `proposer` may be null. `verify` follows every step, and throws if its results must not be used.
+  Batch(Runner& runner, state::PrefixCache& cache, const EngineOptions& options, Proposer* proposer, std::function<void()> verify);
 
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
   // Each returns whether it did anything. If neither did, only a new job, a cancellation or the disk can change that.
@@ -55,6 +57,13 @@ class Batch {
   void rest();
 
  private:
+  // As the runner gives them.
+  struct Output {
+    std::span<float> logits;
+    std::span<const float> hidden;
+    std::span<float> maxima;
+  };
+
   void admit();
   bool waits_for_prefix(Sequence& sequence, int cached);
   bool poll_loads();
@@ -65,14 +74,17 @@ class Batch {
   void draft();
   void run();
   void record(std::span<const std::span<float>> logits);
-  int verify(size_t chunk, std::span<const std::span<float>> logits, int output);
-  void sample(Sequence& sequence, std::span<float> logits, std::span<const float> hidden, std::span<float> maxima = {});
+  void verify_all();
+  int verify(size_t chunk, Sampler::Scratch& scratch);
+  void sample(Sequence& sequence, const Output& output, Sampler::Scratch& scratch) const;
+  void count_samples(const Sequence& sequence, int before);
   void retire();
   [[nodiscard]] std::vector<const state::Lease*> leases() const;
 
   Runner& runner_;
   state::PrefixCache* cache_;
   std::function<void()> verify_weights_;
+  ThreadTeam samplers_;
   Scheduler scheduler_;
   std::optional<Drafter> drafter_;
   size_t max_running_;
@@ -86,9 +98,11 @@ class Batch {
   std::vector<Chunk> chunks_;
   std::vector<Sequence*> stepping_;  // one for each chunk
   std::vector<Drafter::Decoder> decoders_;
-  std::vector<int> accepted_;  // for each chunk
+  std::vector<Output> outputs_;
+  std::vector<int> first_outputs_;  // for each chunk
+  std::vector<int> accepted_;  // likewise
   bool only_decoding_ = false;
-  Sampler::Scratch scratch_;
+  std::vector<Sampler::Scratch> scratch_;  // for each thread
 
   Totals totals_;
   FirstTokenTimes first_token_;

@@ -3,7 +3,6 @@
 #include <future>
 #include <utility>
 
-#include "backend/cpu/load.h"
 #include "backend/sources.h"
 #include "base/fail.h"
 #include "base/log.h"
@@ -11,15 +10,14 @@
 #include "engine/job_maker.h"
 #include "engine/open.h"
 #include "engine/reply.h"
-#include "engine/speculative/mtp_layer.h"
+#include "engine/proposers.h"
+#include "engine/quantized.h"
 #include "engine/step_loop.h"
 #include "engine/weight_files.h"
 #include "format/model_files.h"
-#include "graph/budget.h"
 #include "graph/digest.h"
 #include "models/model.h"
 #include "place/reloadable.h"
-#include "plan/cost.h"
 
 namespace hone {
 
@@ -29,7 +27,7 @@ struct Engine::Impl {
   std::unique_ptr<WeightFiles> weights;
   std::unique_ptr<JobMaker> jobs;
   std::unique_ptr<Runner> runner;
-  std::unique_ptr<MtpLayer> layer;  // or null
+  std::unique_ptr<Proposer> proposer;  // or null
   std::unique_ptr<StepLoop> loop;
 };
 
@@ -43,20 +41,11 @@ std::optional<Predictor> find_predictor(const ModelFiles& files, const EngineOpt
   return std::nullopt;
 }
 
-// Null unless it takes only a small part of the memory that the model has left for conversations.
-std::unique_ptr<MtpLayer> load_layer(Predictor predictor, const RunnerLimits& model, EngineOptions options) {
-  const size_t left = state_budget(model, options).now;
-  if (model.step_drafts == 0 || weight_bytes(predictor.graph) + model.scratch_bytes > left / 3) return nullptr;
-  options.context = MtpLayer::kWindow;
-  auto layer = std::make_unique<MtpLayer>(std::move(predictor.input),
-                                          cpu::load_runner(predictor.graph, options, usable_tiers()));
-  if (layer->weight_bytes() + layer->scratch_bytes(model.step_outputs) > left / 2) return nullptr;
-  return layer;
-}
-
 std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions options, const RunnerWrapper& wrap) {
   Model model = build_model(files, options);
-  std::optional<Predictor> predictor = options.speculate ? find_predictor(files, options) : std::nullopt;
+  const bool has_draft = options.speculate && !options.draft.model.empty();
+  const bool wants_mtp = options.speculate && !(has_draft && options.draft.required);
+  std::optional<Predictor> predictor = wants_mtp ? find_predictor(files, options) : std::nullopt;
   if (predictor) model.graph.keep_hidden();
   auto jobs = std::async(std::launch::async, [&, chat_template = options.chat_template] {
     return std::make_unique<JobMaker>(read_text_settings(files, chat_template));
@@ -64,19 +53,26 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions option
 
   auto engine = std::make_unique<Engine::Impl>();
   engine->weights = std::make_unique<WeightFiles>(files);
+  WeightFiles& weights = *engine->weights;
+  if (options.quantize != Quantization::none) {
+    model.graph = quantized(model.graph, weights.digest(), options);
+    if (predictor) predictor->graph = quantized(predictor->graph, weights.digest(), options);
+  }
   auto [runner, layout] = place::load_reloadable(model.graph, options, model.context);
   engine->runner = std::move(runner);
   const bool on_gpu = std::exchange(layout, std::nullopt).has_value();
   if (options.context == 0) options.context = model.context;
   if (wrap) engine->runner = wrap(std::move(engine->runner));
-  // A GPU does not give back the hidden rows that the layer reads.
-  if (predictor && !on_gpu) engine->layer = load_layer(std::move(*predictor), engine->runner->limits(), options);
   engine->jobs = jobs.get();
-  WeightFiles& weights = *engine->weights;
+  if (const RunnerLimits& limits = engine->runner->limits(); limits.step_drafts > 0) {
+    // A GPU does not give back the hidden rows that an MTP layer reads.
+    if (predictor && !on_gpu) engine->proposer = load_mtp_layer(std::move(*predictor), limits, options);
+    if (has_draft && !engine->proposer) engine->proposer = load_draft_model(engine->jobs->tokenizer(), limits, options);
+  }
   weights.verify_reads();
   // The kernels of every device, since a GPU may leave its experts to the CPU.
   const Digest identity = digest(sources_digest("").hex(), digest(model.graph, weights.digest()));
-  engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->layer.get(), system_memory,
+  engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->proposer.get(), system_memory,
                                             [&weights] { weights.verify_reads(); });
   engine->info = {files.name, model.family, engine->loop->context(), engine->runner->limits().vocabulary, on_gpu};
   return engine;

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "engine/quantized.h"
 #include "graph/lone_sequence.h"
 #include "graph/prediction.h"
-#include "models/model.h"
 #include "place/runner.h"
 #include "text/text_settings.h"
 
@@ -41,7 +41,7 @@ Prediction predict(std::span<const float> logits) {
 struct Reader {
   Reader(const EvaluatedModel& configuration, std::string_view text) : options(configuration.options) {
     const ModelFiles files = open_model_files(configuration.model);
-    model = build_model(files, options);
+    model = build_quantized_model(files, options);
     if (options.context == 0) options.context = model.context;
     const auto tokenizer = read_text_settings(files).tokenizer;
     tokens = tokenizer->encode(text);

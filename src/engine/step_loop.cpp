@@ -13,7 +13,7 @@
 #include "device/errors.h"
 #include "engine/batch.h"
 #include "engine/health_check.h"
-#include "engine/speculative/mtp_layer.h"
+#include "engine/speculative/proposer.h"
 #include "graph/budget.h"
 
 namespace hone {
@@ -26,16 +26,16 @@ constexpr auto kReloadInterval = std::chrono::minutes(1);  // while that fails, 
 
 class StepLoop::Impl {
  public:
-  Impl(Runner& runner, const EngineOptions& options, Digest model, MtpLayer* mtp, std::function<SystemMemory()> system,
+  Impl(Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer, std::function<SystemMemory()> system,
        std::function<void()> verify)
       : runner_(runner),
-        mtp_(mtp),
+        proposer_(proposer),
         model_(model),
         system_(std::move(system)),
         options_(options),
         cache_(make_cache()),
         context_(std::min(options.context, cache_->capacity(budget_.most))),
-        batch_(runner, *cache_, options.speculate, mtp, std::move(verify)),
+        batch_(runner, *cache_, options, proposer, std::move(verify)),
         health_check_(runner) {
     if (context_ == 0) {
       const RunnerLimits limits = joint_limits();
@@ -161,12 +161,12 @@ class StepLoop::Impl {
     }
   }
 
-  // The runner's, with the MTP layer's memory.
+  // The runner's, with the proposer's memory.
   RunnerLimits joint_limits() const {
     RunnerLimits limits = runner_.limits();
-    if (mtp_ == nullptr) return limits;
-    limits.weight_bytes += mtp_->weight_bytes();
-    limits.scratch_bytes += mtp_->scratch_bytes(limits.step_outputs);
+    if (proposer_ == nullptr) return limits;
+    limits.weight_bytes += proposer_->weight_bytes();
+    limits.scratch_bytes += proposer_->scratch_bytes(Drafter::kMostContexts);
     return limits;
   }
 
@@ -298,7 +298,7 @@ class StepLoop::Impl {
   uint64_t refused_ = 0;
 
   Runner& runner_;
-  MtpLayer* mtp_;
+  Proposer* proposer_;
   Digest model_;
   std::function<SystemMemory()> system_;
   EngineOptions options_;
@@ -317,9 +317,9 @@ class StepLoop::Impl {
   Thread thread_;
 };
 
-StepLoop::StepLoop(Runner& runner, const EngineOptions& options, Digest model, MtpLayer* mtp,
+StepLoop::StepLoop(Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer,
                    std::function<SystemMemory()> system, std::function<void()> verify)
-    : impl_(std::make_unique<Impl>(runner, options, model, mtp, std::move(system), std::move(verify))) {}
+    : impl_(std::make_unique<Impl>(runner, options, model, proposer, std::move(system), std::move(verify))) {}
 StepLoop::~StepLoop() = default;
 
 Updates StepLoop::submit(Job job, Digest tag) { return impl_->submit(std::move(job), tag); }

@@ -14,17 +14,17 @@
 
 namespace hone {
 
-class MtpLayer;
+class Proposer;
 
 // The engine's main loop: one thread that owns the runner, the prefix cache and the batch. It reloads the runner when a
 // device is lost, or when that makes room for more KV cache. Every method is safe from any thread.
 class StepLoop {
  public:
   // `options.context` must be set. The disk cache is found again only under the same `model`.
-  // `mtp`, if given, drafts tokens. `system` is asked every second whether other programs need memory back.
+  // `proposer`, if given, drafts tokens. `system` is asked every second whether other programs need memory back.
   // `verify` follows every step. If it throws, nothing of that step is used or kept, and every job fails.
   StepLoop(
-      Runner& runner, const EngineOptions& options, Digest model, MtpLayer* mtp = nullptr,
+      Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer = nullptr,
       std::function<SystemMemory()> system = system_memory, std::function<void()> verify = [] {});
   // Cancels what is running, and writes the cache to disk.
   ~StepLoop();

@@ -35,7 +35,7 @@ std::optional<Digest> hash_contents(const File& file, const FileStamp& stamp, co
 }
 
 // The same, but each path's latest stamp and digest are kept on the disk.
-std::optional<Digest> contents_digest(const File& file, const FileStamp& stamp, const std::stop_token& stop = {}) {
+std::optional<Digest> recorded_digest(const File& file, const FileStamp& stamp, const std::stop_token& stop = {}) {
   struct Record {
     FileStamp stamp;
     Digest contents;
@@ -52,6 +52,12 @@ std::optional<Digest> contents_digest(const File& file, const FileStamp& stamp, 
 
 }  // namespace
 
+Digest contents_digest(const File& file) {
+  const std::optional<Digest> found = recorded_digest(file, file.opened_as());
+  if (!found) fail("{} changed while it was being read; try again", file.path().string());
+  return *found;
+}
+
 WeightFiles::WeightFiles(const ModelFiles& files) {
   for (const auto& [name, tensor] : files.tensors) {
     const std::shared_ptr<const File>& file = tensor.location.file;
@@ -60,7 +66,7 @@ WeightFiles::WeightFiles(const ModelFiles& files) {
   std::packaged_task<Digest(std::stop_token)> task([this](const std::stop_token& stop) {
     Digest all;
     for (auto& [file, stamp, contents, same] : watched_) {
-      const std::optional<Digest> found = contents_digest(*file, stamp, stop);
+      const std::optional<Digest> found = recorded_digest(*file, stamp, stop);
       if (!found) fail("{} changed while it was loading; load it once it is complete", file->path().string());
       contents = *found;
       all = hone::digest(contents.hex(), all);
@@ -74,7 +80,7 @@ WeightFiles::WeightFiles(const ModelFiles& files) {
 void WeightFiles::Watched::refresh() {
   for (FileStamp now = file->stamp(); now != stamp; now = file->stamp()) {
     const bool resized = now.size != file->size();
-    const std::optional<Digest> found = resized ? std::nullopt : contents_digest(*file, now);
+    const std::optional<Digest> found = resized ? std::nullopt : recorded_digest(*file, now);
     if (!resized && !found) continue;
     stamp = now;
     same = found == contents;

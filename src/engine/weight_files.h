@@ -15,6 +15,9 @@ namespace hone {
 
 struct ModelFiles;
 
+// Reads the file only if its digest is not on record under its present stamp. Throws if it changes meanwhile.
+Digest contents_digest(const File& file);
+
 // The contents of a model's files: their digest, and whether they still have it. A loaded model goes on reading them,
 // for embeddings and streamed experts. Safe from several threads.
 class WeightFiles {

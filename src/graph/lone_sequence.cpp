@@ -48,6 +48,15 @@ void LoneSequence::fill_depth(std::span<const Token> tokens, const float* rows) 
   }
 }
 
+void LoneSequence::copy_recurrent() {
+  if (!recurrent_memory_) return;
+  if (!copy_memory_) {
+    copy_memory_ = runner_.reserve_state(StateKind::recurrent, 1, 0);
+    copy_memory_->claim(0);
+  }
+  copy_memory_->copy(copy_memory_->block(0), recurrent_memory_->block(0));
+}
+
 void LoneSequence::cover(size_t tokens) {
   const size_t most = page_memory_->shape().blocks * kPageTokens;
   if (tokens > most) fail("a sequence of {} tokens has room for {}", tokens, most);

@@ -8,6 +8,7 @@
 
 #include "base/folders.h"
 #include "format/names.h"
+#include "library/catalogue.h"
 #include "library/facts.h"
 #include "library/hub_cache.h"
 #include "text/characters.h"
@@ -82,6 +83,16 @@ std::optional<LocalModel> find_local_model(std::string_view name) { return find_
 LocalModel local_model(std::string_view name) {
   if (std::optional<LocalModel> model = find_local_model(name)) return std::move(*model);
   throw InvalidRequest("model", fmt::format("there is no model {} here; 'hone models' lists them", name));
+}
+
+Draft catalogue_draft(const fs::path& path) {
+  const std::vector<LocalModel> models = all_local_models();
+  const auto model = std::ranges::find(models, path, &LocalModel::path);
+  const CatalogueModel* entry = model != models.end() ? find_in_catalogue(model->name) : nullptr;
+  if (entry == nullptr || entry->draft.empty()) return {};
+  const auto is_draft = [&](const LocalModel& other) { return other.name.starts_with(entry->draft + ":"); };
+  const auto draft = std::ranges::find_if(models, is_draft);
+  return draft != models.end() ? Draft{.model = draft->path, .required = false} : Draft{};
 }
 
 size_t remove_model(std::string_view name) {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "hone/options.h"
+
 namespace hone {
 
 struct LocalModel {
@@ -38,6 +40,9 @@ std::vector<LocalModel> all_local_models();
 std::optional<LocalModel> find_local_model(std::string_view name);
 // The same, but throws InvalidRequest if there is none.
 LocalModel local_model(std::string_view name);
+
+// The draft model that the catalogue pairs with the model at this path, if both are among them. Nothing is downloaded.
+Draft catalogue_draft(const std::filesystem::path& path);
 
 // Deletes a model that Hone downloaded, and returns the bytes freed. Throws InvalidRequest for any other name.
 size_t remove_model(std::string_view name);

@@ -1,10 +1,27 @@
 #include "place/cut.h"
 
+#include <fmt/core.h>
+
 #include <set>
 
 #include "plan/cost.h"
 
 namespace hone::place {
+namespace {
+
+void copy_nodes(const Graph& graph, Value first, Value last, Piece& piece) {
+  for (Value value = first; value < last; ++value) {
+    if (graph[value].is<op::RopeTable>()) continue;  // each piece works out those that it needs
+    std::vector<Value> inputs;
+    for (const Value input : graph[value].inputs) {
+      if (!piece.renamed.contains(input)) piece.renamed[input] = piece.graph.add(graph[input].op);
+      inputs.push_back(piece.renamed.at(input));
+    }
+    piece.renamed[value] = piece.graph.add(graph[value].op, std::move(inputs));
+  }
+}
+
+}  // namespace
 
 std::vector<Value> find_cuts(const Graph& graph) {
   const Value size = graph.size();
@@ -55,17 +72,42 @@ std::vector<Segment> measure_segments(const Graph& graph, std::span<const Value>
 Piece cut_piece(const Graph& graph, Value first, Value last) {
   Piece piece;
   if (first > 0) piece.renamed[first - 1] = piece.graph.add(op::Input{graph[first - 1].width});
-  for (Value value = first; value < last; ++value) {
-    if (graph[value].is<op::RopeTable>()) continue;  // each piece works out those that it needs
-    std::vector<Value> inputs;
-    for (const Value input : graph[value].inputs) {
-      if (!piece.renamed.contains(input)) piece.renamed[input] = piece.graph.add(graph[input].op);
-      inputs.push_back(piece.renamed.at(input));
-    }
-    piece.renamed[value] = piece.graph.add(graph[value].op, std::move(inputs));
-  }
+  copy_nodes(graph, first, last, piece);
   if (last < graph.size()) piece.graph.add(op::KeepOutputs{}, {piece.renamed.at(last - 1)});
   return piece;
+}
+
+Graph sample_layers(const Graph& graph, size_t wanted_bytes, size_t most_bytes) {
+  const std::vector<Value> cuts = find_cuts(graph);
+  const size_t last = cuts.size() - 2;
+  std::vector<std::string> kinds(last + 1);
+  std::vector<size_t> bytes(last + 1);
+  for (size_t i = 0; i <= last; ++i) {
+    for (Value value = cuts[i]; value < cuts[i + 1]; ++value) {
+      kinds[i] += fmt::format("{} {} ", graph[value].op.index(), graph[value].state().value_or(StateSpec{}).window);
+      for (const Matrix* matrix : graph[value].matrices()) {
+        kinds[i] += fmt::format("{} {} ", type_info(matrix->type).name, matrix->bytes());
+        bytes[i] += matrix->bytes();
+      }
+    }
+  }
+
+  std::set<size_t> kept{0, last};
+  size_t total = bytes[0] + bytes[last];
+  for (size_t i = 1; i < last; ++i) {
+    const bool new_kind = std::ranges::none_of(kept, [&](size_t other) { return kinds[other] == kinds[i]; });
+    const bool wanted = (new_kind || total < wanted_bytes) && total + bytes[i] <= most_bytes;
+    if (!wanted && graph[cuts[i] - 1].width == graph[cuts[i + 1] - 1].width) continue;
+    kept.insert(i);
+    total += bytes[i];
+  }
+
+  Piece sample;
+  for (const size_t i : kept) {
+    if (i > 0) sample.renamed[cuts[i] - 1] = sample.graph.size() - 1;
+    copy_nodes(graph, cuts[i], cuts[i + 1], sample);
+  }
+  return std::move(sample.graph);
 }
 
 }  // namespace hone::place

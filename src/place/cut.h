@@ -23,4 +23,8 @@ struct Piece {
 
 Piece cut_piece(const Graph& graph, Value first, Value last);
 
+// A shorter model, which takes as long a layer and means nothing: the first and last segments, one of each kind between
+// them, and more up to `wanted_bytes`. Those between are left out as far as `most_bytes` demands.
+Graph sample_layers(const Graph& graph, size_t wanted_bytes, size_t most_bytes);
+
 }  // namespace hone::place

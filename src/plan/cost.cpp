@@ -1,5 +1,7 @@
 #include "plan/cost.h"
 
+#include <cmath>
+
 namespace hone {
 namespace {
 
@@ -47,6 +49,16 @@ Cost token_cost(const Graph& graph, const StateLayout& layout, int depth) {
   Cost total{.bytes = state_traffic(layout, depth)};
   for (const Cost& cost : node_costs(graph, depth)) total += cost;
   return total;
+}
+
+double decode_step_bytes(const Graph& graph, const StateLayout& layout, int depth, int sequences) {
+  double bytes = sequences * state_traffic(layout, depth);
+  for (const Node& node : graph.nodes()) {
+    const auto* moe = std::get_if<op::Moe>(&node.op);
+    const double used = moe != nullptr ? static_cast<double>(moe->used) / moe->gate.count : 1;
+    bytes += node.cost(depth).bytes * (1 - std::pow(1 - used, sequences)) / used;
+  }
+  return bytes;
 }
 
 }  // namespace hone

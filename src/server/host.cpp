@@ -249,6 +249,7 @@ class ModelHost::Impl {
     lock.unlock();
     try {
       logger().info("loading {:?}", model.name);
+      engine_options.draft = catalogue_draft(model.path);
       engine = std::make_unique<Engine>(model.path, engine_options);
     } catch (...) {
       lock.lock();

@@ -11,8 +11,7 @@ constexpr size_t kMostRounds = 15;
 constexpr double kClearLoss = 1.10;     // behind the leader
 constexpr double kSmallestWin = 0.015;  // less may not survive outside the trial
 
-}  // namespace
-
+// The median ratio of paired times, if it stands out from their scatter; or else 1.
 double significant_ratio(const std::vector<double>& times, const std::vector<double>& incumbent) {
   std::vector<double> logs(times.size());
   for (size_t round = 0; round < logs.size(); ++round) logs[round] = std::log(times[round] / incumbent[round]);
@@ -22,6 +21,8 @@ double significant_ratio(const std::vector<double>& times, const std::vector<dou
   const double error = 1.86 * median(logs) / std::sqrt(static_cast<double>(logs.size()));
   return std::abs(middle) > std::max(kSmallestWin, 2.5 * error) ? std::exp(middle) : 1;
 }
+
+}  // namespace
 
 double median(std::vector<double> values) {
   const auto middle = values.begin() + std::ssize(values) / 2;

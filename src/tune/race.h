@@ -21,9 +21,6 @@ struct Standing {
   double ratio = 1;    // to the first entrant in the same rounds; exactly 1 unless they differ by more than the noise
 };
 
-// The median ratio of paired times, if it stands out from their scatter; or else 1.
-double significant_ratio(const std::vector<double>& times, const std::vector<double>& incumbent);
-
 // Times the entrants round by round, so that a drifting machine treats them alike. Clear losers leave early.
 // `sample(i)` runs entrant i once and returns its seconds.
 std::vector<Standing> race(size_t entrants, const std::function<double(size_t)>& sample);

@@ -23,6 +23,12 @@ std::string describe(const Settings& settings) {
   return text;
 }
 
+std::string describe(const StepSettings& settings) {
+  const auto threads = [](int count) { return count > 0 ? std::to_string(count) : "all"; };
+  return fmt::format("decode_threads={} prefill_threads={} chunk={} fuse={} expand={}", threads(settings.decode_threads),
+                     threads(settings.prefill_threads), settings.chunk, settings.fuse, settings.expand);
+}
+
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {
   return std::ranges::min(candidates, {}, [&](const Settings& candidate) {
     double distance = candidate[Knob::panels] == wanted[Knob::panels] ? 0 : 1000;

@@ -66,6 +66,9 @@ struct StepSettings {
   bool operator==(const StepSettings&) const = default;
 };
 
+// Such as "chunk=1024 fuse=1".
+std::string describe(const StepSettings& settings);
+
 struct Choices {
   Knob knob;
   std::vector<int> values;

@@ -26,6 +26,8 @@ class Testbed {
 
   [[nodiscard]] virtual std::vector<KernelUse> uses() const = 0;
   [[nodiscard]] virtual const TuningResults& results() const = 0;
+  // The settings that a model loads with.
+  [[nodiscard]] virtual Configuration in_use(const TuningResult& result) const { return result.best; }
   // The launches, and each kernel's generated source.
   [[nodiscard]] virtual std::string explain() const = 0;
   // Of one call, at the device's limits.

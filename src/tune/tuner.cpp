@@ -112,7 +112,7 @@ std::vector<KernelReport> Tuner::report() {
   std::vector<KernelReport> reports;
   for (Subject& subject : subjects_) {
     const Tunable& kernel = *subject.use.kernel;
-    const Configuration best = testbed_->results().read(kernel).best;
+    const Configuration best = testbed_->in_use(testbed_->results().read(kernel));
     for (const Workload workload : kernel.workloads()) {
       const int calls = calls_in(subject.use, workload);
       if (calls == 0) continue;

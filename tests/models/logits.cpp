@@ -66,11 +66,11 @@ void write_guesses(const ModelFiles& files, std::span<const Token> tokens, size_
   Predictor predictor = build_predictor(files).value();
   MtpLayer layer(predictor.input, std::make_unique<Tee>(make_runner({.graph = predictor.graph}, "f32")));
   LoneSequence sequence(*runner);
-  MtpLayer::Context context;
+  const auto context = layer.make_context();
   for (size_t at = 1; at < tokens.size(); ++at) {
     sequence.feed(tokens.subspan(at - 1, 1), 1);
-    layer.note(context, runner->hidden(0), tokens[at]);
-    for (int guess = 0; guess < guesses && at % step == 0; ++guess) layer.predict(std::array{&context});
+    layer.note(*context, runner->hidden(0), tokens[at]);
+    for (int guess = 0; guess < guesses && at % step == 0; ++guess) layer.propose(std::array{Proposer::Input{context.get()}});
   }
 }
 

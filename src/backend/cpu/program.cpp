@@ -11,11 +11,14 @@
 
 namespace hone::cpu {
 
-bool has_memory_to_spare(const Graph& graph, const EngineOptions& options) {
+StepSettings within_memory(StepSettings step, const Graph& graph, const EngineOptions& options) {
   size_t expanded = 0;
   for (const Matrix* m : graph.matrices())
     expanded += size_t{1} * m->count * m->rows * matmul_shape(m->type, m->columns, 1, 1).stripe_bytes();
-  return 2 * expanded <= std::min(system_memory().available, options.memory != 0 ? options.memory : SIZE_MAX);
+  if (2 * expanded <= std::min(system_memory().available, options.memory != 0 ? options.memory : SIZE_MAX)) return step;
+  step.expand = 0;
+  step.chunk = std::min(step.chunk, StepSettings().chunk);
+  return step;
 }
 
 Program::Program(const Graph& graph, const EngineOptions& options, ThreadPool& pool, std::span<const Tier> tiers,
@@ -26,11 +29,8 @@ Program::Program(const Graph& graph, const EngineOptions& options, ThreadPool& p
     cache_ = std::make_unique<KernelCache>(Compiler(tier));
     const TuningResults results(tuning_identity(cache_->compiler(), pool.threads()));
     StepSettings& step = choice_.step;
-    if (!choice && options.tuning != Tuning::off) step = results.read(graph).best;
-    if (!choice && !has_memory_to_spare(graph, options)) {
-      step.expand = 0;
-      step.chunk = std::min(step.chunk, StepSettings().chunk);
-    }
+    if (!choice)
+      step = within_memory(options.tuning == Tuning::off ? StepSettings() : results.read(graph).best, graph, options);
     // A cache of floats says that exactness is the point.
     const Packing packing{.compact = step.expand == 0, .bf16_pairs = tier.bf16_dot && cache_bits_ != 32};
     plan_.emplace(graph, tier, PlanOptions{cache_bits_, step.fuse != 0, packing});

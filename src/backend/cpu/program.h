@@ -26,8 +26,8 @@ struct Choice {
   std::map<std::string, Configuration> kernels;  // by name; the others are as the options say
 };
 
-// Whether memory would hold the model twice over, with its weights expanded. Some of it may then be spent on speed.
-bool has_memory_to_spare(const Graph& graph, const EngineOptions& options);
+// The settings, less those that spend memory on speed, unless it would hold the model twice over with them.
+StepSettings within_memory(StepSettings step, const Graph& graph, const EngineOptions& options);
 
 // A graph's plan with its kernels, compiled for the best tier on which they all pass their checks.
 class Program {

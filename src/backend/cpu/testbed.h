@@ -20,6 +20,7 @@ class TrialTestbed final : public Testbed {
   [[nodiscard]] std::vector<KernelUse> uses() const override { return uses_; }
   [[nodiscard]] const TuningResults& results() const override { return results_; }
   [[nodiscard]] std::string explain() const override { return explanation_; }
+  [[nodiscard]] Configuration in_use(const TuningResult& result) const override { return result.accepted; }
   double least_seconds(const Tunable& kernel, Workload workload) override;
   double step_seconds(const KernelUse& use, Workload step) override;
   std::vector<Timer> timers(const Tunable& kernel, Workload workload, std::span<const Settings> entrants) override;

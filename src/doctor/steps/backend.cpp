@@ -12,6 +12,7 @@
 #include "models/model.h"
 #include "place/load.h"
 #include "place/runner.h"
+#include "place/step_tuner.h"
 #include "plan/cost.h"
 #include "tune/stopwatch.h"
 
@@ -126,6 +127,11 @@ std::unique_ptr<Testbed> Backend::testbed(const Graph& graph, int depth) {
   ThreadPool& pool = shared_pool(0);
   const cpu::Program& program = cpu_program_.emplace(graph, EngineOptions{.tuning = Tuning::off}, pool, best_tier());
   return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), "");
+}
+
+bool Backend::search(Tuner& tuner, std::chrono::duration<double> budget, const Tuner::Progress& progress) const {
+  if (!cpu_program_) return tuner.run(Tuner::Mode::search, budget, progress);
+  return place::StepTuner(*cpu_program_, {}).run(tuner, Tuner::Mode::search, budget, progress);
 }
 
 }  // namespace hone::doctor

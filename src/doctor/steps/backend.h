@@ -9,6 +9,7 @@
 #include "doctor/job.h"
 #include "doctor/steps/benchmark_model.h"
 #include "graph/runner.h"
+#include "tune/tuner.h"
 
 namespace hone::doctor {
 
@@ -51,6 +52,8 @@ class Backend {
   [[nodiscard]] std::unique_ptr<Runner> load(const Graph& graph, Tuning tuning = Tuning::off, int threads = 0) const;
   // It lasts until the next call, and must not outlive this.
   std::unique_ptr<Testbed> testbed(const Graph& graph, int depth);
+  // As `hone tune` does, with a tuner of that testbed. Returns whether nothing is left to try.
+  bool search(Tuner& tuner, std::chrono::duration<double> budget, const Tuner::Progress& progress) const;
 
  private:
   [[nodiscard]] size_t room() const;

@@ -173,7 +173,7 @@ Outcome measure_tuning(const Context& context) {
     const double spare = std::max(context.deadline.left() - context.deadline.spent(), context.job.seconds / 4);
     const std::chrono::duration<double> budget(backend.software() ? 1 : spare);
     const auto note = [](const std::string& kernel) { logger().info("tuning {}", kernel); };
-    searched = seconds_of([&] { complete = tuner.run(Tuner::Mode::search, budget, note); });
+    searched = seconds_of([&] { complete = backend.search(tuner, budget, note); });
     for (const KernelReport& kernel : tuner.report()) outcome.figures["kernels"].push_back(kernel.figures());
   }
   const Speed after = speed_with(Tuning::stored);

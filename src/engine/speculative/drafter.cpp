@@ -3,12 +3,20 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
-#include <utility>
 
 namespace hone {
+namespace {
+
+constexpr int kTokensARun = 12;  // that a proposer reads in the time of a run for one
+
+}  // namespace
 
 AcceptanceRate& Drafter::History::lookup_rate(int matched) {
   return lookup_rates_[std::bit_width(static_cast<unsigned>(std::min(matched, SuffixIndex::kCertain))) - 2];
+}
+
+AcceptanceRate& Drafter::History::margin_rate(float margin) {
+  return margin_rates_[std::ranges::count_if(std::array{0.5F, 1.F, 2.F, 4.F}, [&](float from) { return margin >= from; })];
 }
 
 bool Drafter::Forecast::add(double probability, double cost) {
@@ -19,22 +27,23 @@ bool Drafter::Forecast::add(double probability, double cost) {
 
 void Drafter::draft(std::span<Decoder> decoders, int most) {
   by_lookup_.clear();
-  by_mtp_.clear();
+  by_proposer_.clear();
   for (Decoder& decoder : decoders) {
     History& history = *decoder.history;
     history.draft_.assign(1, decoder.tokens.back());
-    history.unchecked_ = 0;
-    for (AcceptanceRate& acceptance : history.mtp_rates_) acceptance.fade();
+    history.unchecked_.clear();
+    history.proposal_rate_.fade();
+    for (AcceptanceRate& acceptance : history.margin_rates_) acceptance.fade();
 
     const int matched = history.index_.match().length;
     const double lookup = matched > 0 ? history.lookup_rate(matched).probability() : 0;
-    const double mtp = history.context_.ready() ? history.mtp_rates_[0].probability() : 0;
-    (mtp > lookup ? by_mtp_ : by_lookup_).push_back(&decoder);
+    const bool ready = history.context_ && proposer_->backlog({history.context_.get(), decoder.tokens});
+    (ready && history.proposal_rate_.probability() > lookup ? by_proposer_ : by_lookup_).push_back(&decoder);
   }
   const auto count = static_cast<int>(decoders.size());
   Forecast forecast{static_cast<double>(count), cost_.of(count), most};
   draft_by_lookup(forecast);
-  draft_by_mtp(forecast);
+  if (proposer_ != nullptr) draft_by_proposer(forecast);
 }
 
 // Round-robin, so that the room is split evenly.
@@ -54,49 +63,82 @@ void Drafter::draft_by_lookup(Forecast& forecast) {
   }
 }
 
-// Each run of the MTP layer drafts one token for every sequence.
-void Drafter::draft_by_mtp(Forecast& forecast) {
-  mtp_cost_ += (kPriorMtpCost - mtp_cost_) / 256;
-  for (size_t depth = 0; depth < std::tuple_size_v<decltype(History::mtp_rates_)>; ++depth) {
-    Forecast with_mtp = forecast;
-    std::erase_if(by_mtp_, [&](Decoder* decoder) {
-      decoder->probability *= decoder->history->mtp_rates_[depth].probability();
-      return std::cmp_greater_equal(depth, decoder->most) || !with_mtp.add(decoder->probability, cost_.per_token());
+// Each run proposes one token for every sequence. It is made if the usual token would pay for it. The token that comes
+// is then drafted if one with its margin would.
+void Drafter::draft_by_proposer(Forecast& forecast) {
+  run_cost_ += (kPriorRunCost - run_cost_) / 256;
+  for (int depth = 0; depth < proposer_->most_drafts(); ++depth) {
+    const double run_seconds = run_cost_ * cost_.of(1);
+    Forecast hoped = forecast;
+    std::erase_if(by_proposer_, [&](const Decoder* decoder) {
+      const double probability = decoder->probability * decoder->history->proposal_rate_.probability();
+      const double seconds = cost_.per_token() + (depth == 0 ? catch_up_seconds(*decoder) : 0);
+      return depth >= decoder->most || !hoped.add(probability, seconds);
     });
-    with_mtp.seconds += mtp_cost_ * cost_.of(1);
-    if (by_mtp_.empty() || with_mtp.rate() <= forecast.rate()) return;
-    forecast = with_mtp;
+    hoped.seconds += run_seconds;
+    if (by_proposer_.empty() || hoped.rate() <= forecast.rate()) return;
 
-    contexts_.clear();
-    for (Decoder* decoder : by_mtp_) contexts_.push_back(&decoder->history->context_);
-    const auto began = std::chrono::steady_clock::now();
-    const std::span<const Token> drafts = mtp_->predict(contexts_);
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - began;
-    if (cost_.measured()) mtp_cost_ += (std::min(1.0, time.count() / cost_.of(1)) - mtp_cost_) / 16;
-    for (size_t i = 0; i < drafts.size(); ++i) {
-      by_mtp_[i]->history->draft_.push_back(drafts[i]);
-      by_mtp_[i]->history->unchecked_ = 1;
-    }
+    forecast.seconds += run_seconds;
+    const Proposer::Proposal* next = propose(depth == 0).data();
+    std::erase_if(by_proposer_, [&](Decoder* decoder) {
+      History& history = *decoder->history;
+      const auto [token, margin] = history.unchecked_.emplace_back(*next++);
+      decoder->probability *= history.margin_rate(margin).probability();
+      if (!forecast.add(decoder->probability, cost_.per_token())) return true;
+      history.draft_.push_back(token);
+      return false;
+    });
   }
 }
 
-void Drafter::observe(History& history, std::span<const Token> tokens, std::span<const float> hidden) {
-  // A match is scored whether or not it was drafted, so learning that lookups fail costs nothing.
+// A step's part of the time that reading the backlog takes. A reply is expected to go on for as long as it has.
+double Drafter::catch_up_seconds(const Decoder& decoder) const {
+  constexpr int kShortReply = 16;
+  const int backlog = proposer_->backlog({decoder.history->context_.get(), decoder.tokens}).value_or(0);
+  const int steps = std::min(std::max(kShortReply, decoder.history->sampled_), decoder.most + 1);
+  return run_cost_ * cost_.of(1) * backlog / kTokensARun / steps;
+}
+
+std::span<const Proposer::Proposal> Drafter::propose(bool first) {
+  inputs_.clear();
+  bool catches_up = false;
+  for (const Decoder* decoder : by_proposer_) {
+    inputs_.push_back({decoder->history->context_.get(), decoder->tokens});
+    catches_up = catches_up || (first && proposer_->backlog(inputs_.back()) > kTokensARun);
+  }
+  const auto began = std::chrono::steady_clock::now();
+  const std::span<const Proposer::Proposal> proposals = proposer_->propose(inputs_);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - began;
+  if (cost_.measured() && !catches_up) run_cost_ += (std::min(1.0, time.count() / cost_.of(1)) - run_cost_) / 16;
+  return proposals;
+}
+
+void Drafter::follow(History& history) {
+  if (proposer_ == nullptr || history.context_) return;
+  const auto free = std::ranges::find_if(contexts_, [](const auto& context) { return context.expired(); });
+  if (free != contexts_.end()) *free = history.context_ = proposer_->make_context();
+}
+
+// Matches and proposals are scored whether or not they were drafted, so learning that they fail costs little.
+void Drafter::observe(History& history, std::span<const Token> tokens, std::span<const float> hidden) const {
   if (const SuffixIndex::Match match = history.index_.match(); match.length > 0) {
     history.lookup_rate(match.length).record(tokens[match.end] == tokens.back());
   }
   history.index_.follow(tokens);
+  ++history.sampled_;
+  if (!history.context_) return;
 
-  if (size_t& next = history.unchecked_; next > 0) {
-    const bool accepted = history.draft_[next] == tokens.back();
-    history.mtp_rates_[next - 1].record(accepted);
-    next = accepted && next + 1 < history.draft_.size() ? next + 1 : 0;
+  if (auto& unchecked = history.unchecked_; !unchecked.empty()) {
+    const bool right = unchecked.front().token == tokens.back();
+    history.proposal_rate_.record(right);
+    history.margin_rate(unchecked.front().margin).record(right);
+    unchecked.erase(unchecked.begin(), right ? unchecked.begin() + 1 : unchecked.end());
   }
-  if (mtp_ != nullptr && !hidden.empty()) mtp_->note(history.context_, hidden, tokens.back());
+  proposer_->note(*history.context_, hidden, tokens.back());
 }
 
 void Drafter::rest() {
-  if (mtp_ != nullptr) mtp_->rest();
+  if (proposer_ != nullptr) proposer_->rest();
 }
 
 }  // namespace hone

@@ -5,16 +5,19 @@
 #include <vector>
 
 #include "engine/speculative/estimates.h"
-#include "engine/speculative/mtp_layer.h"
+#include "engine/speculative/proposer.h"
 #include "engine/speculative/suffix_index.h"
 
 namespace hone {
 
 // Speculative decoding: drafts each sequence's next tokens, while that raises the expected tokens a second. A draft
-// comes from n-gram lookup (what followed the same tokens earlier in the sequence) or from the model's MTP layer. No
+// comes from n-gram lookup (what followed the same tokens earlier in the sequence) or from a Proposer. No
 // draft changes a reply: a token is accepted only if the sampler draws that very token.
 class Drafter {
  public:
+  // Sequences that the proposer follows at once. With more, a step has too little room for drafts to pay.
+  static constexpr int kMostContexts = 8;
+
   // What is known of one sequence.
   class History {
    public:
@@ -25,17 +28,20 @@ class Drafter {
     friend class Drafter;
 
     AcceptanceRate& lookup_rate(int matched);
+    AcceptanceRate& margin_rate(float margin);
 
     SuffixIndex index_;
-    MtpLayer::Context context_;
+    std::shared_ptr<Proposer::Context> context_;  // or null
     // By the match's length: 3, then up to 7, 15, 31 and beyond.
     std::array<AcceptanceRate, 5> lookup_rates_{AcceptanceRate(0.3), AcceptanceRate(0.5), AcceptanceRate(0.75),
                                                 AcceptanceRate(0.88), AcceptanceRate(0.95)};
-    // By the token's depth in the draft.
-    std::array<AcceptanceRate, 4> mtp_rates_{AcceptanceRate(0.7), AcceptanceRate(0.65), AcceptanceRate(0.6),
-                                             AcceptanceRate(0.55)};
+    // Of the proposer's tokens: all of them, and by their margin: under 1/2, then under 1, 2, 4 and beyond.
+    AcceptanceRate proposal_rate_{0.7};
+    std::array<AcceptanceRate, 5> margin_rates_{AcceptanceRate(0.35), AcceptanceRate(0.45), AcceptanceRate(0.6),
+                                                AcceptanceRate(0.8), AcceptanceRate(0.95)};
     std::vector<Token> draft_;
-    size_t unchecked_ = 0;  // the index in `draft_` of the next MTP token to verify, or 0
+    std::vector<Proposer::Proposal> unchecked_;  // the next first. The last may not be in the draft
+    int sampled_ = 0;
   };
 
   struct Decoder {
@@ -45,13 +51,16 @@ class Drafter {
     double probability = 1;  // that the whole draft so far is accepted
   };
 
-  // `mtp` may be null.
-  explicit Drafter(MtpLayer* mtp) : mtp_(mtp) {}
+  // `proposer` may be null.
+  explicit Drafter(Proposer* proposer) : proposer_(proposer) {}
 
   // Renews each decoder's draft, with at most `most` draft tokens in all.
   void draft(std::span<Decoder> decoders, int most);
+  // Before a sequence's token is sampled: gives it a context of the proposer's, if it has none and one is free.
+  void follow(History& history);
   // After each token is sampled. `hidden` is the row that gave its logits, if the runner has it.
-  void observe(History& history, std::span<const Token> tokens, std::span<const float> hidden);
+  // Safe from several threads, for different histories.
+  void observe(History& history, std::span<const Token> tokens, std::span<const float> hidden) const;
   // After a step that only decoded.
   void record(int tokens, double seconds) { cost_.record(tokens, seconds); }
   void rest();
@@ -69,16 +78,19 @@ class Drafter {
   };
 
   void draft_by_lookup(Forecast& forecast);
-  void draft_by_mtp(Forecast& forecast);
+  void draft_by_proposer(Forecast& forecast);
+  [[nodiscard]] double catch_up_seconds(const Decoder& decoder) const;
+  std::span<const Proposer::Proposal> propose(bool first);
 
-  static constexpr double kPriorMtpCost = 0.1;
+  static constexpr double kPriorRunCost = 0.1;
 
-  MtpLayer* mtp_;
+  Proposer* proposer_;
   StepCost cost_;
-  double mtp_cost_ = kPriorMtpCost;  // an MTP run's time, as a fraction of a one-token step's
+  double run_cost_ = kPriorRunCost;  // of the proposer, as a fraction of a one-token step's time
+  std::array<std::weak_ptr<Proposer::Context>, kMostContexts> contexts_;
   std::vector<Decoder*> by_lookup_;
-  std::vector<Decoder*> by_mtp_;
-  std::vector<MtpLayer::Context*> contexts_;
+  std::vector<Decoder*> by_proposer_;
+  std::vector<Proposer::Input> inputs_;
 };
 
 }  // namespace hone

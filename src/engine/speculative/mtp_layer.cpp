@@ -1,7 +1,8 @@
 #include "engine/speculative/mtp_layer.h"
 
-#include <algorithm>
 #include <array>
+
+#include "graph/lone_sequence.h"
 
 namespace hone {
 namespace {
@@ -11,6 +12,17 @@ constexpr int kPages = MtpLayer::kWindow / kPageTokens + 1;  // the last is for 
 constexpr std::array<Token, kMostUnread> kNoTokens{};        // the rows stand in for them
 
 }  // namespace
+
+// Its inputs and KV cache for one sequence.
+struct MtpLayer::Rows : Context {
+  std::vector<float> unread;
+  int position = 0;          // of the first of those
+  int depth = 0;             // tokens drafted since the last `note`
+  std::vector<float> draft;  // the input row for the next draft token
+  std::optional<LoneSequence> state;
+};
+
+std::unique_ptr<Proposer::Context> MtpLayer::make_context() const { return std::make_unique<Rows>(); }
 
 size_t MtpLayer::scratch_bytes(int sequences) const {
   const size_t each = kPages * runner_->state_layout().page_bytes + 2 * kMostUnread * width() * sizeof(float);
@@ -25,40 +37,45 @@ void MtpLayer::append_row(std::vector<float>& rows, std::span<const float> hidde
 }
 
 void MtpLayer::note(Context& context, std::span<const float> hidden, Token token) const {
-  std::vector<float>& rows = context.unread_;
-  if (rows.size() == kMostUnread * width()) rows.erase(rows.begin(), rows.begin() + static_cast<ptrdiff_t>(width()));
-  append_row(rows, hidden, token);
-  context.depth_ = 0;
+  if (hidden.empty()) return;
+  auto& rows = static_cast<Rows&>(context);
+  if (rows.unread.size() == kMostUnread * width())
+    rows.unread.erase(rows.unread.begin(), rows.unread.begin() + static_cast<ptrdiff_t>(width()));
+  append_row(rows.unread, hidden, token);
+  rows.depth = 0;
+}
+
+std::optional<int> MtpLayer::backlog(const Input& input) const {
+  const auto count = static_cast<int>(static_cast<const Rows*>(input.context)->unread.size() / width());
+  return count > 0 ? std::optional(count) : std::nullopt;
 }
 
 // A draft token takes the position of the next real row, which then overwrites it.
-Chunk MtpLayer::next_chunk(Context& context) {
-  const bool first = context.depth_++ == 0;
-  const std::span<const float> rows = first ? context.unread_ : context.draft_row_;
-  const auto count = static_cast<int>(rows.size() / width());
-  if (first && context.position_ + count > kWindow) context.position_ = 0;
-  const int position = first ? context.position_ : context.position_ + context.depth_ - 2;
-  if (first) context.position_ += count;
+Chunk MtpLayer::next_chunk(Rows& rows) {
+  const bool first = rows.depth++ == 0;
+  const std::span<const float> input = first ? rows.unread : rows.draft;
+  const auto count = static_cast<int>(input.size() / width());
+  if (first && rows.position + count > kWindow) rows.position = 0;
+  const int position = first ? rows.position : rows.position + rows.depth - 2;
+  if (first) rows.position += count;
 
-  if (!context.state_) context.state_.emplace(*runner_, kPages * kPageTokens);
-  Chunk chunk = context.state_->chunk(std::span(kNoTokens).first(count), position, 1);
-  chunk.rows = rows.data();
+  if (!rows.state) rows.state.emplace(*runner_, kPages * kPageTokens);
+  Chunk chunk = rows.state->chunk(std::span(kNoTokens).first(count), position, 1);
+  chunk.rows = input.data();
   return chunk;
 }
 
-std::span<const Token> MtpLayer::predict(std::span<Context* const> contexts) {
+std::span<const Proposer::Proposal> MtpLayer::propose(std::span<const Input> inputs) {
   chunks_.clear();
-  for (Context* context : contexts) chunks_.push_back(next_chunk(*context));
-  const std::span<const std::span<float>> logits = runner_->run(chunks_);
-  drafts_.clear();
-  for (Context* context : contexts) {
-    const auto output = static_cast<int>(drafts_.size());
-    drafts_.push_back(static_cast<Token>(std::ranges::max_element(logits[output]) - logits[output].begin()));
-    context->unread_.clear();
-    context->draft_row_.clear();
-    append_row(context->draft_row_, runner_->hidden(output), drafts_.back());
+  for (const Input& input : inputs) chunks_.push_back(next_chunk(static_cast<Rows&>(*input.context)));
+  const std::span<const Proposal> proposals = run(runner_->limits().vocabulary);
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    auto& rows = static_cast<Rows&>(*inputs[i].context);
+    rows.unread.clear();
+    rows.draft.clear();
+    append_row(rows.draft, runner_->hidden(i), proposals[i].token);
   }
-  return drafts_;
+  return proposals;
 }
 
 }  // namespace hone
