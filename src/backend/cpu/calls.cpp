@@ -190,6 +190,7 @@ class Binder {
       return [=, call = abi::NodeArguments{}, &kernel, &variants = compiled_->variants,
               &part = part_](Step& step) mutable {
         call = {step.rows, step.spans.data(), static_cast<int>(step.spans.size()), offset};
+        call.threads = step.team.threads();
         for (size_t i = 0; i < weights->size(); ++i) call.weights[i] = (*weights)[i].data();
         for (size_t i = 0; i < part.reads.size(); ++i) call.inputs[i] = step.buffer(part.reads[i]);
         for (size_t i = 0; i < log_at.size(); ++i) {

@@ -45,7 +45,11 @@ std::vector<std::vector<float>> DeltaKernel::weights(const Operator& op) const {
 
 Work DeltaKernel::work(const Variant& variant, abi::NodeArguments& call) const {
   call.prefetch = variant.settings[Knob::prefetch];
-  return {variant.entry, &call, call.span_count * shape_.value_heads};
+  // Each part normalises the head's queries and keys again, so heads are cut only where they are too few.
+  const int heads = call.span_count * shape_.value_heads;
+  const int groups = shape_.stored_values() / (variant.settings[Knob::vectors] * tier_.lanes);
+  call.parts = std::min(groups, ceil_div(call.threads, std::max(heads, 1)));
+  return {variant.entry, &call, heads * call.parts};
 }
 
 bool DeltaKernel::check(const Variant& variant) const {

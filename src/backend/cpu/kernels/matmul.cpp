@@ -86,10 +86,11 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
   int panels = 2;
   int tile = tier_.registers >= 32 ? 6 : 4;
   const TypeInfo& type = type_info(spec_.type);
+  const bool dense = spec_.routing == MatmulSpec::Routing::dense;
   if (has_arm_tile()) {
     const bool crowded = !tier_.byte_dot || (type.block == 32 && type.scheme.has_min);  // these need more registers
     tile = crowded ? 4 : 6;
-  } else if (tier_.registers >= 32 && type.scheme.group == 16) {
+  } else if (tier_.registers >= 32 && type.scheme.group == 16 && !dense) {
     panels = 1;  // these are dear to unpack, so more tokens should share each vector
     tile = 12;
   } else if (tier_.registers >= 32 && !type.quantised() && spec_.rows > 2 * abi::kWidestStripe) {
@@ -100,8 +101,19 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
           {Knob::tile, workload == Workload::one ? std::vector{1} : std::vector{tile, 2, 3, 4, 6, 8, 12}},
           {Knob::unroll, {1, 2}},
           {Knob::prefetch, chunk ? std::vector{1024} : std::vector{1024, 0, 2048, 4096, 8192}},
-          {Knob::split, {chunk ? 32 : 128, 32, 128, 512}},
-          {Knob::block, chunk && spec_.routing == MatmulSpec::Routing::dense ? std::vector{256, 128, 512, 4096} : std::vector{0}}};
+          {Knob::split, {spec_.routing == MatmulSpec::Routing::scatter && chunk ? 512 : chunk ? 32 : 128, 32, 128, 512}},
+          {Knob::stages, staging_choices(workload)},
+          {Knob::block, chunk && dense ? std::vector{256, 128, 512, 4096} : std::vector{0}}};
+}
+
+// A staged stripe is read from the second-level cache. That pays where unpacking would take the multiplies' ports or
+// registers: on Arm, with 16 registers, and for the types whose groups are 16.
+std::vector<int> MatmulKernel::staging_choices(Workload workload) const {
+  const TypeInfo& type = type_info(spec_.type);
+  if (!type.quantised() || workload == Workload::one) return {0};
+  if (has_arm_tile()) return {2};
+  if (workload != Workload::chunk || type.scheme.code_bits == 8) return {0};
+  return tier_.registers < 32 || type.scheme.group == 16 ? std::vector{6, 0} : std::vector{0, 6};
 }
 
 // Each result takes a register, or two in Arm's tile, and the operands need a few.
@@ -156,6 +168,7 @@ Work MatmulKernel::work(const Variant& variant, abi::MatmulArguments& call, int 
   call.stripes = stripes(settings);
   call.grid = grid_.data();
   call.prefetch = settings[Knob::prefetch];
+  call.staging_tiles = settings[Knob::stages];
   const auto stripe_bytes = type_info(spec_.type).bytes(spec_.columns) * tier_.lanes * settings[Knob::panels];
   const auto wanted = static_cast<int>(settings[Knob::split] * kKiB / (stripe_bytes * (spec_.gated ? 2 : 1)));
   const auto grain = [&](int stripes) { return std::clamp(wanted, 1, ceil_div(stripes, (threads > 2 ? 8 : 2) * threads)); };

@@ -70,6 +70,7 @@ class MatmulKernel final : public Kernel {
  private:
   [[nodiscard]] std::vector<Choices> choices(Workload workload) const override;
   [[nodiscard]] bool fits(const Settings& settings) const override;
+  [[nodiscard]] std::vector<int> staging_choices(Workload workload) const;
   [[nodiscard]] bool has_arm_tile() const;
 
   Tier tier_;

@@ -138,8 +138,6 @@ struct MatmulShape {
   [[nodiscard]] constexpr int stored_stripe_bytes() const { return columns / block * stored_block_bytes(); }
 };
 
-constexpr int kStagingTiles = 2;  // on Arm, a group with this many whole tiles unpacks each stripe once
-
 // The entries [first, first + count) all meet one matrix. A dense matmul has one for each block of tokens.
 struct MatmulGroup {
   int matrix = 0;
@@ -159,6 +157,7 @@ struct MatmulArguments {
   int stripes = 0;
   int strip = 0;     // stripes
   int prefetch = 0;  // bytes ahead
+  int staging_tiles = 0;  // a group with this many whole tiles unpacks each stripe once. 0: none does
   const MatmulGroup* groups = nullptr;
   int group_count = 0;
   Rows input;
@@ -292,6 +291,8 @@ struct NodeArguments {
   Rows inputs[6];
   Rows output;
   int prefetch = 0;  // bytes ahead
+  int threads = 1;   // that will share the pieces
+  int parts = 1;
 };
 
 // The weight is [tap][padded channel], and the state is the last taps - 1 inputs, likewise. A piece is [span][kChannels
@@ -306,7 +307,7 @@ struct Conv1dShape {
 };
 
 // The weights are the decay rate and bias. The state is [value head][vector of values][key element][lane]. A piece is
-// [span][value head].
+// [span][value head][part of the values].
 struct DeltaShape {
   int key_heads = 0;
   int value_heads = 0;

@@ -31,6 +31,7 @@ class Attention {
   static constexpr int kTileLanes = kVectors * kLanes;
   static constexpr int kCapacity = kMaxQueries + kQueries;
   static constexpr float kNoLogit = -1e30F;
+  static constexpr float kHeadroom = 12;  // base-2 logits
   static constexpr float kTopWeight = kHasByteDot ? 255 : 127;
 
   // A softmax in progress: the weighted values, and the weights' sum, both relative to 2^max_logit.
@@ -71,7 +72,10 @@ class Attention {
   struct alignas(kCacheLine) Weights {
     float exact[kPage];  // first the scores
     u8 bytes[2][kPage];
+    Floats sums;  // of the segment so far, lane by lane
+    Floats peaks;  // likewise
     float scale[2];
+    bool dominant;
   };
 
   static char* head_in(const AttentionArguments& call, const AttentionRow& row, int position, int kv_head) {
@@ -147,7 +151,10 @@ class Attention {
   }
 
   [[gnu::noinline]] void attend_segment(int segment) {
-    for (int q = 0; q < tiled_count_; ++q) partials_[q].clear();
+    for (int q = 0; q < tiled_count_; ++q) {
+partials_[q].clear();
+weights_[q].sums = weights_[q].peaks = 0;
+}
     const int tiles = tiled_count_ / kQueries;
     const int end = min(end_, S.segment_start(segment + 1));
     for (int start = max(start_, S.segment_start(segment)); start < end; start += kPage) {
@@ -160,12 +167,14 @@ class Attention {
       for (int q = 0; q < tiled_count_; q += kQueries) score(page, q, ahead);
       for (int q = 0; q < tiled_count_; ++q)
         softmax(page, {S.start(ends_[q] - 1) - start, ends_[q] - start}, partials_[q], weights_[q]);
+      for (int q = 0; S.quantised() && q < tiled_count_; ++q) round_weights(weights_[q]);
       const int steps = S.quantised() ? kPage / 4 : min(kPage, end_ - start);  // floats past the end may be NaN
       for (int q = 0; q < tiled_count_; q += kQueries) {
         sum_values(page, q, steps, 0, ahead);
         if (Prefetcher idle{page, 0}; has_leftovers(q)) sum_values(page, q, steps, 1, idle);
       }
     }
+    for (int q = 0; q < count_; ++q) partials_[q].weight_sum = sum_of(weights_[q].sums);
   }
 
   // sums[q][v] = add(sums[q][v], a band's lanes, operands[q]), over `steps` steps.
@@ -219,42 +228,58 @@ class Attention {
     int end;
   };
 
-  // Online softmax: makes weights of a page's scores, and rescales the partial if the maximum has risen.
+  // Online softmax: makes weights of a page's scores. The partial is rescaled only if they are far above its maximum.
   HONE_INLINE static void softmax(char* page, Visible visible, Partial& partial, Weights& weights) {
     Floats x[kPage / kLanes];
     __builtin_memcpy(x, weights.exact, sizeof x);
     mask(x, visible, kNoLogit);
-    const float max_logit = largest(x);
-    if (max_logit > partial.max_logit) [[unlikely]] {
-      const Floats rescale = exp2(partial.max_logit - max_logit);
-      for (int i = 0; i < kSize; i += kLanes) store(partial.values + i, load<Floats>(partial.values + i) * rescale);
-      partial.weight_sum *= rescale[0];
-      partial.max_logit = max_logit;
+    if (any_above(lane_maxima(x), partial.max_logit + kHeadroom)) [[unlikely]] {
+      raise_maximum(largest_of(lane_maxima(x)), partial, weights);
     }
     FOR_UNROLLED (Floats& v : x) v = exp2(v - partial.max_logit);
     mask(x, visible, 0);
-    Floats weight_sum = x[0];
-    FOR_UNROLLED (int v = 1; v < kPage / kLanes; ++v) weight_sum += x[v];
-    partial.weight_sum += sum_of(weight_sum);
+    Floats sums = x[0];
+    FOR_UNROLLED (int v = 1; v < kPage / kLanes; ++v) sums += x[v];
+    weights.sums += sums;
 
     if constexpr (S.quantised()) {
-      // Whether this page has a key with at least a sixteenth of the weight, and few keys have much.
-      const bool dominant = partial.weight_sum < 4 && max_logit > partial.max_logit - 2;
+      weights.dominant = is_dominant(lane_maxima(x), partial, weights);
       FOR_UNROLLED (int v = 0; v < kPage / kLanes; ++v) x[v] *= load<Floats>(Store::value_scales(page) + v * kLanes);
       mask(x, visible, 0);
-      round_weights(x, dominant, weights);
-    } else {
-      __builtin_memcpy(weights.exact, x, sizeof x);
+      weights.scale[0] = larger(largest_of(lane_maxima(x)), 1e-30F);
     }
+    __builtin_memcpy(weights.exact, x, sizeof x);
   }
 
-  HONE_INLINE static void round_weights(const Floats (&x)[kPage / kLanes], bool dominant, Weights& weights) {
-    const float top = larger(largest(x), 1e-30F);
+  [[gnu::noinline]] static void raise_maximum(float max_logit, Partial& partial, Weights& weights) {
+    const Floats rescale = exp2(partial.max_logit - max_logit);
+    for (int i = 0; i < kSize; i += kLanes) store(partial.values + i, load<Floats>(partial.values + i) * rescale);
+    weights.sums *= rescale;
+    weights.peaks *= rescale;
+    partial.weight_sum *= rescale[0];
+    partial.max_logit = max_logit;
+  }
+
+  // Whether a page has a key with at least a sixteenth of the weight so far, and few keys have much. A sum from an
+  // earlier page mostly settles it.
+  HONE_INLINE static bool is_dominant(Floats peaks, Partial& partial, Weights& weights) {
+    weights.peaks = larger(weights.peaks, peaks);
+    if (!any_above(peaks, partial.weight_sum * (1.0F / 16))) [[likely]] {
+      return false;
+    }
+    partial.weight_sum = sum_of(weights.sums);
+    const float peak = largest_of(weights.peaks);
+    return partial.weight_sum < 4 * peak && any_above(peaks, peak / 4);
+  }
+
+  HONE_INLINE static void round_weights(Weights& weights) {
+    const bool dominant = weights.dominant;
+    const float top = weights.scale[0];
     const float inverse = kTopWeight / top;
     weights.scale[0] = top * (1 / kTopWeight);
     weights.scale[1] = dominant ? weights.scale[0] * (1 / kTopWeight) : 0;
     FOR_UNROLLED (int v = 0; v < kPage / kLanes; ++v) {
-      const Floats exact = x[v] * inverse;
+      const Floats exact = load<Floats>(weights.exact + v * kLanes) * inverse;
       Ints whole = nearest(exact);
       if (dominant) [[unlikely]] {
         whole = convert<Ints>(exact);
@@ -275,10 +300,10 @@ class Attention {
     }
   }
 
-  HONE_INLINE static float largest(const Floats (&x)[kPage / kLanes]) {
+  HONE_INLINE static Floats lane_maxima(const Floats (&x)[kPage / kLanes]) {
     Floats top = x[0];
     FOR_UNROLLED (int v = 1; v < kPage / kLanes; ++v) top = larger(top, x[v]);
-    return largest_of(top);
+    return top;
   }
 
   // The tile's other queries then add their stale bytes with a scale of zero, which changes nothing.

@@ -12,14 +12,16 @@ class Delta {
  public:
   static void run(const NodeArguments& call, int first, int last) {
     for (int piece = first; piece < last; ++piece) {
-      const Span& span = call.spans[piece / S.value_heads];
-      const int head = piece % S.value_heads;
+      const Span& span = call.spans[piece / call.parts / S.value_heads];
+      const int head = piece / call.parts % S.value_heads;
+      const int part = piece % call.parts;
       auto* state = reinterpret_cast<Floats*>(span.state + call.offset + head * S.head_bytes());
       const int kept = span.count - span.drafted;
       for (int done = 0, count = 0; done < span.count; done += count) {
         count = done < kept ? min(kBatch, kept - done) : span.drafted;
         const Delta batch(call, head, span.first + done, count);
-        FOR_ROLLED (int column = 0; column < S.value_size; column += kVectors * kLanes) {
+        FOR_ROLLED (int group = kGroups * part / call.parts; group < kGroups * (part + 1) / call.parts; ++group) {
+          const int column = group * kVectors * kLanes;
           Floats* cells = state + column / kLanes * S.key_size;
           Floats copy[kVectors * S.key_size];  // drafted tokens advance this, which never leaves the first-level cache
           if (done >= kept) cells = static_cast<Floats*>(__builtin_memcpy(copy, cells, sizeof copy));
@@ -32,6 +34,7 @@ class Delta {
  private:
   static constexpr int kBatch = 32;  // tokens
   static_assert(kMaxDrafted <= kBatch);
+  static constexpr int kGroups = S.stored_values() / (kVectors * kLanes);
   using Columns = Floats[kVectors];
 
   Delta(const NodeArguments& call, int head, int first, int count)

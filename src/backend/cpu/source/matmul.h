@@ -24,7 +24,7 @@ class Matmul {
  private:
   using Results = Floats[kMaxTokens][S.panels];
   static constexpr int kStripeBytes = S.stored_stripe_bytes();
-  static constexpr bool kStages = StagedStripe<S>::kUsable && kMaxTokens > 1 && S.grid.width == 0;
+  static constexpr bool kStages = StagedStripe<S>::kUsable && kMaxTokens > 1;
   // On Arm, unpacking takes the registers of a few results.
   static constexpr int kPackedTokens = S.signed_codes ? min(kMaxTokens, 8 / S.panels) : kMaxTokens;
 
@@ -49,7 +49,7 @@ class Matmul {
 
   static void multiply_piece(const MatmulArguments& call, Piece piece, Piece next) {
     if constexpr (kStages) {
-      if (piece.group->count >= kStagingTiles * kMaxTokens) return multiply_staged(call, piece, next);
+      if (call.staging_tiles != 0 && piece.group->count >= call.staging_tiles * kMaxTokens) return multiply_staged(call, piece, next);
     }
     const int tiles = (piece.group->count + kPackedTokens - 1) / kPackedTokens;
     Stream weights = start_stream(call, call.weights, piece, next, tiles);
@@ -66,6 +66,7 @@ class Matmul {
       const int tokens = (count + tile) / tiles;  // nearly equal tiles, since a narrow one is slow
       const char* inputs[kMaxTokens];
       begin_tile(call, entry, tokens, column, inputs);
+      if (next.group != piece.group && call.output_rows != nullptr) fetch_inputs(call, *next.group, tile, tiles);
 
       Results results;
       Results gates;
@@ -84,8 +85,8 @@ class Matmul {
     const int lines = kStripeBytes / kCacheLine / tiles + 1;  // of the next stripe, fetched before each tile
     StagedStripe<S> weights;
     StagedStripe<S> gate;
-    weights.fill(call.weights + piece.offset);
-    if (call.gate != nullptr) gate.fill(call.gate + piece.offset);
+    stage(call, call.weights + piece.offset, weights);
+    if (call.gate != nullptr) stage(call, call.gate + piece.offset, gate);
 
     int entry = piece.group->first;
     for (int tile = 0; tile < tiles; ++tile) {
@@ -105,10 +106,20 @@ class Matmul {
     if (rest.count > 0) multiply_piece(call, {&rest, piece.stripe, piece.offset}, next);
   }
 
+  [[gnu::noinline]] static void stage(const MatmulArguments& call, const char* stripe, StagedStripe<S>& staged) {
+    ExpandedStripe<S> expanded;
+    if constexpr (Prefetcher none{nullptr, 0}; S.grid.width != 0) stripe = expanded.fill(stripe, call.grid, none);
+    staged.fill(stripe);
+  }
+
   [[gnu::noinline]] static void multiply_staged_tile(const StagedStripe<S>& weights, const char* const* inputs,
                                                      Results& results) {
     Prefetcher none{nullptr, 0};
-    ArmTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
+    if constexpr (S.signed_codes) {
+      ArmTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
+    } else {
+      QuantisedTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
+    }
   }
 
   HONE_INLINE static void begin_tile(const MatmulArguments& call, int entry, int tokens, int column,
@@ -143,6 +154,14 @@ class Matmul {
       FloatTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
     }
     ahead = local;
+  }
+
+  // A tile's share of the next expert's inputs, which are too many to stay in the second-level cache between strips.
+  static void fetch_inputs(const MatmulArguments& call, const MatmulGroup& group, int tile, int tiles) {
+    const char* end = call.input.at<char>(group.first + group.count * (tile + 1) / tiles);
+    FOR_ROLLED (const char* at = call.input.at<char>(group.first + group.count * tile / tiles); at < end; at += kCacheLine) {
+      __builtin_prefetch(at, 0, 2);
+    }
   }
 
   // Each token's results lie in another row, where no hardware prefetcher looks.

@@ -101,6 +101,10 @@ HONE_INLINE float largest_of(Floats v) {
   return fold<kLanes>(v, [](auto a, auto b) { return larger(a, b); });
 }
 
+HONE_INLINE bool any_above(Floats v, float limit) {
+  return __builtin_reduce_or(__builtin_convertvector(v > limit, Vector<bool, kLanes>));
+}
+
 HONE_INLINE Ints lane_indices() {
   constexpr int kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return load<Ints>(kIndices);
