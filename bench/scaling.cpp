@@ -25,6 +25,7 @@ namespace {
 
 constexpr int kRounds = 9;
 constexpr int kDecodeSteps = 16;
+constexpr const char* kSum = "(in all)";
 // Assumed: to wake the threads for a job and to see the last of them finish, and to take another thread's task.
 constexpr double kJobSeconds = 1.5e-6;
 constexpr double kStealSeconds = 0.2e-6;
@@ -55,6 +56,7 @@ double replay(const std::vector<double>& tasks, int threads) {
 }
 
 struct Time {
+  std::string label;
   double work = 0;      // seconds on one thread
   double replayed = 0;  // on all
 };
@@ -64,24 +66,30 @@ class Recording {
  public:
   explicit Recording(int threads) : pool_(shared_pool(threads)) {
     pool_.record([this](std::string_view label, int count, const std::function<void(int)>& task) {
-      Job& job = jobs_.emplace_back(std::string(label), std::vector<double>(count));
-      for (int i = 0; i < count; ++i) job.tasks[i] = seconds_of([&] { task(i); });
+      recorded_ += seconds_of([&] {
+        Job& job = jobs_.emplace_back(std::string(label), std::vector<double>(count));
+        for (int i = 0; i < count; ++i) job.tasks[i] = seconds_of([&] { task(i); });
+      });
     });
   }
   ~Recording() { pool_.record(nullptr); }
 
-  // By label, of work that took `seconds` in all. What was not shared between threads is under "serial".
-  [[nodiscard]] std::map<std::string, Time> profile(double seconds) const {
-    std::map<std::string, Time> times;
-    for (const auto& [label, tasks] : jobs_) {
-      if (tasks.size() == 1 && pool_.threads() > 1) continue;
-      const double work = std::reduce(tasks.begin(), tasks.end());
-      times[label].work += work;
-      times[label].replayed += replay(tasks, pool_.threads());
-      seconds -= work;
-    }
-    times["serial"] = {seconds, seconds};
+  // Of each job in work that took `seconds` in all, and then of what lay between them.
+  [[nodiscard]] std::vector<Time> times(double seconds) const {
+    std::vector<Time> times;
+    times.reserve(jobs_.size() + 1);
+    for (const auto& [label, tasks] : jobs_)
+      times.push_back({label, std::reduce(tasks.begin(), tasks.end()), replay(tasks, pool_.threads())});
+    times.push_back({"between the launches", seconds - recorded_, seconds - recorded_});
     return times;
+  }
+
+  // The fraction of that work that lay between the jobs, or in jobs of one task.
+  [[nodiscard]] double serial_fraction(double seconds) const {
+    double serial = seconds - recorded_;
+    double shared = 0;
+    for (const auto& [label, tasks] : jobs_) (tasks.size() == 1 ? serial : shared) += std::reduce(tasks.begin(), tasks.end());
+    return serial / (serial + shared);
   }
 
  private:
@@ -92,74 +100,83 @@ class Recording {
 
   ThreadPool& pool_;
   std::deque<Job> jobs_;
+  double recorded_ = 0;  // seconds in the jobs, and in timing them
 };
 
-// The model, as it is loaded for some number of threads.
+// Prefill or decode, as the model is loaded for some number of threads. Each job counts with its median round.
 class Subject {
  public:
-  Subject(const Graph& graph, int threads, int depth, int prompt)
-      : threads_(threads),
-        prompt_(prompt),
-        runner_(cpu::load_runner(graph, {.threads = threads, .tuning = Tuning::off})),
-        stopwatch_(*runner_, depth, prompt) {
-    run(/*prefill=*/true);
+  Subject(Runner& runner, int threads, int depth, int prompt, bool prefill)
+      : threads_(threads), prompt_(prefill ? prompt : 0), stopwatch_(runner, depth, std::max(prompt, kDecodeSteps)) {}
+
+  double run() { return prompt_ > 0 ? stopwatch_.prefill(prompt_) : stopwatch_.decode(kDecodeSteps) / kDecodeSteps; }
+
+  void record() {
+    for (int step = 0; step < (prompt_ > 0 ? 1 : kDecodeSteps); ++step) {
+      const Recording recording(threads_);
+      const std::vector<Time> times = recording.times(prompt_ > 0 ? stopwatch_.prefill(prompt_) : stopwatch_.decode(1));
+      rounds_.resize(times.size());
+      for (size_t job = 0; job < times.size(); ++job) rounds_[job].push_back(times[job]);
+    }
   }
 
-  double run(bool prefill) { return prefill ? stopwatch_.prefill(prompt_) : stopwatch_.decode(kDecodeSteps); }
-
-  std::map<std::string, Time> profile(bool prefill) {
-    const Recording recording(threads_);
-    return recording.profile(run(prefill));
-  }
-
-  Time total(bool prefill) {
-    Time total;
-    for (const auto& [label, time] : profile(prefill)) total = {total.work + time.work, total.replayed + time.replayed};
-    return total;
+  // By label, and under kSum.
+  [[nodiscard]] std::map<std::string, Time> profile() const {
+    std::map<std::string, Time> sums;
+    for (const std::vector<Time>& job : rounds_) {
+      const auto typical = [&](double Time::* field) {
+        std::vector<double> values;
+        std::ranges::transform(job, std::back_inserter(values), field);
+        return median(values);
+      };
+      for (const std::string& label : {job[0].label, std::string(kSum)}) {
+        sums[label].work += typical(&Time::work);
+        sums[label].replayed += typical(&Time::replayed);
+      }
+    }
+    return sums;
   }
 
  private:
   int threads_;
-  int prompt_;
-  std::unique_ptr<Runner> runner_;
+  int prompt_;  // 0 for decode
   Stopwatch stopwatch_;
+  std::vector<std::vector<Time>> rounds_;  // [job][round]
 };
 
-void print_profile(Subject& subject, bool prefill) {
-  std::map<std::string, std::array<std::vector<double>, 2>> rounds;
-  for (int round = 0; round < kRounds; ++round) {
-    for (const auto& [label, time] : subject.profile(prefill)) {
-      rounds[label][0].push_back(time.work);
-      rounds[label][1].push_back(time.replayed);
-    }
+std::unique_ptr<Runner> load(const Graph& graph, int threads) {
+  return cpu::load_runner(graph, {.threads = threads, .tuning = Tuning::off});
+}
+
+void print_profile(const Graph& graph, int threads, int depth, int prompt) {
+  const auto runner = load(graph, threads);
+  for (const bool prefill : {true, false}) {
+    Subject subject(*runner, threads, depth, prompt, prefill);
+    for (int round = 0; round < kRounds; ++round) subject.record();
+    fmt::println("{}: ms on one thread, and replayed", prefill ? "prefill" : "decode");
+    for (const auto& [label, time] : subject.profile())
+      fmt::println("{:10.3f} {:9.3f}  {}", 1e3 * time.work, 1e3 * time.replayed, label);
   }
-  const double unit = 1e3 / (prefill ? 1 : kDecodeSteps);
-  fmt::println("{}: ms on one thread, and replayed", prefill ? "prefill" : "decode");
-  Time total;
-  for (const auto& [label, times] : rounds) {
-    fmt::println("{:10.3f} {:9.3f}  {}", unit * median(times[0]), unit * median(times[1]), label);
-    total = {total.work + median(times[0]), total.replayed + median(times[1])};
-  }
-  fmt::println("{:10.3f} {:9.3f}  in all", unit * total.work, unit * total.replayed);
 }
 
 // Efficiency is against the tasks as they are cut for one thread, so that finer tasks pay for their own cost.
 void print_efficiency(const Graph& graph, int depth, int prompt) {
-  Subject one(graph, 1, depth, prompt);
-  fmt::println("{:8}{:>20}{:>20}", "threads", "prefill efficiency", "decode efficiency");
+  const auto alone = load(graph, 1);
   for (const int threads : {2, 8, 16, 32, 64}) {
-    Subject many(graph, threads, depth, prompt);
-    const auto print = [&](const std::string& name, const std::function<double(bool)>& seconds) {
-      fmt::print("{:8}", name);
-      for (const bool prefill : {true, false}) {
-        std::vector<double> ratios(kRounds);
-        for (double& ratio : ratios) ratio = one.total(prefill).work / threads / seconds(prefill);
-        fmt::print("{:19.0f}%", 100 * median(ratios));
+    const auto runner = load(graph, threads);
+    for (const bool prefill : {true, false}) {
+      Subject one(*alone, 1, depth, prompt, prefill);
+      Subject many(*runner, threads, depth, prompt, prefill);
+      std::vector<double> real;
+      for (int round = 0; round < kRounds; ++round) {
+        one.record();
+        many.record();
+        if (threads <= topology().cores) real.push_back(one.run() / threads / many.run());
       }
-      fmt::println("");
-    };
-    print(std::to_string(threads), [&](bool prefill) { return many.total(prefill).replayed; });
-    if (threads == 2) print("2, real", [&](bool prefill) { return many.run(prefill); });
+      const double predicted = one.profile()[kSum].work / threads / many.profile()[kSum].replayed;
+      fmt::println("{:7} on {:2} threads: efficiency {:3.0f}% predicted{}", prefill ? "prefill" : "decode", threads,
+                   100 * predicted, real.empty() ? "" : fmt::format(", {:3.0f}% measured", 100 * median(real)));
+    }
   }
 }
 
@@ -185,7 +202,7 @@ void print_serial_part(const std::string& model, int requests, int prompt_tokens
         while (reply.next()) continue;
       }
     });
-    fraction = recording.profile(seconds).at("serial").work / seconds;
+    fraction = recording.serial_fraction(seconds);
   }
   fmt::println("serial: {:4.1f}% with {:2} requests that read {} tokens and write {}", 100 * median(fractions),
                requests, prompt_tokens, reply_tokens);
@@ -201,8 +218,7 @@ int main(int argc, char** argv) try {
   const int depth = argc > 2 ? std::stoi(argv[2]) : 0;
   const int prompt = argc > 4 ? std::stoi(argv[4]) : 512;
   if (argc > 3) {
-    Subject subject(graph, std::stoi(argv[3]), depth, prompt);
-    for (const bool prefill : {true, false}) print_profile(subject, prefill);
+    print_profile(graph, std::stoi(argv[3]), depth, prompt);
     return 0;
   }
   print_efficiency(graph, depth, prompt);

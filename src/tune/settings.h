@@ -39,7 +39,7 @@ enum class Knob : uint8_t {
   prefetch,  // bytes to read ahead
   split,     // the size of a thread's task: KiB of weights, or queries. On a GPU, blocks for each multiprocessor
   threads,   // in a GPU's block
-  stages,    // copies of a tile in a GPU's shared memory. On the CPU, tiles from which weights are unpacked once
+  stages,    // copies of a tile in a GPU's shared memory. On the CPU, an abi::Staging
   block,     // KiB of activations that stay in the cache while the weights pass
 };
 constexpr int kKnobs = 9;

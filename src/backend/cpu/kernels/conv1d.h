@@ -30,7 +30,10 @@ class Conv1dKernel final : public NodeKernel {
   }
 
   Work work(const Variant& variant, abi::NodeArguments& call) const override {
-    return {variant.entry, &call, call.span_count * shape_.parts()};
+    constexpr int kFewestTokens = 32;  // in a part
+    const int pieces = std::max(1, call.span_count * shape_.bands());
+    call.parts = std::clamp(4 * call.threads / pieces, 1, call.rows / kFewestTokens + 1);
+    return {variant.entry, &call, call.span_count * shape_.bands() * call.parts};
   }
 
  private:

@@ -48,7 +48,7 @@ Work DeltaKernel::work(const Variant& variant, abi::NodeArguments& call) const {
   // Each part normalises the head's queries and keys again, so heads are cut only where they are too few.
   const int heads = call.span_count * shape_.value_heads;
   const int groups = shape_.stored_values() / (variant.settings[Knob::vectors] * tier_.lanes);
-  call.parts = std::min(groups, ceil_div(call.threads, std::max(heads, 1)));
+  call.parts = std::min(groups, ceil_div(2 * call.threads, std::max(heads, 1)));
   return {variant.entry, &call, heads * call.parts};
 }
 

@@ -76,7 +76,7 @@ HONE_EXPORT void hone_quantize(const float* row, void* out) { quantize_row<kShap
     constants += fmt::format("  if (call.epilogue == {}) {{ {} }}\n", i, epilogues_[i].text());
   constants += "  return x0;\n}";
   return instance_text("matmul.h", constants,
-                       fmt::format("Matmul<kShape, {}, {}, epilogue>", settings[Knob::tile], settings[Knob::unroll]),
+                       fmt::format("Matmul<kShape, {}, {}, Staging{{{}}}, epilogue>", settings[Knob::tile], settings[Knob::unroll], settings[Knob::stages]),
                        "MatmulArguments");
 }
 
@@ -90,30 +90,32 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
   if (has_arm_tile()) {
     const bool crowded = !tier_.byte_dot || (type.block == 32 && type.scheme.has_min);  // these need more registers
     tile = crowded ? 4 : 6;
-  } else if (tier_.registers >= 32 && type.scheme.group == 16 && !dense) {
-    panels = 1;  // these are dear to unpack, so more tokens should share each vector
-    tile = 12;
   } else if (tier_.registers >= 32 && !type.quantised() && spec_.rows > 2 * abi::kWidestStripe) {
-    panels = 4;  // floats need no second set of sums
+    // Floats need no second set of sums. A small matrix needs narrow stripes, to have one for each of many threads.
+    panels = spec_.rows > 8 * abi::kWidestStripe ? 4 : 2;
+
   }
   const bool chunk = workload == Workload::chunk;
   return {{Knob::panels, {panels, 1, 2, 4}},
           {Knob::tile, workload == Workload::one ? std::vector{1} : std::vector{tile, 2, 3, 4, 6, 8, 12}},
           {Knob::unroll, {1, 2}},
-          {Knob::prefetch, chunk ? std::vector{1024} : std::vector{1024, 0, 2048, 4096, 8192}},
+          {Knob::prefetch, chunk ? std::vector{1024} : std::vector{tier_.lanes >= 16 ? 4096 : 1024, 0, 1024, 2048, 4096, 8192}},
           {Knob::split, {spec_.routing == MatmulSpec::Routing::scatter && chunk ? 512 : chunk ? 32 : 128, 32, 128, 512}},
           {Knob::stages, staging_choices(workload)},
           {Knob::block, chunk && dense ? std::vector{256, 128, 512, 4096} : std::vector{0}}};
 }
 
-// A staged stripe is read from the second-level cache. That pays where unpacking would take the multiplies' ports or
-// registers: on Arm, with 16 registers, and for the types whose groups are 16.
+// Staged codes are read from the second-level cache. That pays where unpacking them would take the multiplies' ports or
+// registers: with 16 registers, and for the types whose groups are 16.
 std::vector<int> MatmulKernel::staging_choices(Workload workload) const {
+  constexpr int kMostColumns = 16384;  // a staged stripe is on the stack
   const TypeInfo& type = type_info(spec_.type);
-  if (!type.quantised() || workload == Workload::one) return {0};
-  if (has_arm_tile()) return {2};
-  if (workload != Workload::chunk || type.scheme.code_bits == 8) return {0};
-  return tier_.registers < 32 || type.scheme.group == 16 ? std::vector{6, 0} : std::vector{0, 6};
+  if (!type.quantised() || has_arm_tile() || workload == Workload::one || spec_.columns > kMostColumns) return {0};
+  const int headers = type.block == 256 ? 1 : 0;
+  if (workload == Workload::few) return {0, headers};
+  const bool crowded = tier_.registers < 32 && type.scheme.code_bits < 8 && spec_.routing == MatmulSpec::Routing::dense;
+  const int usual = crowded || type.scheme.group == 16 ? 2 : headers;
+  return headers != 0 ? std::vector{usual, 0, 1, 2} : std::vector{usual, 0, 2};
 }
 
 // Each result takes a register, or two in Arm's tile, and the operands need a few.
@@ -142,7 +144,7 @@ size_t MatmulKernel::packed_bytes(const Settings& settings) const {
 
 void MatmulKernel::block_tokens(const Variant& variant, int tokens, int threads,
                                 std::vector<abi::MatmulGroup>& groups) const {
-  constexpr int kFewestTiles = 8;     // in a block, or the weights would come from memory faster than it can give them
+  constexpr int kFewestTokens = 48;     // in a block, or the weights would come from memory faster than it can give them
   constexpr int kPiecesAThread = 16;  // so that the threads end together
   const Settings& settings = variant.settings;
   const int tile = settings[Knob::tile];
@@ -153,7 +155,7 @@ void MatmulKernel::block_tokens(const Variant& variant, int tokens, int threads,
     const size_t row_bytes = format ? input_row_bytes(*format, spec_.columns) : sizeof(float) * spec_.columns;
     const auto for_cache = static_cast<int>(ceil_div(tokens * row_bytes, settings[Knob::block] * kKiB));
     const int for_threads = ceil_div(kPiecesAThread * threads, stripes(settings));
-    blocks = std::max(std::min(for_cache, ceil_div(tiles, kFewestTiles)), std::min(for_threads, tiles));
+    blocks = std::max(std::min(for_cache, ceil_div(tokens, kFewestTokens)), std::min(for_threads, tiles));
   }
   groups.clear();
   for (int block = 0, first = 0; block < blocks; ++block) {
@@ -168,10 +170,9 @@ Work MatmulKernel::work(const Variant& variant, abi::MatmulArguments& call, int 
   call.stripes = stripes(settings);
   call.grid = grid_.data();
   call.prefetch = settings[Knob::prefetch];
-  call.staging_tiles = settings[Knob::stages];
   const auto stripe_bytes = type_info(spec_.type).bytes(spec_.columns) * tier_.lanes * settings[Knob::panels];
   const auto wanted = static_cast<int>(settings[Knob::split] * kKiB / (stripe_bytes * (spec_.gated ? 2 : 1)));
-  const auto grain = [&](int stripes) { return std::clamp(wanted, 1, ceil_div(stripes, (threads > 2 ? 8 : 2) * threads)); };
+  const auto grain = [&](int stripes) { return std::clamp(wanted, 1, ceil_div(stripes, (threads > 2 ? 16 : 2) * threads)); };
 
   if (spec_.routing != MatmulSpec::Routing::scatter) {
     call.strip = call.stripes;

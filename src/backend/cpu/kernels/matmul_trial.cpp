@@ -86,8 +86,8 @@ bool MatmulKernel::check(const Variant& variant) const {
   std::vector<abi::MatmulGroup> groups;
   int entries = 0;
   for (int count = 1; count <= tile + 1; entries += count++) groups.push_back({count % 2, entries, count});
-  if (type_info(spec_.type).quantised()) {
-    groups.push_back({1, entries, 2 * tile + 1});
+  if (s.signed_codes) {
+    groups.push_back({1, entries, abi::kStagingTiles * tile + 1});
     entries += groups.back().count;
   }
   std::vector<int> reversed(entries);
@@ -107,7 +107,6 @@ bool MatmulKernel::check(const Variant& variant) const {
                             .grid = grid_.data(),
                             .stripes = 2,
                             .strip = 1,
-.staging_tiles = 2,
                             .groups = groups.data(),
                             .group_count = static_cast<int>(groups.size()),
                             .input = input.rows(),

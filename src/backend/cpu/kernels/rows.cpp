@@ -128,7 +128,7 @@ bool RowKernel::check(const Variant& variant) const {
 }
 
 Work RowKernel::work(const Variant& variant, const abi::RowArguments& call, int rows) const {
-  constexpr int kTaskElements = 16384;  // a few microseconds: less is not worth another thread's time
+  constexpr int kTaskElements = 8192;  // a few microseconds: less is not worth another thread's time
   return {variant.entry, &call, rows, std::max(1, kTaskElements / program_.width)};
 }
 

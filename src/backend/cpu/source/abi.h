@@ -138,6 +138,10 @@ struct MatmulShape {
   [[nodiscard]] constexpr int stored_stripe_bytes() const { return columns / block * stored_block_bytes(); }
 };
 
+// What of a stripe is unpacked once for all its tiles: the blocks' scales and mins, or their codes too.
+enum class Staging { none, headers, all };
+constexpr int kStagingTiles = 2;  // Arm's tile stages all, for a group with this many whole tiles
+
 // The entries [first, first + count) all meet one matrix. A dense matmul has one for each block of tokens.
 struct MatmulGroup {
   int matrix = 0;
@@ -157,7 +161,6 @@ struct MatmulArguments {
   int stripes = 0;
   int strip = 0;     // stripes
   int prefetch = 0;  // bytes ahead
-  int staging_tiles = 0;  // a group with this many whole tiles unpacks each stripe once. 0: none does
   const MatmulGroup* groups = nullptr;
   int group_count = 0;
   Rows input;
@@ -292,17 +295,17 @@ struct NodeArguments {
   Rows output;
   int prefetch = 0;  // bytes ahead
   int threads = 1;   // that will share the pieces
-  int parts = 1;
+  int parts = 1;     // of each span or head, where those are too few for the threads
 };
 
-// The weight is [tap][padded channel], and the state is the last taps - 1 inputs, likewise. A piece is [span][kChannels
-// channels].
+// The weight is [tap][padded channel], and the state is the last taps - 1 inputs, likewise. A piece is
+// [span][part of its tokens][kChannels channels].
 struct Conv1dShape {
   static constexpr int kChannels = 256;
   int channels = 0;
   int taps = 0;
 
-  [[nodiscard]] constexpr int parts() const { return (channels + kChannels - 1) / kChannels; }
+  [[nodiscard]] constexpr int bands() const { return (channels + kChannels - 1) / kChannels; }
   [[nodiscard]] constexpr Size state_bytes() const { return Size{taps - 1} * padded(channels) * 4; }
 };
 

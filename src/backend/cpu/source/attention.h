@@ -95,9 +95,18 @@ class Attention {
     return S.first_segment(call.rows[row].position) + call.wave * call.wave_segments;
   }
 
+  template <int kFloats>
+  HONE_INLINE static void fetch(const float* x) {
+    Prefetcher{reinterpret_cast<const char*>(x), kCacheLine}.consume<kFloats * 4>();
+  }
+
   static void store_run(const AttentionArguments& call, int run, int kv_head) {
     for (int r = call.runs[run]; r < call.runs[run + 1]; ++r) {
       const AttentionRow& row = call.rows[r];
+      // The next piece's heads. There are too many rows in a run for the hardware's prefetcher to follow.
+      fetch<S.head_size>(call.k.at(r) + (kv_head + 1) * S.head_size);
+      fetch<S.head_size>(call.v.at(r) + (kv_head + 1) * S.head_size);
+      if constexpr (S.group() < 4) fetch<S.group() * S.head_size>(call.q.at(r) + (kv_head + 1) * S.group() * S.head_size);
       Store::store_token(call.k.at(r) + kv_head * S.head_size, call.v.at(r) + kv_head * S.head_size,
                          head_in(call, row, row.position, kv_head), row.position % kPage);
       FOR_ROLLED (int head = kv_head * S.group(); head < (kv_head + 1) * S.group(); ++head) {

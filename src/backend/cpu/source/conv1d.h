@@ -12,18 +12,21 @@ struct Conv1d {
 
   static void run(const NodeArguments& call, int first, int last) {
     for (int piece = first; piece < last; ++piece) {
-      const int begin = piece % S.parts() * S.kChannels;
-      conv1d(call, call.spans[piece / S.parts()], begin, min(begin + S.kChannels, S.channels));
+      const int begin = piece % S.bands() * S.kChannels;
+      const int run = piece / S.bands();
+      conv1d(call, call.spans[run / call.parts], run % call.parts, begin, min(begin + S.kChannels, S.channels));
     }
   }
 
-  static void conv1d(const NodeArguments& call, const Span& span, int begin, int end) {
+  // Only the first part of a span reads the history, so it is the one to replace it.
+  static void conv1d(const NodeArguments& call, const Span& span, int part, int begin, int end) {
+    const int length = max((span.count + call.parts - 1) / call.parts, kHistory);
     auto* history = reinterpret_cast<float*>(span.state + call.offset);
     const auto input = [&](int t) {
       return t < 0 ? history + (t + kHistory) * kStride : call.inputs[0].at(span.first + t);
     };
 
-    for (int t = 0; t < span.count && call.output.data != nullptr; ++t) {
+    for (int t = part * length; t < min(span.count, (part + 1) * length) && call.output.data != nullptr; ++t) {
       const float* window[S.taps];
       FOR_UNROLLED (int tap = 0; tap < S.taps; ++tap) window[tap] = input(t - kHistory + tap);
       const float* upcoming = input(min(t + 2, span.count - 1));
@@ -37,7 +40,7 @@ struct Conv1d {
       }
     }
     const int kept = span.count - span.drafted;
-    for (int t = -kHistory; t < 0; ++t) {
+    for (int t = -kHistory; t < 0 && part == 0; ++t) {
       __builtin_memcpy(input(t) + begin, input(kept + t) + begin, (end - begin) * sizeof(float));
     }
   }

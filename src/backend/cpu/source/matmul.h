@@ -9,7 +9,7 @@
 namespace hone::simd {
 
 // `kEpilogue` is generated from expressions.
-template <MatmulShape S, int kMaxTokens, int kUnroll, auto kEpilogue>
+template <MatmulShape S, int kMaxTokens, int kUnroll, Staging kStaging, auto kEpilogue>
 class Matmul {
  public:
   static void run(const MatmulArguments& call, int first, int last) {
@@ -23,8 +23,10 @@ class Matmul {
 
  private:
   using Results = Floats[kMaxTokens][S.panels];
+  using Reader = StripeReader<S, kStaging>;
   static constexpr int kStripeBytes = S.stored_stripe_bytes();
   static constexpr bool kStages = StagedStripe<S>::kUsable && kMaxTokens > 1;
+  static constexpr int kLongStrip = 24 * 1024 / kStripeBytes + 1;  // stripes
   // On Arm, unpacking takes the registers of a few results.
   static constexpr int kPackedTokens = S.signed_codes ? min(kMaxTokens, 8 / S.panels) : kMaxTokens;
 
@@ -49,7 +51,7 @@ class Matmul {
 
   static void multiply_piece(const MatmulArguments& call, Piece piece, Piece next) {
     if constexpr (kStages) {
-      if (call.staging_tiles != 0 && piece.group->count >= call.staging_tiles * kMaxTokens) return multiply_staged(call, piece, next);
+      if (piece.group->count >= kStagingTiles * kMaxTokens) return multiply_staged(call, piece, next);
     }
     const int tiles = (piece.group->count + kPackedTokens - 1) / kPackedTokens;
     Stream weights = start_stream(call, call.weights, piece, next, tiles);
@@ -59,6 +61,10 @@ class Matmul {
       weights.stripe = expanded[0].fill(weights.stripe, call.grid, weights.ahead);
       if (call.gate != nullptr) gate.stripe = expanded[1].fill(gate.stripe, call.grid, gate.ahead);
     }
+
+    Reader readers[2];
+    readers[0].open(weights.stripe);
+    if (call.gate != nullptr) readers[1].open(gate.stripe);
 
     const int count = piece.group->count;
     const int column = piece.stripe * S.stripe_rows();
@@ -70,8 +76,8 @@ class Matmul {
 
       Results results;
       Results gates;
-      multiply_tile(tokens, weights.stripe, inputs, weights.ahead, results);
-      if (call.gate != nullptr) multiply_tile(tokens, gate.stripe, inputs, gate.ahead, gates);
+      multiply_tile(tokens, readers[0], inputs, weights.ahead, results);
+      if (call.gate != nullptr) multiply_tile(tokens, readers[1], inputs, gate.ahead, gates);
       FOR_ROLLED (int t = 0; t < tokens; ++t) {
         finish(call, entry++, column, results[t], gates[t]);
       }
@@ -115,11 +121,7 @@ class Matmul {
   [[gnu::noinline]] static void multiply_staged_tile(const StagedStripe<S>& weights, const char* const* inputs,
                                                      Results& results) {
     Prefetcher none{nullptr, 0};
-    if constexpr (S.signed_codes) {
-      ArmTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
-    } else {
-      QuantisedTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
-    }
+    ArmTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
   }
 
   HONE_INLINE static void begin_tile(const MatmulArguments& call, int entry, int tokens, int column,
@@ -130,16 +132,17 @@ class Matmul {
     }
   }
 
-  // One token's pass runs a fixed distance behind its prefetches. Slower passes fetch the next stripe between them.
+  // One token's pass runs a fixed distance behind its prefetches. Slower passes fetch the next stripe between them,
+  // and so do those of a short strip, which soon jumps to another expert.
   static Stream start_stream(const MatmulArguments& call, const char* weights, Piece piece, Piece next, int tiles) {
     const char* stripe = weights + piece.offset;
     const int passes = S.grid.width != 0 ? tiles + 1 : tiles;
-    if (piece.group->count > 1 || passes > 1) return {stripe, {weights + next.offset, (kCacheLine + passes - 1) / passes}};
+    if (piece.group->count > 1 || passes > 1 || call.strip < kLongStrip) return {stripe, {weights + next.offset, (kCacheLine + passes - 1) / passes}};
     return {stripe, {stripe + call.prefetch, call.prefetch != 0 ? kCacheLine : 0}};
   }
 
   template <int kTokens = kPackedTokens>
-  [[gnu::noinline]] static void multiply_tile(int tokens, const char* weights, const char* const* inputs,
+  [[gnu::noinline]] static void multiply_tile(int tokens, const Reader& weights, const char* const* inputs,
                                               Prefetcher& ahead, Results& results) {
     if constexpr (kTokens > 1) {
       if (tokens < kTokens) return multiply_tile<kTokens - 1>(tokens, weights, inputs, ahead, results);
@@ -147,11 +150,11 @@ class Matmul {
     auto& used = reinterpret_cast<Floats(&)[kTokens][S.panels]>(results);
     Prefetcher local = ahead;
     if constexpr (S.signed_codes) {
-      ArmTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
+      ArmTile<S, kTokens, kUnroll>::multiply(weights.packed(), inputs, local, used);
     } else if constexpr (S.element == Element::quantised) {
       QuantisedTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
     } else {
-      FloatTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
+      FloatTile<S, kTokens, kUnroll>::multiply(weights.packed(), inputs, local, used);
     }
     ahead = local;
   }

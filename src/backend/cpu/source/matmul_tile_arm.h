@@ -2,7 +2,6 @@
 // Integer sums are exact and floats are added in one order, so neither the tile nor the weights' form changes a bit.
 #pragma once
 
-#include "matmul_tile.h"
 #include "matmul_weights_arm.h"
 
 namespace hone::simd {
@@ -10,13 +9,19 @@ namespace hone::simd {
 template <MatmulShape S, int kTokens, int kUnroll>
 struct ArmTile;
 
+// A stripe's unpacked copy. Only Arm's tile gains from one, since only there does unpacking compete with multiplying.
+template <MatmulShape S>
+struct StagedStripe {
+  static constexpr bool kUsable = false;
+};
+
 #ifdef __aarch64__
 
 template <MatmulShape S>
   requires(S.signed_codes)
 struct StagedStripe<S> {
   static constexpr int kBlocks = S.columns / S.block;
-  static constexpr bool kUsable = sizeof(StagedBlock<S>) * kBlocks <= kMostStagedBytes;
+  static constexpr bool kUsable = sizeof(StagedBlock<S>) * kBlocks <= 512 * 1024;  // it is on the stack
 
   [[gnu::noinline]] void fill(const char* stripe) {
     FOR_ROLLED (int b = 0; b < kBlocks; ++b) blocks[b].fill({stripe, b});

@@ -275,7 +275,11 @@ struct Prefetcher {
   template <int kBytes>
   HONE_INLINE void consume() {
     if (pace == 0) return;
-    FOR_UNROLLED (int line = 0; line * kCacheLine < kBytes; ++line) __builtin_prefetch(at + line * pace, 0, 2);
+    if (kBytes >= 4 * kCacheLine && pace <= kCacheLine / 4) {  // four would fetch the same line
+      FOR_UNROLLED (int line = 0; line * kCacheLine < kBytes; line += 4) __builtin_prefetch(at + line * pace, 0, 2);
+    } else {
+      FOR_UNROLLED (int line = 0; line * kCacheLine < kBytes; ++line) __builtin_prefetch(at + line * pace, 0, 2);
+    }
     at += kBytes * pace / kCacheLine;
   }
 };
