@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "cli/server_arguments.h"
 #include "cli/verb.h"
+#include "engine/quantized.h"
 #include "server/json.h"
 #include "state/folder.h"
 
@@ -21,10 +22,18 @@ class ManageCache final : public Verb {
     if (clear_) clear();
     const std::string folder = state::state_folder().string();
     const size_t bytes = state::state_folder_bytes();
+    size_t quantized = 0;
+    for (const auto& entry : list_folder(quantized_folder())) {
+      std::error_code gone;
+      const size_t size = entry.file_size(gone);
+      quantized += gone ? 0 : size;
+    }
     if (json_) {
-      fmt::print("{}\n", to_text({{"folder", folder}, {"bytes", bytes}}));
+      fmt::print("{}\n", to_text({{"folder", folder}, {"bytes", bytes}, {"quantized_bytes", quantized}}));
     } else {
       fmt::print("{} in {}\n", format_bytes(bytes), folder);
+      if (quantized > 0)
+        fmt::print("{} of quantised models in {}, which may be deleted\n", format_bytes(quantized), quantized_folder().string());
     }
     return 0;
   }

@@ -78,15 +78,7 @@ class Tune final : public Verb {
       tune([&] { return std::make_unique<gpu::ProgramTestbed>(stage.card.device, stage.graph, stage.options); });
     }
     stages.clear();
-    if (!on_gpu) {
-      ThreadPool& pool = shared_pool(model_.options.threads);
-      const cpu::Program program(model.graph, model_.options, pool);
-      place::StepTuner steps(program, model_.options);
-      tune([&] {
-        return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
-      }, &steps);
-      step_ = steps.best();
-    }
+    if (!on_gpu && !tune_cpu(model.graph)) tune_cpu(model.graph);
     if (quiet_) return finished_ ? 0 : IdleTuning::kUnfinished;
     std::optional<std::array<Speed, 2>> speeds;
     if (!explain_) speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
@@ -96,11 +88,25 @@ class Tune final : public Verb {
   }
 
  private:
+  // Returns false if it has chosen another plan, whose kernels have yet to be tuned.
+  bool tune_cpu(const Graph& graph) {
+    ThreadPool& pool = shared_pool(model_.options.threads);
+    const cpu::Program program(graph, model_.options, pool);
+    place::StepTuner steps(program, model_.options);
+    finished_ = true;
+    const auto make_testbed = [&] {
+      return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
+    };
+    tune(make_testbed, &steps);
+    step_ = steps.best();
+    return explain_ || !steps.outdated();
+  }
+
   void tune(const std::function<std::unique_ptr<Testbed>()>& make_testbed, place::StepTuner* steps = nullptr) {
     Tuner tuner(make_testbed);
     if (explain_) explanation_ += printable(tuner.testbed().explain());
     if (!explain_) search(tuner, steps);
-    if (quiet_) return;
+    if (quiet_ || (steps != nullptr && !explain_ && steps->outdated())) return;
     show("Comparing with the defaults");
     std::ranges::move(tuner.report(), std::back_inserter(reports_));
   }
@@ -120,7 +126,7 @@ class Tune final : public Verb {
       next_line = elapsed() + 5;
       show(fmt::format("Tuning, {:.0f} of {:.0f} s: {}", elapsed(), budget_, kernel));
     };
-    const std::chrono::duration<double> budget(budget_);
+    const std::chrono::duration<double> budget(steps != nullptr ? budget_ - searched_seconds_ : budget_);
     finished_ &= steps != nullptr ? steps->run(tuner, mode, budget, progress) : tuner.run(mode, budget, progress);
     note_progress("");
     searched_seconds_ += elapsed();

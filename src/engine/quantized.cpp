@@ -24,8 +24,6 @@ constexpr int kEncoderVersion = 1;
 constexpr size_t kAlignment = 4096;  // of a matrix in the file
 constexpr float kLargestWeight = 65504;  // so that no 16-bit scale overflows
 
-fs::path quantized_folder() { return cache_folder() / "quantized"; }
-
 // Embeddings too.
 std::vector<Matrix*> matrices_of(Operator& op) {
   using List = std::vector<Matrix*>;
@@ -104,6 +102,8 @@ std::shared_ptr<const File> find_or_write(Digest key, const std::function<void(c
 }
 
 }  // namespace
+
+fs::path quantized_folder() { return cache_folder() / "quantized"; }
 
 Graph quantized(const Graph& graph, Digest weights, const EngineOptions& options) {
   std::vector<Node> nodes = graph.nodes();

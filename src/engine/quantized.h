@@ -7,6 +7,9 @@
 
 namespace hone {
 
+// Each file there may be deleted.
+std::filesystem::path quantized_folder();
+
 // The graph with its 16-bit matrices quantised as the options say. They are written to a file the first time, and read
 // from it after that. `weights` is the digest of the files that the graph reads.
 Graph quantized(const Graph& graph, Digest weights, const EngineOptions& options);

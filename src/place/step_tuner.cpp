@@ -57,7 +57,7 @@ bool StepTuner::run(Tuner& kernels, Tuner::Mode mode, std::chrono::duration<doub
   const auto now = std::chrono::steady_clock::now;
   const auto deadline = now() + std::chrono::duration_cast<std::chrono::milliseconds>(budget);
   // The step's settings come first, since they decide which kernels there are.
-  if (!search(deadline, progress)) return false;
+  if (!search(deadline, progress) || outdated()) return false;
   const bool finished = kernels.run(mode, kKernelsFraction * (deadline - now()), progress);
   progress("whole steps");
   accept_kernels(finished);
@@ -82,6 +82,11 @@ PerWorkload<double> StepTuner::compare(const cpu::Choice& challenger, std::span<
     ratios[workload] = race(laps.size(), [&](size_t i) { return laps[i].run(steps); })[1].ratio;
   }
   return ratios;
+}
+
+bool StepTuner::outdated() const {
+  const StepSettings step = usable_step();
+  return step.fuse != program_.step().fuse || step.expand != program_.step().expand;
 }
 
 StepSettings StepTuner::usable_step() const { return cpu::within_memory(best(), program_.graph(), options_); }

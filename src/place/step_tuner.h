@@ -19,6 +19,8 @@ class StepTuner {
   bool run(Tuner& kernels, Tuner::Mode mode, std::chrono::duration<double> budget, const Tuner::Progress& progress);
 
   [[nodiscard]] StepSettings best() const { return results_.read(program_.graph()).best; }
+  // Whether those settings call for other kernels than the program's. `run` stops there, and needs a new program.
+  [[nodiscard]] bool outdated() const;
 
  private:
   struct Move {

@@ -53,8 +53,8 @@ class LongAttention : public testing::TestWithParam<Tier> {
       const auto rows = [&](Head& first, size_t stride) {
         return abi::Rows{reinterpret_cast<char*>(&first), abi::Size(stride)};
       };
-      batch.plan({{{count, position, pages.data()}}}, kernel.item_rows(variant));
-      if (count > 1) batch.items.clear();  // only stores
+      batch.plan({{{count, position, pages.data()}}}, kernel.division(variant, count, 2));
+      if (count > 1) batch.waves.clear();  // only stores
       kernel.run(pool, variant, batch,
                  {.q = rows(queries[0], 0),
                   .k = rows(keys[position], sizeof(Head)),

@@ -49,6 +49,18 @@ TEST_P(Operators, MatmulsOfEveryType) {
   for (const TypeInfo& type : all_types()) {
     ++index;
     const MatmulSpec spec{type.type, 1, type.quantised() ? 3 * type.block : 37 + index, index % 2 == 0};
+    const int stages = type.quantised() && GetParam().architecture != Architecture::arm64 ? index % 3 : 0;
+    add<MatmulKernel>(with({{Knob::panels, 1 + index / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}, {Knob::stages, stages}}),
+                      GetParam(), spec);
+  }
+  expect_all_right();
+}
+
+TEST_P(Operators, MatmulsOfOtherPackings) {
+  const Packing packing{.compact = true, .bf16_pairs = GetParam().bf16_dot};
+  for (int index = 0; const TypeInfo& type : all_types()) {
+    if (type.scheme.grid.width == 0 && type.type != Type::bf16) continue;
+    const MatmulSpec spec{.type = type.type, .rows = 1, .columns = 512, .gated = ++index % 2 == 0, .packing = packing};
     add<MatmulKernel>(with({{Knob::panels, 1 + index / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}}), GetParam(), spec);
   }
   expect_all_right();
@@ -85,7 +97,7 @@ TEST_P(Operators, RowPrograms) {
                                 {{op::Rope{64, op::Rope::Pairs::adjacent}, {{64}}},
                                  gate(activation::geglu, 512),
                                  gate(activation::clamped_swiglu, 512)},
-                                {input_format(Type::q4_k), input_format(Type::q8_0), std::nullopt}});
+                                {input_format({Type::q4_k}), input_format({Type::q8_0}), std::nullopt}});
   expect_all_right();
 }
 

@@ -9,6 +9,7 @@
 #include "backend/tiers.h"
 #include "graph/lone_sequence.h"
 #include "graph/reference_runner.h"
+#include "plan/cost.h"
 #include "scratch_folder.h"
 
 namespace hone::cpu {
@@ -249,12 +250,44 @@ TEST(Runner, TuningChangesNoBit) {
   for (const KernelUse& use : program.uses()) {
     TuningResult result{};
     for (const Workload workload : use.kernel->workloads())
-      result.best[workload] = use.kernel->candidates(workload).front();
+      result.best[workload] = result.accepted[workload] = use.kernel->candidates(workload).front();
     results.write(*use.kernel, result);
   }
   const auto by_hundred = [] { return 100; };
   EXPECT_EQ(last_logits(*load_runner(graph(), options(kThreads, CacheType::q8, Tuning::stored)), 301, by_hundred),
             last_logits(*load_runner(graph(), options(2)), 301, by_hundred));
+}
+
+TEST(Runner, StepSettingsChangeNoBit) {
+  const auto by_size = [size = 0]() mutable { return std::array{200, 1, 7, 100}[size++ % 4]; };
+  const Choice other{.step = {.decode_threads = 2, .prefill_threads = 11, .chunk = 512, .fuse = 0}};
+  EXPECT_EQ(last_logits(*load_runner(graph(), options(16), usable_tiers(), other), 400, by_size),
+            last_logits(*load_runner(graph(), options(1)), 400, by_size));
+}
+
+TEST(Runner, CompactWeightsTakeTheirFileSizeAndChangeNoBit) {
+  RandomGraph model;
+  const Value x = model.matmul(model.matmul(model.embed(256), 512, Type::iq3_s), 256, Type::iq2_xs);
+  model.matmul(model.graph.add(op::KeepOutputs{}, {x}), 128, Type::iq1_s);
+  const auto compact = load_runner(model.graph, options(2), usable_tiers(), Choice{.step = {.expand = 0}});
+  const auto expanded = load_runner(model.graph, options(2), usable_tiers(), Choice{});
+  EXPECT_LT(compact->limits().weight_bytes, weight_bytes(model.graph) * 11 / 10);
+  EXPECT_GT(expanded->limits().weight_bytes, weight_bytes(model.graph) * 12 / 10);
+  for (const int size : {1, 70})
+    EXPECT_EQ(last_logits(*compact, 70, [=] { return size; }), last_logits(*expanded, 70, [] { return 70; }));
+}
+
+// 48 rows have slots for 20 segments each.
+TEST(Runner, AttentionInWavesChangesNoBit) {
+  const auto runner = load_runner(graph(), options(2));
+  const int length = 2 * kLong;
+  const auto ending_with = [&](int last) {
+    return last_logits(*runner, length, [left = length, last]() mutable {
+      const int size = left > last ? std::min(1000, left - last) : last;
+      return left -= size, size;
+    });
+  };
+  EXPECT_EQ(ending_with(48), ending_with(100));
 }
 
 TEST(Runner, ATierThatFailsItsCheckGivesWayToTheNext) {

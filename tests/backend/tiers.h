@@ -11,7 +11,8 @@ namespace hone {
 // The usable tiers and, where AVX-512 has the same instructions at 256 bits, a twin of AVX-VNNI.
 inline std::vector<Tier> tiers_under_test() {
   std::vector<Tier> tiers = usable_tiers();
-  if (tiers[0].name == "avx512-vnni" && tiers[1].name != "avx-vnni") {
+  const auto has = [&](const char* name) { return std::ranges::count(tiers, name, &Tier::name) > 0; };
+  if (has("avx512-vnni") && !has("avx-vnni")) {
     tiers.push_back({"avx-vnni-twin", 8, 16, true, {"-march=x86-64-v4", "-mavx512vnni"}});
   }
   return tiers;

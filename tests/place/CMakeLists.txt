@@ -1,1 +1,1 @@
-hone_test(place)
+hone_test(place hone_step_loop)

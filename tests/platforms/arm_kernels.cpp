@@ -42,7 +42,7 @@ std::vector<Source> sources(const Tier& tier, bool all) {
                          {{op::RmsNorm{{}, 1e-6F}, {{256}}},
                           {op::Rope{256}, {{64}}},
                           {op::gate(activation::swiglu).expression, {{2048}}}},
-                         {input_format(Type::q4_k), input_format(Type::q8_0), std::nullopt}}));
+                         {input_format({Type::q4_k}), input_format({Type::q8_0}), std::nullopt}}));
   found.push_back({"roofline", instance_text("roofline.h", "", "Roofline", "RooflineArguments")});
   return found;
 }

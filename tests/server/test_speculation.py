@@ -40,6 +40,38 @@ def test_speculation_changes_no_reply(tiny_model, replies, family, tmp_path):
     assert off["totals"]["drafted_tokens"] == 0 < on["totals"]["accepted_tokens"] < on["totals"]["drafted_tokens"]
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen35", pytest.param("gemma3", marks=pytest.mark.full)])
+def test_a_draft_model_changes_no_reply(tiny_model, replies, family):
+    large, small = tiny_model(family).gguf, tiny_model("qwen35moe" if family == "llama" else family).gguf
+    assert replies(large, "--draft", small)[0] == replies(large, "--speculate", "off")[0]
+
+
+def test_a_draft_model_with_another_vocabulary_is_refused(home, tiny_model, tmp_path):
+    from tiny_gguf import write_gguf
+
+    model = tiny_model("llama")
+    keys, tensors = model.gguf_contents()
+    tokens = list(keys["tokenizer.ggml.tokens"])
+    tokens[40:60] = reversed(tokens[40:60])
+    other = write_gguf(tmp_path / "other.gguf", "llama", keys | {"tokenizer.ggml.tokens": tokens}, tensors)
+    refused = home.run("run", model.gguf, "--draft", other, "-p", "Hi.", "--tuning", "off")
+    assert refused.returncode == 1
+    assert "has another vocabulary" in refused.stderr
+
+
+def test_the_catalogue_s_draft_model_is_used_once_it_is_here(home, tiny_model):
+    def log(*options):
+        done = home.run("run", "qwen3.5-9b", "-p", "Hi.", "--max-tokens", 4, "--tuning", "off", *options)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    home.in_hub_cache("unsloth/Qwen3.5-9B-GGUF", tiny_model("qwen35").gguf, "Qwen3.5-9B-Q4_K_M.gguf")
+    assert "drafts tokens" not in log()
+    home.in_hub_cache("unsloth/Qwen3.5-0.8B-GGUF", tiny_model("qwen35").gguf, "Qwen3.5-0.8B-Q4_K_M.gguf")
+    assert "drafts tokens" in log()
+    assert "drafts tokens" not in log("--speculate", "off")
+
+
 @pytest.mark.parametrize("source", ["token", "hidden row"])
 def test_a_mtp_layer_that_knows_the_model_is_always_right(replies, source, tmp_path):
     """The model counts upwards, so there is nothing to copy. The layer counts from one half of its input."""
