@@ -88,7 +88,8 @@ class Recording {
   [[nodiscard]] double serial_fraction(double seconds) const {
     double serial = seconds - recorded_;
     double shared = 0;
-    for (const auto& [label, tasks] : jobs_) (tasks.size() == 1 ? serial : shared) += std::reduce(tasks.begin(), tasks.end());
+    for (const auto& [label, tasks] : jobs_)
+      (tasks.size() == 1 ? serial : shared) += std::reduce(tasks.begin(), tasks.end());
     return serial / (serial + shared);
   }
 

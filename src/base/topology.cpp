@@ -56,8 +56,10 @@ void interleave_over_nodes(void* data, size_t bytes) {
   if (machine == nullptr || hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_NUMANODE) < 2) return;
   const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> bound(hwloc_bitmap_alloc(), hwloc_bitmap_free);
   hwloc_membind_policy_t policy = HWLOC_MEMBIND_DEFAULT;
-  if (hwloc_get_membind(machine, bound.get(), &policy, HWLOC_MEMBIND_THREAD) != 0 || policy != HWLOC_MEMBIND_FIRSTTOUCH) return;
-  hwloc_set_area_membind(machine, data, bytes, hwloc_topology_get_topology_cpuset(machine), HWLOC_MEMBIND_INTERLEAVE, 0);
+  if (hwloc_get_membind(machine, bound.get(), &policy, HWLOC_MEMBIND_THREAD) != 0 || policy != HWLOC_MEMBIND_FIRSTTOUCH)
+    return;
+  hwloc_set_area_membind(machine, data, bytes, hwloc_topology_get_topology_cpuset(machine), HWLOC_MEMBIND_INTERLEAVE,
+                         0);
 }
 
 }  // namespace hone

@@ -33,7 +33,8 @@ class ManageCache final : public Verb {
     } else {
       fmt::print("{} in {}\n", format_bytes(bytes), folder);
       if (quantized > 0)
-        fmt::print("{} of quantised models in {}, which may be deleted\n", format_bytes(quantized), quantized_folder().string());
+        fmt::print("{} of quantised models in {}, which may be deleted\n", format_bytes(quantized),
+                   quantized_folder().string());
     }
     return 0;
   }

@@ -109,7 +109,8 @@ std::filesystem::path ModelArguments::resolve() const {
 
 Engine ModelArguments::open(const std::filesystem::path& path) const {
   EngineOptions chosen = options;
-  if (options.speculate) chosen.draft = draft.empty() ? catalogue_draft(path) : Draft{resolve_model(draft, download_bar())};
+  if (options.speculate)
+    chosen.draft = draft.empty() ? catalogue_draft(path) : Draft{resolve_model(draft, download_bar())};
   return Engine(path, chosen);
 }
 

@@ -72,8 +72,8 @@ class Serve final : public Verb {
     const RopeScaling& rope = model_.options.rope;
     for (const auto& [flag, given] : {std::pair{"--alias", !alias_.empty()},
                                       {"--draft", !model_.draft.empty()},
-{"--quantize", model_.options.quantize != Quantization::none},
-{"--chat-template-file", !model_.options.chat_template.empty()},
+                                      {"--quantize", model_.options.quantize != Quantization::none},
+                                      {"--chat-template-file", !model_.options.chat_template.empty()},
                                       {"--rope-scaling", rope.type.has_value()},
                                       {"--rope-scale", rope.factor.has_value()},
                                       {"--yarn-orig-ctx", rope.original_context.has_value()}}) {

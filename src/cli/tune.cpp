@@ -25,7 +25,8 @@ namespace hone {
 namespace {
 
 // The two runners take turns if both fit in main memory, since the machine's own speed drifts.
-std::array<Speed, 2> default_and_tuned(const Graph& graph, EngineOptions options, bool on_gpu, std::optional<int> rounds) {
+std::array<Speed, 2> default_and_tuned(const Graph& graph, EngineOptions options, bool on_gpu,
+                                       std::optional<int> rounds) {
   const int prompt = on_gpu ? gpu::Options().step_tokens : 512;
   constexpr int kReply = 32;
   constexpr int kMostRounds = 15;

@@ -60,14 +60,15 @@ void move_if(Batch::Sequences& from, Batch::Sequences& to, Predicate leaves) {
 
 }  // namespace
 
-Batch::Batch(Runner& runner, PrefixCache& cache, const EngineOptions& options, Proposer* proposer, std::function<void()> verify)
+Batch::Batch(Runner& runner, PrefixCache& cache, const EngineOptions& options, Proposer* proposer,
+             std::function<void()> verify)
     : runner_(runner),
       cache_(&cache),
       verify_weights_(std::move(verify)),
       samplers_(shared_pool(options.threads)),
       scheduler_(runner.limits().step_tokens, runner.limits().fewest_prompt_tokens),
       max_running_(max_running(runner.limits())),
- scratch_(samplers_.threads()) {
+      scratch_(samplers_.threads()) {
   samplers_.label = "sampling";
   if (options.speculate && runner.limits().step_drafts > 0) drafter_.emplace(proposer);
 }

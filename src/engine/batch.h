@@ -23,7 +23,8 @@ class Batch {
   using Sequences = std::deque<std::unique_ptr<Sequence>>;
 
   // `proposer` may be null. `verify` follows every step, and throws if its results must not be used.
-  Batch(Runner& runner, state::PrefixCache& cache, const EngineOptions& options, Proposer* proposer, std::function<void()> verify);
+  Batch(Runner& runner, state::PrefixCache& cache, const EngineOptions& options, Proposer* proposer,
+        std::function<void()> verify);
 
   void add(std::unique_ptr<Sequence> sequence) { waiting_.push_back(std::move(sequence)); }
   // Each returns whether it did anything. If neither did, only a new job, a cancellation or the disk can change that.
@@ -100,7 +101,7 @@ class Batch {
   std::vector<Drafter::Decoder> decoders_;
   std::vector<Output> outputs_;
   std::vector<int> first_outputs_;  // for each chunk
-  std::vector<int> accepted_;  // likewise
+  std::vector<int> accepted_;       // likewise
   bool only_decoding_ = false;
   std::vector<Sampler::Scratch> scratch_;  // for each thread
 

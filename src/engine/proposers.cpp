@@ -46,7 +46,8 @@ std::unique_ptr<Proposer> load_draft_model(const Tokenizer& tokenizer, const Run
     fail("the draft model {} has another vocabulary; choose a smaller model of the same family", files.name);
 
   // It lies in main memory, even beside a model on a GPU.
-  const size_t left = state_budget({.weight_bytes = model.weight_bytes, .scratch_bytes = model.scratch_bytes}, options).now;
+  const size_t left =
+      state_budget({.weight_bytes = model.weight_bytes, .scratch_bytes = model.scratch_bytes}, options).now;
   const auto require_room = [&](size_t bytes) {
     if (bytes <= (options.draft.required ? left : left / 2)) return;
     fail("the draft model {} needs {}, and the model leaves {}; choose a smaller one, or allow more memory", files.name,

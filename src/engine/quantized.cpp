@@ -21,17 +21,17 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kEncoderVersion = 1;
-constexpr size_t kAlignment = 4096;  // of a matrix in the file
+constexpr size_t kAlignment = 4096;      // of a matrix in the file
 constexpr float kLargestWeight = 65504;  // so that no 16-bit scale overflows
 
 // Embeddings too.
 std::vector<Matrix*> matrices_of(Operator& op) {
   using List = std::vector<Matrix*>;
-  return std::visit(Overloaded{[](op::Matmul& matmul) { return List{&matmul.weight}; },
-                               [](op::Moe& moe) { return List{&moe.gate, &moe.up, &moe.down}; },
-                               [](op::Embedding& embedding) { return List{&embedding.table}; },
-                               [](auto&) { return List{}; }},
-                    op);
+  return std::visit(
+      Overloaded{[](op::Matmul& matmul) { return List{&matmul.weight}; },
+                 [](op::Moe& moe) { return List{&moe.gate, &moe.up, &moe.down}; },
+                 [](op::Embedding& embedding) { return List{&embedding.table}; }, [](auto&) { return List{}; }},
+      op);
 }
 
 // A matrix, and its place in the file.
@@ -142,7 +142,8 @@ Graph quantized(const Graph& graph, Digest weights, const EngineOptions& options
 
 Model build_quantized_model(const ModelFiles& files, const EngineOptions& options) {
   Model model = build_model(files, options);
-  if (options.quantize != Quantization::none) model.graph = quantized(model.graph, WeightFiles(files).digest(), options);
+  if (options.quantize != Quantization::none)
+    model.graph = quantized(model.graph, WeightFiles(files).digest(), options);
   return model;
 }
 

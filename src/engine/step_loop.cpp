@@ -26,8 +26,8 @@ constexpr auto kReloadInterval = std::chrono::minutes(1);  // while that fails, 
 
 class StepLoop::Impl {
  public:
-  Impl(Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer, std::function<SystemMemory()> system,
-       std::function<void()> verify)
+  Impl(Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer,
+       std::function<SystemMemory()> system, std::function<void()> verify)
       : runner_(runner),
         proposer_(proposer),
         model_(model),

@@ -42,7 +42,8 @@ class Group {
     float best_error = kInfinity;
     for (int start = -kStarts; start <= kStarts; ++start) {
       const float slack = static_cast<float>(start) / kStarts;  // in codes
-      const float scale = scheme_->has_min ? (*most - std::min(*least, 0.F)) / (top() + slack) : peak / (slack - zero());
+      const float scale =
+          scheme_->has_min ? (*most - std::min(*least, 0.F)) / (top() + slack) : peak / (slack - zero());
       const Line line = refit({scale, scheme_->has_min ? -std::min(*least, 0.F) - scale * slack / 2 : 0});
       if (const float found = error(line); found < best_error) std::tie(best, best_error) = std::pair(line, found);
     }

@@ -19,10 +19,10 @@ enum class Type : uint8_t {
 
 // The IQ1, IQ2 and IQ3 types take their codes from a grid: a point gives a few codes, and each gets a sign above it.
 struct Grid {
-  int width = 0;                        // codes in a point: 4 or 8. 0 for a type without a grid
-  int index_bits = 0;                   // of a point
-  bool shared_sign = false;             // by a point's codes
-  const uint8_t* points = nullptr;      // [point][width]
+  int width = 0;                    // codes in a point: 4 or 8. 0 for a type without a grid
+  int index_bits = 0;               // of a point
+  bool shared_sign = false;         // by a point's codes
+  const uint8_t* points = nullptr;  // [point][width]
 };
 
 // Every quantised type is one way to store blocks of this form. Weight i, in group g = i / group, is

@@ -23,7 +23,8 @@ class LoneSequence {
   // Fills the KV cache without computing it: feeds one page of these tokens, and copies it to all the other pages.
   void fill_depth(std::span<const Token> tokens, const float* rows = nullptr);
 
-  // For tokens that may be taken back: a chunk can name a copy of the recurrent state. It is null if the model has none.
+  // For tokens that may be taken back: a chunk can name a copy of the recurrent state. It is null if the model has
+  // none.
   void copy_recurrent();
   [[nodiscard]] std::byte* recurrent_copy() const { return copy_memory_ ? copy_memory_->block(0) : nullptr; }
 
@@ -33,7 +34,7 @@ class LoneSequence {
   Runner& runner_;
   std::unique_ptr<StateMemory> page_memory_;
   std::unique_ptr<StateMemory> recurrent_memory_;  // or null
-  std::unique_ptr<StateMemory> copy_memory_;  // likewise
+  std::unique_ptr<StateMemory> copy_memory_;       // likewise
   std::unique_ptr<StateMemory> window_memory_;     // or null; its blocks take turns
   std::vector<std::byte*> pages_;
   std::vector<std::byte*> windows_;

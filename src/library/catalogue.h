@@ -24,7 +24,7 @@ struct CatalogueModel {
   std::string summary;
   std::string licence;
   std::string repository;
-  std::string draft;  // the name of an entry that can draft tokens for it, or empty
+  std::string draft;                       // the name of an entry that can draft tokens for it, or empty
   size_t recommended_from_gib = SIZE_MAX;  // of memory
   double parameters = 0;
   double active_parameters = 0;  // that one token is multiplied by

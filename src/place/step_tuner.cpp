@@ -64,14 +64,25 @@ bool StepTuner::run(Tuner& kernels, Tuner::Mode mode, std::chrono::duration<doub
   return finished;
 }
 
+// Where weights lie in memory makes a few percent of difference, so a win must be repeated with both loaded anew.
 PerWorkload<double> StepTuner::compare(const cpu::Choice& challenger, std::span<const Workload> workloads, int prompt) {
+  const cpu::Choice incumbent{usable_step()};
+  PerWorkload<double> ratios = time_pair({incumbent, challenger}, workloads, prompt);
+  if (!wins(ratios)) return ratios;
+  const PerWorkload<double> inverses = time_pair({challenger, incumbent}, workloads, prompt);
+  std::ranges::transform(ratios, inverses, ratios.begin(), [](double a, double b) { return std::max(a, 1 / b); });
+  return ratios;
+}
+
+PerWorkload<double> StepTuner::time_pair(const std::array<cpu::Choice, 2>& pair, std::span<const Workload> workloads,
+                                         int prompt) {
   PerWorkload<double> ratios;
   ratios.fill(1);
   if (workloads.empty() || weight_bytes(sample_) > room(options_)) return ratios;
   const std::span tier(&program_.cache().compiler().tier(), 1);
   const EngineOptions options{.threads = options_.threads, .cache = options_.cache, .tuning = Tuning::stored};
-  const std::array runners{cpu::load_runner(sample_, options, tier, cpu::Choice{usable_step()}),
-                           cpu::load_runner(sample_, options, tier, challenger)};
+  const std::array runners{cpu::load_runner(sample_, options, tier, pair[0]),
+                           cpu::load_runner(sample_, options, tier, pair[1])};
   // An expert gets few of a prompt's tokens, so it takes a longer one to fill its tiles.
   if (prompt == 0) prompt = expert_bytes(sample_) > 0 ? 512 : 128;
   for (const Workload workload : workloads) {
@@ -99,7 +110,8 @@ std::map<std::string, Configuration> StepTuner::pending(const PerWorkload<bool>&
     const TuningResult result = results_.read(*use.kernel);
     Configuration configuration = result.accepted;
     for (const Workload w : use.kernel->workloads()) {
-      if (chosen[w] && result.best[w][Knob::panels] == configuration[w][Knob::panels]) configuration[w] = result.best[w];
+      if (chosen[w] && result.best[w][Knob::panels] == configuration[w][Knob::panels])
+        configuration[w] = result.best[w];
     }
     if (std::ranges::all_of(chosen, std::identity())) configuration = result.best;
     if (configuration != result.accepted) kernels[use.kernel->name()] = configuration;
@@ -154,7 +166,8 @@ std::vector<StepTuner::Move> StepTuner::moves() const {
     moves.push_back({"packing", &StepSettings::expand, 0, {one, few, chunk}});
   // Dense matmuls take a chunk in blocks of their own size, so only experts gain by another.
   if (expert_bytes(sample_) > 0) {
-    for (const int tokens : {512, kLargestChunk}) moves.push_back({"chunk size", &StepSettings::chunk, tokens, {chunk}});
+    for (const int tokens : {kLargestChunk, 512})
+      moves.push_back({"chunk size", &StepSettings::chunk, tokens, {chunk}});
   }
   return moves;
 }
@@ -169,8 +182,11 @@ bool StepTuner::search(std::chrono::steady_clock::time_point deadline, const Tun
     StepSettings settings = incumbent;
     settings.*move.setting = move.value;
     settings = cpu::within_memory(settings, program_.graph(), options_);
+    // If a larger chunk has won, a smaller one will not.
+    if (move.setting == &StepSettings::chunk && incumbent.chunk != StepSettings().chunk) settings = incumbent;
     const int prompt = settings.chunk != incumbent.chunk ? std::max(settings.chunk, incumbent.chunk) : 0;
-    if (settings != incumbent && wins(compare({settings}, move.workloads, prompt))) result.best.*move.setting = move.value;
+    if (settings != incumbent && wins(compare({settings}, move.workloads, prompt)))
+      result.best.*move.setting = move.value;
     results_.write(program_.graph(), result);
   }
   return result.moves >= std::ssize(all);

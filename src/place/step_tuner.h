@@ -14,8 +14,8 @@ class StepTuner {
   // `program` is the whole model's.
   StepTuner(const cpu::Program& program, const EngineOptions& options);
 
-  // Runs the search of the program's kernels, tests what it found, and then tries the StepSettings. A test that has begun
-  // may outlast the budget. Returns whether nothing is left to try.
+  // Runs the search of the program's kernels, tests what it found, and then tries the StepSettings. A test that has
+  // begun may outlast the budget. Returns whether nothing is left to try.
   bool run(Tuner& kernels, Tuner::Mode mode, std::chrono::duration<double> budget, const Tuner::Progress& progress);
 
   [[nodiscard]] StepSettings best() const { return results_.read(program_.graph()).best; }
@@ -38,6 +38,9 @@ class StepTuner {
   [[nodiscard]] std::map<std::string, Configuration> pending(const PerWorkload<bool>& chosen) const;
   // The challenger's time over that of what is stored: 1 where it is no different, or was not tested.
   PerWorkload<double> compare(const cpu::Choice& challenger, std::span<const Workload> workloads, int prompt = 0);
+  // The second's time over the first's.
+  PerWorkload<double> time_pair(const std::array<cpu::Choice, 2>& pair, std::span<const Workload> workloads,
+                                int prompt);
 
   const cpu::Program& program_;
   EngineOptions options_;

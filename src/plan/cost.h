@@ -18,8 +18,8 @@ double state_traffic(const StateLayout& layout, int depth);
 // What one more token needs at some depth: bytes if it is decoded alone, and multiply-adds if it is in a prompt.
 Cost token_cost(const Graph& graph, const StateLayout& layout, int depth);
 
-// Bytes that a decode step of this many sequences reads. Each has its own state; they share the dense weights, and those
-// experts that a uniform router would give to several.
+// Bytes that a decode step of this many sequences reads. Each has its own state; they share the dense weights, and
+// those experts that a uniform router would give to several.
 double decode_step_bytes(const Graph& graph, const StateLayout& layout, int depth, int sequences);
 
 // The time that a token of this cost is expected to take on a device. bench/predict.py compares it with a measurement.

@@ -30,7 +30,8 @@ TuningResult TuningResults::read(const Tunable& kernel) const {
   const auto stored = entries_.read_as<TuningResult>(digest(kernel.name(), identity_));
   const auto is_candidate = [&](Workload w) {
     const std::vector<Settings> candidates = kernel.candidates(w);
-    return std::ranges::count(candidates, stored->best[w]) > 0 && std::ranges::count(candidates, stored->accepted[w]) > 0;
+    return std::ranges::count(candidates, stored->best[w]) > 0 &&
+           std::ranges::count(candidates, stored->accepted[w]) > 0;
   };
   if (stored && std::ranges::all_of(kernel.workloads(), is_candidate)) return *stored;
   return {.best = default_configuration(kernel), .accepted = default_configuration(kernel)};

@@ -17,10 +17,10 @@ Configuration default_configuration(const Tunable& kernel);
 struct TuningResult {
   Configuration best;
   Configuration accepted;  // on the CPU: the latest `best`, or part of it, that has made a whole step faster
-  Configuration slowest;  // if `exhausted`
-  int moves = 0;          // made so far
-  int quiet_moves = 0;    // of those, since `best` last changed
-  int exhausted = 0;      // whether every candidate has been timed
+  Configuration slowest;   // if `exhausted`
+  int moves = 0;           // made so far
+  int quiet_moves = 0;     // of those, since `best` last changed
+  int exhausted = 0;       // whether every candidate has been timed
 };
 
 struct StepResult {

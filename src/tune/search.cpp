@@ -31,8 +31,8 @@ Search::Search(const Tunable& kernel, const PerWorkload<double>& weights, const 
       referee_(std::move(referee)) {
   for (const Workload workload : workloads_) candidates_[workload] = kernel.candidates(workload);
   // Those that need no compiling come first, and the layout last, when each workload can show its best.
-  for (const Knob knob :
-       {Knob::prefetch, Knob::split, Knob::block, Knob::threads, Knob::tile, Knob::vectors, Knob::unroll, Knob::stages}) {
+  for (const Knob knob : {Knob::prefetch, Knob::split, Knob::block, Knob::threads, Knob::tile, Knob::vectors,
+                          Knob::unroll, Knob::stages}) {
     for (const Workload workload : workloads_) {
       if (weights[workload] > 0 && values_of(knob, candidates_[workload]).size() > 1)
         moves_.push_back({knob, workload});

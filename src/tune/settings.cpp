@@ -13,8 +13,8 @@ std::string_view name_of(Workload workload) {
 }
 
 std::string describe(const Settings& settings) {
-  constexpr std::array<std::string_view, kKnobs> kNames{"panels",   "tile",  "vectors", "unroll",
-                                                        "prefetch", "split", "threads", "stages", "block"};
+  constexpr std::array<std::string_view, kKnobs> kNames{"panels", "tile",    "vectors", "unroll", "prefetch",
+                                                        "split",  "threads", "stages",  "block"};
   std::string text;
   for (int knob = 0; knob < kKnobs; ++knob) {
     const int value = settings.values[knob];
@@ -25,8 +25,9 @@ std::string describe(const Settings& settings) {
 
 std::string describe(const StepSettings& settings) {
   const auto threads = [](int count) { return count > 0 ? std::to_string(count) : "all"; };
-  return fmt::format("decode_threads={} prefill_threads={} chunk={} fuse={} expand={}", threads(settings.decode_threads),
-                     threads(settings.prefill_threads), settings.chunk, settings.fuse, settings.expand);
+  return fmt::format("decode_threads={} prefill_threads={} chunk={} fuse={} expand={}",
+                     threads(settings.decode_threads), threads(settings.prefill_threads), settings.chunk, settings.fuse,
+                     settings.expand);
 }
 
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {

@@ -50,8 +50,9 @@ TEST_P(Operators, MatmulsOfEveryType) {
     ++index;
     const MatmulSpec spec{type.type, 1, type.quantised() ? 3 * type.block : 37 + index, index % 2 == 0};
     const int stages = type.quantised() && GetParam().architecture != Architecture::arm64 ? index % 3 : 0;
-    add<MatmulKernel>(with({{Knob::panels, 1 + index / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}, {Knob::stages, stages}}),
-                      GetParam(), spec);
+    add<MatmulKernel>(
+        with({{Knob::panels, 1 + index / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}, {Knob::stages, stages}}),
+        GetParam(), spec);
   }
   expect_all_right();
 }

@@ -32,7 +32,8 @@ TEST(Quantize, EachBitHalvesTheError) {
     std::vector<float> weights(8192);
     for (float& weight : weights) weight = std::normal_distribution(0.F, deviation)(random);
     for (const Type type : kTypes)
-      EXPECT_LT(round_trip_error(type, weights), 1.35 / (1 << type_info(type).scheme.code_bits)) << type_info(type).name;
+      EXPECT_LT(round_trip_error(type, weights), 1.35 / (1 << type_info(type).scheme.code_bits))
+          << type_info(type).name;
   }
 }
 

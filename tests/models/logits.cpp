@@ -70,7 +70,8 @@ void write_guesses(const ModelFiles& files, std::span<const Token> tokens, size_
   for (size_t at = 1; at < tokens.size(); ++at) {
     sequence.feed(tokens.subspan(at - 1, 1), 1);
     layer.note(*context, runner->hidden(0), tokens[at]);
-    for (int guess = 0; guess < guesses && at % step == 0; ++guess) layer.propose(std::array{Proposer::Input{context.get()}});
+    for (int guess = 0; guess < guesses && at % step == 0; ++guess)
+      layer.propose(std::array{Proposer::Input{context.get()}});
   }
 }
 

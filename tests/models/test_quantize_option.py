@@ -70,7 +70,7 @@ def test_a_quantised_model_is_refused(home, tiny_model, tmp_path):
 
 @pytest.mark.full
 def test_as_close_as_llama_quantize(home, real_model, converter, llama_cpp, tmp_path):
-    whole, theirs = converter.convert(real_model, tmp_path / "whole.gguf"), tmp_path / "theirs.gguf"
+    whole, theirs = converter(real_model, tmp_path / "whole"), tmp_path / "theirs.gguf"
     subprocess.run([llama_cpp / "llama-quantize", whole, theirs, "Q4_K_M"], capture_output=True, check=True)
     ours = divergence(home, whole, whole, "--quantize", "q4_k_m", tokens=2000)
     assert ours < 1.1 * divergence(home, theirs, whole, tokens=2000)

@@ -77,7 +77,7 @@ TEST_F(Faults, TuningResultsBelongToOneThreadCountAndMustBeCandidates) {
   const Compiler compiler(usable_tiers()[0]);
   const DeltaKernel kernel(compiler.tier(), {1, 1, 16, 64});
   const TuningResults results(tuning_identity(compiler, 2), cache_);
-  TuningResult result{.best = default_configuration(kernel), .moves = 5};
+  TuningResult result{.best = default_configuration(kernel), .accepted = default_configuration(kernel), .moves = 5};
   results.write(kernel, result);
   EXPECT_EQ(results.read(kernel).moves, 5);
   EXPECT_EQ(TuningResults(tuning_identity(compiler, 4), cache_).read(kernel).moves, 0);

@@ -19,7 +19,8 @@ const PerWorkload<double> kWeights{{1, 0.5, 1}};
 double seconds(const Settings& s) {
   const auto off = [](int value, int best) { return std::abs(std::log2((value + 1.0) / (best + 1))); };
   return 1 + 0.3 * off(s[Knob::panels], 1) + 0.2 * off(s[Knob::tile], 8) + 0.1 * off(s[Knob::prefetch], 4096) +
-         0.1 * s[Knob::unroll] + 0.05 * off(s[Knob::split], 128);
+         0.1 * s[Knob::unroll] + 0.05 * off(s[Knob::split], 128) + 0.05 * off(s[Knob::stages], 0) +
+         0.05 * off(s[Knob::block], 128);
 }
 
 std::vector<Standing> referee(Workload /*workload*/, std::span<const Settings> entrants) {
@@ -35,7 +36,7 @@ TuningResult exhausted() {
 TEST(Search, ExhaustingFindsTheExtremes) {
   const TuningResult result = exhausted();
   EXPECT_EQ(describe(result.best[Workload::few]), "panels=1 tile=8 unroll=1 prefetch=4096 split=128");
-  EXPECT_EQ(describe(result.slowest[Workload::few]), "panels=4 tile=2 unroll=2 split=512");
+  EXPECT_EQ(describe(result.slowest[Workload::few]), "panels=4 tile=2 unroll=2 split=512 stages=1");
 }
 
 TEST(Search, ClimbsFromTheSlowestToTheBestThoughRestartedAtEveryMove) {

@@ -130,8 +130,9 @@ class Binder {
     const bool ends_in_rows = !reads.empty() && matmul.epilogue->stage.operands.back().width > 1;
     const BufferId residual = ends_in_rows ? reads.back() : kNoBuffer;
 
-    return [&matmul, call, biases, operands, residual, blocks = std::vector<abi::MatmulGroup>(), routing = matmul.spec.routing,
-            &kernel = kernel<MatmulKernel>(), &variants = compiled_->variants, &part = part_](Step& step) mutable {
+    return [&matmul, call, biases, operands, residual, blocks = std::vector<abi::MatmulGroup>(),
+            routing = matmul.spec.routing, &kernel = kernel<MatmulKernel>(), &variants = compiled_->variants,
+            &part = part_](Step& step) mutable {
       const Variant& variant = variants[workload_of(step.rows)];
       if (routing == Routed::dense) kernel.block_tokens(variant, step.rows, step.team.threads(), blocks);
       const std::vector<abi::MatmulGroup>& groups = routing == Routed::dense ? blocks : step.routing.groups;

@@ -29,7 +29,8 @@ std::unique_ptr<Proposer::Context> DraftModel::make_context() const { return std
 
 size_t DraftModel::scratch_bytes(int sequences) const {
   const StateLayout& layout = runner_->state_layout();
-  const size_t each = kWindow / kPageTokens * (layout.page_bytes + layout.window_page_bytes) + 2 * layout.recurrent_bytes;
+  const size_t each =
+      kWindow / kPageTokens * (layout.page_bytes + layout.window_page_bytes) + 2 * layout.recurrent_bytes;
   return runner_->limits().scratch_bytes + sequences * each;
 }
 

@@ -16,7 +16,8 @@ AcceptanceRate& Drafter::History::lookup_rate(int matched) {
 }
 
 AcceptanceRate& Drafter::History::margin_rate(float margin) {
-  return margin_rates_[std::ranges::count_if(std::array{0.5F, 1.F, 2.F, 4.F}, [&](float from) { return margin >= from; })];
+  return margin_rates_[std::ranges::count_if(std::array{0.5F, 1.F, 2.F, 4.F},
+                                             [&](float from) { return margin >= from; })];
 }
 
 bool Drafter::Forecast::add(double probability, double cost) {

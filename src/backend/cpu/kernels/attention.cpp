@@ -60,7 +60,8 @@ size_t AttentionKernel::scratch_bytes(int rows) const {
 // Smaller items read the KV cache more often, so only a long step with too few for its threads gets them.
 AttentionBatch::Division AttentionKernel::division(const Variant& variant, int rows, int threads) const {
   constexpr int kFewestQueries = 32;
-  const int queries = std::min(variant.settings[Knob::split], std::max(kFewestQueries, rows * shape_.heads / 4 / threads));
+  const int queries =
+      std::min(variant.settings[Knob::split], std::max(kFewestQueries, rows * shape_.heads / 4 / threads));
   const int wanted = rows <= kFewTokens ? variant.settings[Knob::split] : queries;
   return {shape_.kv_heads, shape_.window, std::max(1, wanted / shape_.group())};
 }

@@ -18,8 +18,8 @@ size_t input_row_bytes(const abi::InputFormat& format, int width) {
 }
 
 std::string source_text(const abi::InputFormat& format) {
-  return fmt::format("InputFormat{{.block = {}, .group = {}, .codes = {{{}, {}}}, .element = Element{{{}}}}}", format.block, format.group,
-                     format.codes.zero, format.codes.top, static_cast<int>(format.element));
+  return fmt::format("InputFormat{{.block = {}, .group = {}, .codes = {{{}, {}}}, .element = Element{{{}}}}}",
+                     format.block, format.group, format.codes.zero, format.codes.top, static_cast<int>(format.element));
 }
 
 Epilogue Epilogue::residual() { return common()[0]; }
@@ -76,7 +76,8 @@ HONE_EXPORT void hone_quantize(const float* row, void* out) { quantize_row<kShap
     constants += fmt::format("  if (call.epilogue == {}) {{ {} }}\n", i, epilogues_[i].text());
   constants += "  return x0;\n}";
   return instance_text("matmul.h", constants,
-                       fmt::format("Matmul<kShape, {}, {}, Staging{{{}}}, epilogue>", settings[Knob::tile], settings[Knob::unroll], settings[Knob::stages]),
+                       fmt::format("Matmul<kShape, {}, {}, Staging{{{}}}, epilogue>", settings[Knob::tile],
+                                   settings[Knob::unroll], settings[Knob::stages]),
                        "MatmulArguments");
 }
 
@@ -93,14 +94,18 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
   } else if (tier_.registers >= 32 && !type.quantised() && spec_.rows > 2 * abi::kWidestStripe) {
     // Floats need no second set of sums. A small matrix needs narrow stripes, to have one for each of many threads.
     panels = spec_.rows > 8 * abi::kWidestStripe ? 4 : 2;
-
   }
   const bool chunk = workload == Workload::chunk;
   return {{Knob::panels, {panels, 1, 2, 4}},
           {Knob::tile, workload == Workload::one ? std::vector{1} : std::vector{tile, 2, 3, 4, 6, 8, 12}},
           {Knob::unroll, {1, 2}},
-          {Knob::prefetch, chunk ? std::vector{1024} : std::vector{tier_.lanes >= 16 ? 4096 : 1024, 0, 1024, 2048, 4096, 8192}},
-          {Knob::split, {spec_.routing == MatmulSpec::Routing::scatter && chunk ? 512 : chunk ? 32 : 128, 32, 128, 512}},
+          {Knob::prefetch,
+           chunk ? std::vector{1024} : std::vector{tier_.lanes >= 16 ? 4096 : 1024, 0, 1024, 2048, 4096, 8192}},
+          {Knob::split,
+           {spec_.routing == MatmulSpec::Routing::scatter && workload != Workload::one ? 512
+            : chunk                                                                    ? 32
+                                                                                       : 128,
+            32, 128, 512}},
           {Knob::stages, staging_choices(workload)},
           {Knob::block, chunk && dense ? std::vector{256, 128, 512, 4096} : std::vector{0}}};
 }
@@ -144,7 +149,7 @@ size_t MatmulKernel::packed_bytes(const Settings& settings) const {
 
 void MatmulKernel::block_tokens(const Variant& variant, int tokens, int threads,
                                 std::vector<abi::MatmulGroup>& groups) const {
-  constexpr int kFewestTokens = 48;     // in a block, or the weights would come from memory faster than it can give them
+  constexpr int kFewestTokens = 48;   // in a block, or the weights would come from memory faster than it can give them
   constexpr int kPiecesAThread = 16;  // so that the threads end together
   const Settings& settings = variant.settings;
   const int tile = settings[Knob::tile];
@@ -172,7 +177,9 @@ Work MatmulKernel::work(const Variant& variant, abi::MatmulArguments& call, int 
   call.prefetch = settings[Knob::prefetch];
   const auto stripe_bytes = type_info(spec_.type).bytes(spec_.columns) * tier_.lanes * settings[Knob::panels];
   const auto wanted = static_cast<int>(settings[Knob::split] * kKiB / (stripe_bytes * (spec_.gated ? 2 : 1)));
-  const auto grain = [&](int stripes) { return std::clamp(wanted, 1, ceil_div(stripes, (threads > 2 ? 16 : 2) * threads)); };
+  const auto grain = [&](int stripes) {
+    return std::clamp(wanted, 1, ceil_div(stripes, (threads > 2 ? 16 : 2) * threads));
+  };
 
   if (spec_.routing != MatmulSpec::Routing::scatter) {
     call.strip = call.stripes;

@@ -47,7 +47,10 @@ std::string source_text(const abi::InputFormat& format);
 class MatmulKernel final : public Kernel {
  public:
   MatmulKernel(Tier tier, const MatmulSpec& spec, std::vector<Epilogue> epilogues = Epilogue::common())
-      : tier_(std::move(tier)), spec_(spec), epilogues_(std::move(epilogues)), grid_(grid_table(type_info(spec.type).scheme.grid)) {}
+      : tier_(std::move(tier)),
+        spec_(spec),
+        epilogues_(std::move(epilogues)),
+        grid_(grid_table(type_info(spec.type).scheme.grid)) {}
 
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] std::string instantiate(const Settings& settings) const override;

@@ -130,7 +130,9 @@ struct MatmulShape {
   [[nodiscard]] constexpr int high_bits_at(int bit, int pair) const {
     return compact_d_at() + stripe_rows() * 2 + ((bit - 8) * grid.pairs() + pair) / 16 * word_bytes();
   }
-  [[nodiscard]] constexpr int signs_at(int word) const { return high_bits_at(grid.index_bits, 0) + word * word_bytes(); }
+  [[nodiscard]] constexpr int signs_at(int word) const {
+    return high_bits_at(grid.index_bits, 0) + word * word_bytes();
+  }
   [[nodiscard]] constexpr int low_bytes_at(int pair) const { return signs_at(grid.sign_words + pair / 2); }
   [[nodiscard]] constexpr int stored_block_bytes() const {
     return grid.width != 0 ? low_bytes_at(grid.pairs()) : block_bytes();
@@ -266,7 +268,7 @@ struct AttentionArguments {
   const AttentionItem* items = nullptr;
   int item_count = 0;
   const int* split_rows = nullptr;
-  int wave = 0;              // the split rows' segments are taken a wave at a time, each row's from its first
+  int wave = 0;  // the split rows' segments are taken a wave at a time, each row's from its first
   int wave_segments = 0;
   char* queries = nullptr;   // scratch: [row][head]
   char* partials = nullptr;  // scratch: [slot][head]

@@ -72,7 +72,7 @@ class Attention {
   struct alignas(kCacheLine) Weights {
     float exact[kPage];  // first the scores
     u8 bytes[2][kPage];
-    Floats sums;  // of the segment so far, lane by lane
+    Floats sums;   // of the segment so far, lane by lane
     Floats peaks;  // likewise
     float scale[2];
     bool dominant;
@@ -106,7 +106,8 @@ class Attention {
       // The next piece's heads. There are too many rows in a run for the hardware's prefetcher to follow.
       fetch<S.head_size>(call.k.at(r) + (kv_head + 1) * S.head_size);
       fetch<S.head_size>(call.v.at(r) + (kv_head + 1) * S.head_size);
-      if constexpr (S.group() < 4) fetch<S.group() * S.head_size>(call.q.at(r) + (kv_head + 1) * S.group() * S.head_size);
+      if constexpr (S.group() < 4)
+        fetch<S.group() * S.head_size>(call.q.at(r) + (kv_head + 1) * S.group() * S.head_size);
       Store::store_token(call.k.at(r) + kv_head * S.head_size, call.v.at(r) + kv_head * S.head_size,
                          head_in(call, row, row.position, kv_head), row.position % kPage);
       FOR_ROLLED (int head = kv_head * S.group(); head < (kv_head + 1) * S.group(); ++head) {
@@ -161,9 +162,9 @@ class Attention {
 
   [[gnu::noinline]] void attend_segment(int segment) {
     for (int q = 0; q < tiled_count_; ++q) {
-partials_[q].clear();
-weights_[q].sums = weights_[q].peaks = 0;
-}
+      partials_[q].clear();
+      weights_[q].sums = weights_[q].peaks = 0;
+    }
     const int tiles = tiled_count_ / kQueries;
     const int end = min(end_, S.segment_start(segment + 1));
     for (int start = max(start_, S.segment_start(segment)); start < end; start += kPage) {

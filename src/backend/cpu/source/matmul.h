@@ -137,7 +137,8 @@ class Matmul {
   static Stream start_stream(const MatmulArguments& call, const char* weights, Piece piece, Piece next, int tiles) {
     const char* stripe = weights + piece.offset;
     const int passes = S.grid.width != 0 ? tiles + 1 : tiles;
-    if (piece.group->count > 1 || passes > 1 || call.strip < kLongStrip) return {stripe, {weights + next.offset, (kCacheLine + passes - 1) / passes}};
+    if (piece.group->count > 1 || passes > 1 || call.strip < kLongStrip)
+      return {stripe, {weights + next.offset, (kCacheLine + passes - 1) / passes}};
     return {stripe, {stripe + call.prefetch, call.prefetch != 0 ? kCacheLine : 0}};
   }
 
@@ -162,7 +163,8 @@ class Matmul {
   // A tile's share of the next expert's inputs, which are too many to stay in the second-level cache between strips.
   static void fetch_inputs(const MatmulArguments& call, const MatmulGroup& group, int tile, int tiles) {
     const char* end = call.input.at<char>(group.first + group.count * (tile + 1) / tiles);
-    FOR_ROLLED (const char* at = call.input.at<char>(group.first + group.count * tile / tiles); at < end; at += kCacheLine) {
+    FOR_ROLLED (const char* at = call.input.at<char>(group.first + group.count * tile / tiles); at < end;
+                at += kCacheLine) {
       __builtin_prefetch(at, 0, 2);
     }
   }

@@ -76,8 +76,8 @@ struct QuantisedTile {
     __builtin_memcpy_inline(results, sums, sizeof sums);
   }
 
-  HONE_INLINE static void add_unit(const auto& stripe, int b, int unit, const Input* const* blocks, const Header<S>& header,
-                                   Totals& totals) {
+  HONE_INLINE static void add_unit(const auto& stripe, int b, int unit, const Input* const* blocks,
+                                   const Header<S>& header, Totals& totals) {
     CodeReader<S> readers[S.panels];
     FOR_UNROLLED (int first = 0; first < 8; first += kRun) {
       const int group = unit * (32 / S.group) + first * 4 / S.group;

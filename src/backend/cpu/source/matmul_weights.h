@@ -42,34 +42,34 @@ using DotOf = Dot<S.codes, kDotSteps<S>>;
 // What comes before a block's codes, unpacked.
 template <MatmulShape S>
 struct Header {
-    Ints scales[S.groups()][S.panels];
-    Ints min_pairs[(S.groups() + 1) / 2][S.panels];  // in 16-bit halves, ordered as InputBlock::sums
-    Floats d[S.panels];
-    Floats dmin[S.panels];
+  Ints scales[S.groups()][S.panels];
+  Ints min_pairs[(S.groups() + 1) / 2][S.panels];  // in 16-bit halves, ordered as InputBlock::sums
+  Floats d[S.panels];
+  Floats dmin[S.panels];
 
-    Header() = default;
-    HONE_INLINE explicit Header(const char* block) {
-      Unpacker<S.factor_bits, S.word_bytes()> unpackers[S.panels];
-      FOR_UNROLLED (int step = 0; step < S.factor_steps(); ++step) {
-        FOR_UNROLLED (int p = 0; p < S.panels; ++p) {
-          const auto four = as<Words>(unpackers[p].next(block + p * sizeof(Ints), step));
-          FOR_UNROLLED (int i = 0; i < 4; ++i) {
-            const int index = 4 * step + i;
-            if (index < S.groups()) {
-              scales[index][p] = DotOf<S>::factor(as<Ints>(four >> 8 * i & 0xff) - S.scale_zero);
-            } else if (i < 2) {
-              min_pairs[(4 * step - S.groups()) / 2 + i][p] = as<Ints>(four >> 8 * i & 0x00ff00ff);
-            }
+  Header() = default;
+  HONE_INLINE explicit Header(const char* block) {
+    Unpacker<S.factor_bits, S.word_bytes()> unpackers[S.panels];
+    FOR_UNROLLED (int step = 0; step < S.factor_steps(); ++step) {
+      FOR_UNROLLED (int p = 0; p < S.panels; ++p) {
+        const auto four = as<Words>(unpackers[p].next(block + p * sizeof(Ints), step));
+        FOR_UNROLLED (int i = 0; i < 4; ++i) {
+          const int index = 4 * step + i;
+          if (index < S.groups()) {
+            scales[index][p] = DotOf<S>::factor(as<Ints>(four >> 8 * i & 0xff) - S.scale_zero);
+          } else if (i < 2) {
+            min_pairs[(4 * step - S.groups()) / 2 + i][p] = as<Ints>(four >> 8 * i & 0x00ff00ff);
           }
         }
       }
-      FOR_UNROLLED (int p = 0; p < S.panels; ++p) {
-        if constexpr (S.block == 32) scales[0][p] = DotOf<S>::factor(1);
-        d[p] = (S.d_is_bf16 ? load_bf16 : load_f16)(block + S.d_at() + p * kLanes * 2) * S.unit;
-        if constexpr (S.has_min) dmin[p] = load_f16(block + S.dmin_at() + p * kLanes * 2);
-      }
     }
-  };
+    FOR_UNROLLED (int p = 0; p < S.panels; ++p) {
+      if constexpr (S.block == 32) scales[0][p] = DotOf<S>::factor(1);
+      d[p] = (S.d_is_bf16 ? load_bf16 : load_f16)(block + S.d_at() + p * kLanes * 2) * S.unit;
+      if constexpr (S.has_min) dmin[p] = load_f16(block + S.dmin_at() + p * kLanes * 2);
+    }
+  }
+};
 
 // Gives one panel's codes of a unit of 32 columns as bytes, a step after another.
 template <MatmulShape S>
@@ -112,7 +112,8 @@ class StripeReader<S, kStaging> {
       FOR_ROLLED (int unit = 0; unit < kStagedUnits; ++unit) {
         CodeReader<S> readers[S.panels];
         FOR_UNROLLED (int step = 0; step < 8; ++step) {
-          FOR_UNROLLED (int p = 0; p < S.panels; ++p) block.codes[unit][step][p] = readers[p].next(packed, unit, p, step);
+          FOR_UNROLLED (int p = 0; p < S.panels; ++p)
+            block.codes[unit][step][p] = readers[p].next(packed, unit, p, step);
         }
       }
       packed += S.block_bytes();
