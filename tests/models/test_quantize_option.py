@@ -53,7 +53,7 @@ def test_the_file_is_kept_and_never_misread(home, tiny_model, tmp_path):
     file.write_bytes(bytes(file.stat().st_size))
     assert run() == (reply, True)
 
-    model.write_bytes(model.read_bytes()[:-4096] + bytes(4096))
+    max(gguf.GGUFReader(model, "r+").tensors, key=lambda tensor: tensor.n_bytes).data[0] *= 2
     assert run()[1]
     assert home.report("cache")["quantized_bytes"] > 2 * file.stat().st_size - 1
 
