@@ -17,7 +17,6 @@ from pathlib import Path
 from cache import status
 from race import Figures, Reply, serving, turn_of
 
-
 TASKS = [
     "Write a Python class for an LRU cache, with get and put methods, and unit tests for it.",
     "Write a C function that parses a line of CSV with quoted fields, and a main that shows its use.",

@@ -1,8 +1,8 @@
 """Puts a llama.cpp or ik_llama.cpp server at a depth of context without the hours that it would take to read one.
 
 The server reads a short prompt and saves its slot. The saved keys and values are repeated to the depth and restored.
-They mean nothing, but cost the same to attend to. The layouts are those of llama.cpp f5e6915c2 and ik_llama.cpp 8337e4c,
-with flash attention.
+They mean nothing, but cost the same to attend to. The layouts are those of llama.cpp f5e6915c2 and ik_llama.cpp
+8337e4c, with flash attention.
 """
 
 import io

@@ -71,6 +71,7 @@ add_executable(runner_test ${tests}/backend/operators_test.cpp ${tests}/backend/
 target_compile_definitions(runner_test PRIVATE HONE_EMULATED)
 target_link_libraries(runner_test PRIVATE hone_backend google)
 add_executable(hone_logits ${tests}/models/logits.cpp placement.cpp
-                           ${PROJECT_SOURCE_DIR}/src/engine/speculative/mtp_layer.cpp)
+                           ${PROJECT_SOURCE_DIR}/src/engine/speculative/mtp_layer.cpp
+                           ${PROJECT_SOURCE_DIR}/src/engine/speculative/proposer.cpp)
 target_include_directories(hone_logits PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(hone_logits PRIVATE hone_models hone_backend)

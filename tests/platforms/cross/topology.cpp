@@ -8,4 +8,6 @@ const Topology& topology() {
   return emulated;
 }
 
+void interleave_over_nodes(void* /*data*/, size_t /*bytes*/) {}
+
 }  // namespace hone

@@ -113,7 +113,7 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
 // Staged codes are read from the second-level cache. That pays where unpacking them would take the multiplies' ports or
 // registers: with 16 registers, and for the types whose groups are 16.
 std::vector<int> MatmulKernel::staging_choices(Workload workload) const {
-  constexpr int kMostColumns = 16384;  // a staged stripe is on the stack
+  constexpr int kMostColumns = 32768;  // a staged stripe is on the stack
   const TypeInfo& type = type_info(spec_.type);
   if (!type.quantised() || has_arm_tile() || workload == Workload::one || spec_.columns > kMostColumns) return {0};
   const int headers = type.block == 256 ? 1 : 0;

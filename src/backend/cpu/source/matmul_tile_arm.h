@@ -116,8 +116,12 @@ struct ArmTile {
   HONE_INLINE static void add_step(Ints* panel, Ints codes, Ints x, int step) {
     Ints& sum = panel[step % kSide];
 #ifdef __ARM_FEATURE_MATMUL_INT8
-    sum = kHalved ? dot_bytes(sum, codes, x) : multiply_matrices(sum, codes, x);
-#elif HONE_BYTE_DOT
+    if constexpr (S.paired) {
+      sum = kHalved ? dot_bytes(sum, codes, x) : multiply_matrices(sum, codes, x);
+      return;
+    }
+#endif
+#if HONE_BYTE_DOT
     if (step == 0) asm volatile("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sum) : "w"(codes), "w"(x));
     if (step == 1) asm volatile("sdot %0.4s, %1.16b, %2.4b[1]" : "+w"(sum) : "w"(codes), "w"(x));
 #else
