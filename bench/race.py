@@ -213,7 +213,7 @@ def race_agents(commands: dict[str, str], args: argparse.Namespace) -> dict[str,
 
     def run(command: str, agents: int) -> tuple[float, float, int]:
         """Wall time, mean first-token time and peak memory of a fresh server."""
-        per_agent = args.shared + args.rounds * (args.step + args.generate + 32)
+        per_agent = max(args.shared + args.rounds * (args.step + args.generate + 32), 600)  # or the warm-up
         command = command.replace("{agents}", str(agents))
         with serving(command, args.model, int(1.1 * per_agent) * agents) as server:
             server.generate("/v1/chat/completions", 8, messages=[{"role": "user", "content": fresh(512)}])

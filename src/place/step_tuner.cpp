@@ -57,11 +57,12 @@ bool StepTuner::run(Tuner& kernels, Tuner::Mode mode, std::chrono::duration<doub
   const auto now = std::chrono::steady_clock::now;
   const auto deadline = now() + std::chrono::duration_cast<std::chrono::milliseconds>(budget);
   // The step's settings come first, since they decide which kernels there are.
-  if (!search(deadline, progress) || outdated()) return false;
+  const bool settled = search(now() + (deadline - now()) / 4, progress);
+  if (outdated()) return false;
   const bool finished = kernels.run(mode, kKernelsFraction * (deadline - now()), progress);
   progress("whole steps");
   accept_kernels(finished);
-  return finished;
+  return finished && (settled || (search(deadline, progress) && !outdated()));
 }
 
 // Where weights lie in memory makes a few percent of difference, so a win must be repeated with both loaded anew.

@@ -91,6 +91,9 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
   if (has_arm_tile()) {
     const bool crowded = !tier_.byte_dot || (type.block == 32 && type.scheme.has_min);  // these need more registers
     tile = crowded ? 4 : 6;
+  } else if (tier_.registers >= 32 && type.scheme.group == 16) {
+    panels = 1;  // two panels' scales would not fit in the registers, which slows decode
+    tile = 12;
   } else if (tier_.registers >= 32 && !type.quantised() && spec_.rows > 2 * abi::kWidestStripe) {
     // Floats need no second set of sums. A small matrix needs narrow stripes, to have one for each of many threads.
     panels = spec_.rows > 8 * abi::kWidestStripe ? 4 : 2;
@@ -102,16 +105,16 @@ std::vector<Choices> MatmulKernel::choices(Workload workload) const {
           {Knob::prefetch,
            chunk ? std::vector{1024} : std::vector{tier_.lanes >= 16 ? 4096 : 1024, 0, 1024, 2048, 4096, 8192}},
           {Knob::split,
-           {spec_.routing == MatmulSpec::Routing::scatter && workload != Workload::one ? 512
-            : chunk                                                                    ? 32
-                                                                                       : 128,
+           {spec_.routing == MatmulSpec::Routing::scatter ? 512
+            : chunk                                       ? 32
+                                                          : 128,
             32, 128, 512}},
           {Knob::stages, staging_choices(workload)},
           {Knob::block, chunk && dense ? std::vector{256, 128, 512, 4096} : std::vector{0}}};
 }
 
-// Staged codes are read from the second-level cache. That pays where unpacking them would take the multiplies' ports or
-// registers: with 16 registers, and for the types whose groups are 16.
+// Staged codes are read from the second-level cache. That pays where 16 registers leave a tile too few tokens to share
+// their unpacking.
 std::vector<int> MatmulKernel::staging_choices(Workload workload) const {
   constexpr int kMostColumns = 32768;  // a staged stripe is on the stack
   const TypeInfo& type = type_info(spec_.type);
@@ -119,7 +122,7 @@ std::vector<int> MatmulKernel::staging_choices(Workload workload) const {
   const int headers = type.block == 256 ? 1 : 0;
   if (workload == Workload::few) return {0, headers};
   const bool crowded = tier_.registers < 32 && type.scheme.code_bits < 8 && spec_.routing == MatmulSpec::Routing::dense;
-  const int usual = crowded || type.scheme.group == 16 ? 2 : headers;
+  const int usual = crowded ? 2 : headers;
   return headers != 0 ? std::vector{usual, 0, 1, 2} : std::vector{usual, 0, 2};
 }
 
