@@ -10,6 +10,7 @@ namespace hone {
 Matrix transposed(const Matrix& whole, Interleaving rows) {
   if (type_info(whole.type).quantised()) fail("{} is quantised along the wrong side", whole.name);
   Matrix matrix{whole.name, whole.type, whole.columns / rows.period, whole.rows, whole.count, whole.pieces};
+  if (rows.period > 1) matrix.name += fmt::format("[{}::{}]", rows.first, rows.period);
   matrix.convert = [whole, rows](int index, int first, int length, std::byte* out) {
     const size_t size = type_info(whole.type).bytes(1);
     const size_t stride = size * rows.period;

@@ -48,6 +48,7 @@ class Lap {
 StepTuner::StepTuner(const cpu::Program& program, const EngineOptions& options)
     : program_(program),
       options_(options),
+      most_(cpu::within_memory({.chunk = kLargestChunk}, program.graph(), options)),
       results_(cpu::tuning_identity(program.cache().compiler(), thread_count(options.threads))),
       sample_(sample_layers(program.graph(), std::max(8 * topology().l3_bytes, 256 * kMiB), room(options))) {}
 
@@ -101,7 +102,11 @@ bool StepTuner::outdated() const {
   return step.fuse != program_.step().fuse || step.expand != program_.step().expand;
 }
 
-StepSettings StepTuner::usable_step() const { return cpu::within_memory(best(), program_.graph(), options_); }
+StepSettings StepTuner::limited(StepSettings step) const {
+  step.expand = std::min(step.expand, most_.expand);
+  step.chunk = std::min(step.chunk, most_.chunk);
+  return step;
+}
 
 // The kernels whose best settings have yet to be accepted, with those for the workloads that are `chosen`. A layout
 // serves all workloads, so it needs them all.
@@ -182,7 +187,7 @@ bool StepTuner::search(std::chrono::steady_clock::time_point deadline, const Tun
     const StepSettings incumbent = usable_step();
     StepSettings settings = incumbent;
     settings.*move.setting = move.value;
-    settings = cpu::within_memory(settings, program_.graph(), options_);
+    settings = limited(settings);
     // If a larger chunk has won, a smaller one will not.
     if (move.setting == &StepSettings::chunk && incumbent.chunk != StepSettings().chunk) settings = incumbent;
     const int prompt = settings.chunk != incumbent.chunk ? std::max(settings.chunk, incumbent.chunk) : 0;

@@ -33,7 +33,8 @@ class StepTuner {
   // If the search is `finished`, it forgets the settings that fail.
   void accept_kernels(bool finished);
   bool search(std::chrono::steady_clock::time_point deadline, const Tuner::Progress& progress);
-  [[nodiscard]] StepSettings usable_step() const;
+  [[nodiscard]] StepSettings limited(StepSettings step) const;
+  [[nodiscard]] StepSettings usable_step() const { return limited(best()); }
   [[nodiscard]] std::vector<Move> moves() const;
   [[nodiscard]] std::map<std::string, Configuration> pending(const PerWorkload<bool>& chosen) const;
   // The challenger's time over that of what is stored: 1 where it is no different, or was not tested.
@@ -44,6 +45,7 @@ class StepTuner {
 
   const cpu::Program& program_;
   EngineOptions options_;
+  StepSettings most_;  // that memory allows, judged before the tuner takes any
   TuningResults results_;
   Graph sample_;
 };

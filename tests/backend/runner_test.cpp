@@ -28,7 +28,8 @@ class Sequence {
     std::mt19937 random(seed);
     for (Token& token : tokens_) token = static_cast<Token>(random() % MadeUpModel::kVocabulary);
     for (int page = 0; page <= length / kPageTokens; ++page) {
-      std::memset(pages_.emplace_back(memory_.rows().at<std::byte>(page)), 0xff, runner.state_layout().page_bytes);
+      std::fill_n(pages_.emplace_back(memory_.rows().at<std::byte>(page)), runner.state_layout().page_bytes,
+                  std::byte{0xff});
     }
   }
 
