@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/fail.h"
 
@@ -19,9 +20,13 @@ void expand(std::string_view folder, std::string_view name, std::string_view tex
             std::string& out) {
   constexpr std::string_view kInclude = "#include \"";
   out += fmt::format("#line 1 \"{}\"\n", name);
+  std::set<std::string_view> outside;
   for (int number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
+    // A chain's links each include the sources anew.
+    if (line.starts_with("namespace link")) outside = seen;
+    if (line == "}  // namespace" && !outside.empty()) seen = std::exchange(outside, {});
     if (line.starts_with(kInclude)) {
       const std::string_view file = line.substr(kInclude.size(), line.size() - kInclude.size() - 1);
       if (seen.insert(file).second) expand(folder, file, sources().at(fmt::format("{}/{}", folder, file)), seen, out);

@@ -89,7 +89,8 @@ void ModelArguments::declare_options(Arguments& arguments) {
 }
 
 std::vector<std::string> ModelArguments::kernel_options() const {
-  std::vector<std::string> words{"--threads", std::to_string(thread_count(options.threads)), "--device", "cpu"};
+  std::vector<std::string> words{"--threads", std::to_string(thread_count(options.threads))};
+  if (options.context > 0) words.insert(words.end(), {"--ctx", std::to_string(options.context)});
   for (const auto& [word, type] : cache_types()) {
     if (type == options.cache) words.insert(words.end(), {"--kv", word});
   }

@@ -6,13 +6,16 @@
 #include "backend/cpu/testbed.h"
 #include "backend/gpu/testbed.h"
 #include "base/console.h"
+#include "base/fail.h"
 #include "base/files.h"
 #include "base/topology.h"
 #include "cli/model_arguments.h"
 #include "cli/verb.h"
 #include "engine/quantized.h"
+#include "place/gpu_step_tuner.h"
 #include "place/load.h"
 #include "place/runner.h"
+#include "place/step_report.h"
 #include "place/step_tuner.h"
 #include "plan/cost.h"
 #include "text/characters.h"
@@ -64,6 +67,11 @@ class Tune final : public Verb {
                    "Test the search: restart it from the worst that --exhaustive found");
     arguments.flag("--explain", explain_,
                    "Show the plan, each kernel's source and its fraction of the limit; do not search");
+    arguments.number("--tokens", counted_.tokens, "With --explain: the tokens in the step that is counted on a GPU (default 1)", 1, 65535);
+    arguments.number("--sequences", counted_.sequences, "The sequences that those tokens belong to (default 1)", 1, 65535);
+    arguments.number("--depth", counted_.depth, "The tokens before them in each sequence (default 0)", 0, 1 << 24);
+    arguments.text("--card", "NAME", card_, "Only count that step, for a card that need not be here, such as rtx-4070");
+    arguments.flag("--sample", sample_, "Load only a few layers on the GPU, as when a server has the model there");
     arguments.flag("--quiet", quiet_, "Only search; the exit status is 3 if the time ran out first");
     arguments.text("--progress", "FILE", progress_file_, "Keep the name of the kernel that is being searched in FILE");
     arguments.json(json_);
@@ -72,23 +80,60 @@ class Tune final : public Verb {
   int run() override {
     const Model model = build_quantized_model(open_model_files(model_.resolve()), model_.options);
     model_.options.tuning = Tuning::stored;
-    std::vector<place::GpuStage> stages = place::gpu_stages(model.graph, model_.options, model.context);
-    const bool on_gpu = !stages.empty();
-    budget_ /= static_cast<double>(std::max<size_t>(stages.size(), 1));
-    for (place::GpuStage& stage : stages) {
-      tune([&] { return std::make_unique<gpu::ProgramTestbed>(stage.card.device, stage.graph, stage.options); });
-    }
-    stages.clear();
+    if (!card_.empty()) return count_for_card(model);
+    const bool on_gpu = tune_gpus(model);
     if (!on_gpu && !tune_cpu(model.graph)) tune_cpu(model.graph);
     if (quiet_) return finished_ ? 0 : IdleTuning::kUnfinished;
     std::optional<std::array<Speed, 2>> speeds;
-    if (!explain_) speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
+    if (!explain_ && !sample_) speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
     show("");
     json_ ? print_json(speeds) : print_text(speeds);
     return 0;
   }
 
  private:
+  int count_for_card(const Model& model) const {
+    const auto report = place::report_step(model.graph, model_.options, model.context, place::known_card(card_), counted_);
+    json_ ? fmt::println("{}", to_text(Json{{"counts", report.figures()}}, 2)) : fmt::print("{}", report.text());
+    return 0;
+  }
+
+  // Returns whether the model lies on any.
+  bool tune_gpus(const Model& model) {
+    std::vector<place::SampledStage> stages;
+    if (sample_) {
+      stages = place::sampled_gpu_stages(model.graph, model_.options, model.context);
+      if (stages.empty()) fail("--sample is for a model on a GPU, and this one would run on the CPU");
+    } else {
+      const std::vector<place::GpuStage> whole = place::gpu_stages(model.graph, model_.options, model.context);
+      if (explain_ && !whole.empty()) counts_ = place::report_step(whole, counted_, model_.options.threads);
+      for (const place::GpuStage& stage : whole) stages.push_back({stage, stage.graph});
+    }
+    budget_ /= static_cast<double>(std::max<size_t>(stages.size(), 1));
+    for (place::SampledStage& stage : stages) tune_gpu(stage);
+    return !stages.empty();
+  }
+
+  // Whole steps come first, since they decide which kernels there are. They get up to a third of the time.
+  void tune_gpu(place::SampledStage& stage) {
+    const auto make_testbed = [&] {
+      if (!explain_) {
+        const auto start = std::chrono::steady_clock::now();
+        const auto deadline = start + std::chrono::milliseconds(static_cast<int64_t>(1000 * budget_ / 3));
+        finished_ &= place::tune_gpu_steps(stage, stage.whole, deadline, [&](const std::string& test) {
+          note_progress(test);
+          show("Tuning " + test);
+        });
+        step_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        searched_seconds_ += step_seconds_;
+      }
+      stage.options.step = place::best_gpu_step(stage.card, stage.whole);
+      step_ = describe(*stage.options.step);
+      return std::make_unique<gpu::ProgramTestbed>(stage.card.device, stage.graph, stage.options);
+    };
+    tune(make_testbed);
+  }
+
   // Returns false if it has chosen another plan, whose kernels have yet to be tuned.
   bool tune_cpu(const Graph& graph) {
     ThreadPool& pool = shared_pool(model_.options.threads);
@@ -99,7 +144,7 @@ class Tune final : public Verb {
       return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
     };
     tune(make_testbed, &steps);
-    step_ = steps.best();
+    step_ = describe(steps.best());
     return explain_ || !steps.outdated();
   }
 
@@ -127,7 +172,7 @@ class Tune final : public Verb {
       next_line = elapsed() + 5;
       show(fmt::format("Tuning, {:.0f} of {:.0f} s: {}", elapsed(), budget_, kernel));
     };
-    const std::chrono::duration<double> budget(steps != nullptr ? budget_ - searched_seconds_ : budget_);
+    const std::chrono::duration<double> budget(steps != nullptr ? budget_ - searched_seconds_ : budget_ - step_seconds_);
     finished_ &= steps != nullptr ? steps->run(tuner, mode, budget, progress) : tuner.run(mode, budget, progress);
     note_progress("");
     searched_seconds_ += elapsed();
@@ -155,7 +200,8 @@ class Tune final : public Verb {
                    1e6 * r.default_seconds, 1e6 * r.tuned_seconds, r.default_seconds / r.tuned_seconds,
                    100 * r.least_seconds / r.tuned_seconds, describe(r.settings));
     }
-    if (step_) fmt::println("\nwhole step: {}", describe(*step_));
+    fmt::println("\nwhole step: {}", step_);
+    if (counts_) fmt::print("\n{}", counts_->text());
     if (!speeds) return;
     const auto& [before, after] = *speeds;
     fmt::println("\n{:24} {:>10} {:>10} {:>5}", "end to end, tokens/s", "default", "tuned", "gain");
@@ -169,7 +215,8 @@ class Tune final : public Verb {
   void print_json(const std::optional<std::array<Speed, 2>>& speeds) const {
     Json out{{"kernels", Json::array()}};
     for (const KernelReport& kernel : reports_) out["kernels"].push_back(kernel.figures());
-    if (step_) out["step"] = describe(*step_);
+    out["step"] = step_;
+    if (counts_) out["counts"] = counts_->figures();
     if (speeds) {
       out["complete"] = finished_;
       out["search_s"] = searched_seconds_;
@@ -194,7 +241,12 @@ class Tune final : public Verb {
   double searched_seconds_ = 0;
   std::string explanation_;
   std::vector<KernelReport> reports_;
-  std::optional<StepSettings> step_;  // on the CPU
+  std::string step_;         // the settings of whole steps
+  double step_seconds_ = 0;  // that the search of those took on the latest GPU
+  gpu::StepSize counted_;
+  std::string card_;
+  std::optional<place::StepReport> counts_;
+  bool sample_ = false;
   std::string progress_file_;
 };
 

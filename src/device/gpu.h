@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -27,13 +28,15 @@ struct Features {
   bool matrices = true;         // the matrix unit: tensor cores, cooperative matrices or simdgroup matrices
   bool byte_dot = true;         // an instruction for int8 dot products, such as dp4a
   bool halves = true;           // float16 arithmetic
+  bool chains = true;           // kernels that depend on each other share a launch
+  bool handovers = true;        // the host does its part of a step while the device goes on
 
   bool operator==(const Features&) const = default;
 };
 
 // Each with its name, as it follows "without". The cheapest to lose come first.
 inline constexpr std::pair<bool Features::*, std::string_view> kFeatures[] = {
-    {&Features::overlap, "overlapped launches"},     {&Features::recordings, "recordings"},
+    {&Features::overlap, "overlapped launches"},     {&Features::chains, "chained kernels"}, {&Features::recordings, "recordings"}, {&Features::handovers, "handovers to the CPU"},
     {&Features::byte_dot, "integer dot products"},   {&Features::matrices, "its matrix unit"},
     {&Features::split_attention, "split attention"}, {&Features::halves, "16-bit arithmetic"}};
 
@@ -72,6 +75,7 @@ class Memory {
 enum class Place : uint8_t {
   device,  // `host` may be set where memory is unified
   host,    // for a step's inputs and results
+  pinned,  // for weights that both the CPU and the device's copies read at full speed
 };
 
 // A loaded kernel.
@@ -80,12 +84,24 @@ class Module {
   virtual ~Module() = default;
 };
 
-constexpr int kMostArguments = 64;
+constexpr int kMostArguments = 128;
 
 struct Launch {
   const Module* module = nullptr;
-  std::array<int, 3> blocks{1, 1, 1};  // each from 1 to 65,535
+  std::array<int, 3> blocks{1, 1, 1};  // each from 1 to 65,535; under CUDA, x may be more
   std::vector<uint64_t> arguments;
+  // With Features::handovers. The thread that runs the launches calls `task` once this one has ended, and the device
+  // goes on meanwhile. A task must neither throw nor use the device.
+  std::function<void()> task;
+  bool awaits_tasks = false;  // it starts once those of the launches before it have returned
+};
+
+struct Transfer {
+  Memory* to = nullptr;
+  size_t to_offset = 0;
+  const Memory* from = nullptr;
+  size_t from_offset = 0;
+  size_t bytes = 0;
 };
 
 // Launches that are ready to be replayed. Their modules and memory must outlive it.
@@ -112,6 +128,10 @@ class Device {
   virtual void upload(Memory& to, size_t offset, std::span<const std::byte> bytes) = 0;
   virtual void download(const Memory& from, size_t offset, std::span<std::byte> bytes) = 0;
   virtual void copy(Memory& to, size_t to_offset, const Memory& from, size_t from_offset, size_t bytes) = 0;
+  // Where the device has a copy engine, these run beside its launches.
+  virtual void copy_all(std::span<const Transfer> transfers) {
+    for (const auto& [to, to_offset, from, from_offset, bytes] : transfers) copy(*to, to_offset, *from, from_offset, bytes);
+  }
   virtual void zero(Memory& memory, size_t offset, size_t bytes) = 0;
 
   // Each launch sees what those before it wrote, from its call of await_inputs().

@@ -397,6 +397,7 @@ void Batch::end_longer_than(int tokens) {
 
 // A sequence goes on from its tokens alone, as after a pre-emption.
 void Batch::suspend(bool keep) {
+  if (drafter_) drafter_->suspend();
   cache_->store().await_disk();  // a sequence cannot leave while it loads
   if (keep) poll_loads();
   for (; !running_.empty(); running_.pop_back()) {
@@ -412,6 +413,7 @@ void Batch::resume(PrefixCache& cache) {
   cache_ = &cache;
   scheduler_ = Scheduler(limits.step_tokens, limits.fewest_prompt_tokens);
   max_running_ = max_running(limits);
+  if (drafter_) drafter_->resume();
 }
 
 void Batch::cancel_all() {
@@ -459,6 +461,9 @@ void Batch::describe(Status& status) {
   totals_.expert_used_bytes = experts.used;
   totals_.expert_missed_bytes = experts.missed;
   totals_.expert_read_bytes = experts.read;
+  totals_.expert_choices = experts.chosen;
+  totals_.expert_gpu_hits = experts.on_device;
+  totals_.expert_uploaded_bytes = experts.uploaded;
   status.totals = totals_;
   status.first_token = first_token_;
   status.misses = misses_;

@@ -5,7 +5,6 @@
 
 #include "backend/sources.h"
 #include "base/fail.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "engine/job_maker.h"
 #include "engine/open.h"
@@ -33,19 +32,10 @@ struct Engine::Impl {
 
 namespace {
 
-// A model is whole without its MTP layer, so a fault in that only costs speed.
-std::optional<Predictor> find_predictor(const ModelFiles& files, const EngineOptions& options) try {
-  return build_predictor(files, options);
-} catch (const Error& error) {
-  logger().warn("the model's MTP layer will not be used: {}", error.what());
-  return std::nullopt;
-}
-
 std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions options, const RunnerWrapper& wrap) {
   Model model = build_model(files, options);
-  const bool has_draft = options.speculate && !options.draft.model.empty();
-  const bool wants_mtp = options.speculate && !(has_draft && options.draft.required);
-  std::optional<Predictor> predictor = wants_mtp ? find_predictor(files, options) : std::nullopt;
+  Proposers proposers(files, options);
+  std::optional<Predictor>& predictor = proposers.predictor;
   if (predictor) model.graph.keep_hidden();
   auto jobs = std::async(std::launch::async, [&, chat_template = options.chat_template] {
     return std::make_unique<JobMaker>(read_text_settings(files, chat_template));
@@ -58,17 +48,15 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions option
     model.graph = quantized(model.graph, weights.digest(), options);
     if (predictor) predictor->graph = quantized(predictor->graph, weights.digest(), options);
   }
-  auto [runner, layout] = place::load_reloadable(model.graph, options, model.context);
+  auto [runner, layout] = place::load_reloadable(model.graph, options, model.context, place::open_api, proposers.companion());
   engine->runner = std::move(runner);
+  const Proposer::Loader load_companion = layout ? layout->load_companion : nullptr;
   const bool on_gpu = std::exchange(layout, std::nullopt).has_value();
   if (options.context == 0) options.context = model.context;
   if (wrap) engine->runner = wrap(std::move(engine->runner));
   engine->jobs = jobs.get();
-  if (const RunnerLimits& limits = engine->runner->limits(); limits.step_drafts > 0) {
-    // A GPU does not give back the hidden rows that an MTP layer reads.
-    if (predictor && !on_gpu) engine->proposer = load_mtp_layer(std::move(*predictor), limits, options);
-    if (has_draft && !engine->proposer) engine->proposer = load_draft_model(engine->jobs->tokenizer(), limits, options);
-  }
+  if (const RunnerLimits& limits = engine->runner->limits(); limits.step_drafts > 0)
+    engine->proposer = proposers.load(engine->jobs->tokenizer(), limits, options, load_companion);
   weights.verify_reads();
   // The kernels of every device, since a GPU may leave its experts to the CPU.
   const Digest identity = digest(sources_digest("").hex(), digest(model.graph, weights.digest()));

@@ -20,6 +20,7 @@ struct Limits {
   double bytes = 0;
   double integer_macs = 0;
   double float_macs = 0;
+  double bus_bytes = 0;  // from main memory to a GPU
 
   // The roofline model.
   [[nodiscard]] double least_seconds(const Cost& cost) const {

@@ -46,11 +46,20 @@ struct RunnerLimits {
   double host_state_fraction = 1;    // of the state: what lies in main memory
 };
 
-// Bytes of routed experts, where they are streamed from the disk.
 struct ExpertTraffic {
+  // Bytes of routed experts, where they are streamed from the disk.
   uint64_t used = 0;
   uint64_t missed = 0;  // of those, not in memory
   uint64_t read = 0;    // more, by prefetches that were not used
+  // Where a GPU caches them.
+  uint64_t chosen = 0;     // experts, once for each token
+  uint64_t on_device = 0;  // of those, computed there
+  uint64_t uploaded = 0;   // bytes
+
+  ExpertTraffic operator+(const ExpertTraffic& o) const {
+    return {used + o.used,     missed + o.missed,       read + o.read,
+            chosen + o.chosen, on_device + o.on_device, uploaded + o.uploaded};
+  }
 };
 
 // A model, ready to compute. A token's logits depend on its sequence's tokens alone, bit for bit.

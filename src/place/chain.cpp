@@ -122,9 +122,15 @@ class Chain final : public Runner {
   }
 
   std::span<float> maxima(int output) override { return stages_.back()->maxima(output); }
+  [[nodiscard]] std::span<const float> hidden(int output) const override { return stages_.back()->hidden(output); }
 
   [[nodiscard]] ExpertTraffic expert_traffic() const override {
-    return experts_ ? experts_->traffic() : ExpertTraffic{};
+    ExpertTraffic traffic = experts_ ? experts_->traffic() : ExpertTraffic{};
+    for (const auto& stage : stages_) {
+      const ExpertTraffic own = stage->expert_traffic();  // a stage on the CPU tells of `experts_` too
+      traffic = traffic + ExpertTraffic{.chosen = own.chosen, .on_device = own.on_device, .uploaded = own.uploaded};
+    }
+    return traffic;
   }
 
   void rest() override {

@@ -74,6 +74,7 @@ Piece cut_piece(const Graph& graph, Value first, Value last) {
   if (first > 0) piece.renamed[first - 1] = piece.graph.add(op::Input{graph[first - 1].width});
   copy_nodes(graph, first, last, piece);
   if (last < graph.size()) piece.graph.add(op::KeepOutputs{}, {piece.renamed.at(last - 1)});
+  if (last == graph.size() && graph.hidden()) piece.graph.keep_hidden();
   return piece;
 }
 

@@ -32,7 +32,7 @@ gpu::Needs most_needs(const Graph& graph, const std::vector<Card>& cards, const 
 Gpu figures_of(const Card& card, const Limits& limits, size_t free) {
   const gpu::Properties& device = card.properties();
   const size_t bytes = std::min(card.cap, spare_device_memory(free, false));
-  return {card.name(), limits, bytes, device.unified, card.required, device.dedicated};
+  return {card.name(), limits, bytes, device.unified, card.required, device.dedicated, device.software};
 }
 
 gpu::Options gpu_options(const Graph& graph, const EngineOptions& options, int step_tokens) {
@@ -55,11 +55,36 @@ Demand demand_of(const Graph& graph, const Layout& layout, const EngineOptions& 
   // As if the CPU ran the whole graph.
   demand.cpu_scratch_bytes =
       cpu::Plan(graph, usable_tiers()[0], {}).token_bytes * step_tokens + cpu::ExpertStream::scratch_bytes(graph);
+  demand.cacheable = true;
   for (const Node& node : graph.nodes()) {
     const auto* moe = std::get_if<op::Moe>(&node.op);
-    if (moe != nullptr && (demand.experts == 0 || moe->gate.count < demand.experts)) demand.experts = moe->gate.count;
+    if (moe == nullptr) continue;
+    demand.cacheable &= gpu::can_cache(*moe) && (demand.experts == 0 || moe->gate.count == demand.experts);
+    if (demand.experts == 0 || moe->gate.count < demand.experts) demand.experts = moe->gate.count;
   }
   return demand;
+}
+
+std::vector<GpuStage> gpu_stages(const Graph& graph, const Layout& layout, const EngineOptions& options,
+                                 const std::function<cpu::HostNode(Value)>& load_on_host) {
+  std::vector<GpuStage> stages;
+  for (const Stage& stage : layout.placement.stages) {
+    if (!stage.gpu) continue;
+    Piece piece = cut_piece(graph, layout.cuts[stage.first], layout.cuts[stage.last]);
+    gpu::Options own = gpu_options(graph, options, layout.demand.step_tokens);
+    if (stage.last < layout.demand.segments.size()) own.step_outputs = own.step_tokens;
+    if (stage.caches) {
+      own.cached = {{}, layout.demand.experts, stage.cache_slots, stage.upload_slots, *layout.hardware.cpu,
+                    layout.hardware.gpus[*stage.gpu].limits.bus_bytes};
+    }
+    for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {
+      if (!graph[value].is<op::Moe>()) continue;
+      if (stage.caches) own.cached.layers.push_back(piece.renamed.at(value));
+      if (!stage.caches) own.host_nodes[piece.renamed.at(value)] = load_on_host(value);
+    }
+    stages.push_back({layout.cards[*stage.gpu], std::move(piece.graph), std::move(own)});
+  }
+  return stages;
 }
 
 }  // namespace hone::place

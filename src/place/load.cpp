@@ -1,10 +1,12 @@
 #include "place/load.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "backend/cpu/load.h"
 #include "backend/cpu/testbed.h"
+#include "backend/gpu/kernels/kernel.h"
 #include "base/fail.h"
 #include "base/log.h"
 #include "base/numbers.h"
@@ -12,6 +14,7 @@
 #include "graph/digest.h"
 #include "place/chain.h"
 #include "place/cut.h"
+#include "place/gpu_step_tuner.h"
 #include "place/runner.h"
 #include "plan/cache_bits.h"
 #include "plan/cost.h"
@@ -26,6 +29,20 @@ cpu::HostNodes host_nodes(const Graph& graph, const Layout& layout, const Engine
   return {options, {layout.demand.step_tokens, slots ? std::make_shared<cpu::ExpertStream>(graph, *slots) : nullptr}};
 }
 
+gpu::Options companion_options(const Companion& companion, const EngineOptions& options) {
+  gpu::Options own = gpu_options(companion.graph, {.threads = options.threads, .tuning = options.tuning}, gpu::kBatchTokens);
+  own.step_outputs = companion.sequences;
+  return own;
+}
+
+size_t companion_bytes(const Companion& companion, const Card& card, const EngineOptions& options) try {
+  const gpu::Needs needs = gpu::needs(companion.graph, card.properties(), companion_options(companion, options));
+  return std::reduce(needs.weights.begin(), needs.weights.end()) + needs.scratch +
+         companion.sequences * conversation_bytes(needs.layout, 0, companion.tokens, {});
+} catch (const Error&) {
+  return SIZE_MAX;  // the kernels cannot compute it
+}
+
 class Loader {
  public:
   Loader(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open,
@@ -34,6 +51,7 @@ class Loader {
         options_(options),
         own_context_(own_context),
         room_(reloading.room),
+        companion_(reloading.companion),
         choice_(parse_devices(options.device)),
         cards_(choice_, open, digest(graph, digest(std::to_string(cache_bits_of(options.cache, graph)))),
                reloading.losses) {}
@@ -55,21 +73,11 @@ class Loader {
 
   // Loads the experts that the stages leave to the host.
   [[nodiscard]] std::vector<GpuStage> gpu_stages(const Layout& layout, cpu::HostNodes& host) const {
-    std::vector<GpuStage> stages;
-    for (const Stage& stage : layout.placement.stages) {
-      if (!stage.gpu) continue;
-      Piece piece = cut_piece(graph_, layout.cuts[stage.first], layout.cuts[stage.last]);
-      gpu::Options options = gpu_options(graph_, options_, layout.demand.step_tokens);
-      if (stage.last < layout.demand.segments.size()) options.step_outputs = options.step_tokens;
-      for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {
-        if (graph_[value].is<op::Moe>()) {
-          options.host_nodes[piece.renamed.at(value)] = host.add(graph_, value);
-        }
-      }
-      stages.push_back({layout.cards[*stage.gpu], std::move(piece.graph), std::move(options)});
-    }
-    return stages;
+    return place::gpu_stages(graph_, layout, options_, [&](Value value) { return host.add(graph_, value); });
   }
+
+  // Plans as if nothing else used the machine.
+  void assume_empty() { assumes_empty_ = true; }
 
   [[nodiscard]] std::unique_ptr<Runner> load(const Layout& layout) {
     const std::string plan = describe(layout.placement, layout.demand, layout.hardware);
@@ -90,6 +98,7 @@ class Loader {
     }
     RunnerLimits outside = state_limits(layout, runners);
     outside.weight_bytes = host.weight_bytes;
+    for (const Stage& stage : layout.placement.stages) outside.weight_bytes += stage.caches ? stage.host_expert_bytes : 0;
     outside.scratch_bytes = host.scratch_bytes();
     if (experts) {
       outside.scratch_bytes += cpu::ExpertStream::scratch_bytes(graph_);
@@ -113,13 +122,16 @@ class Loader {
   [[nodiscard]] std::optional<Layout> lay_out() const {
     Layout layout{without_twins(cards_.all()), find_cuts(graph_)};
     Hardware& hardware = layout.hardware;
-    const SystemMemory memory = system_memory();
+    SystemMemory memory = system_memory();
+    if (assumes_empty_) memory.available = usual_memory({});
     hardware = {.host_bytes = spare_memory(memory),
                 .automatic = choice_.automatic,
                 .total_bytes = options_.memory,
                 .host_margin = memory.available - spare_memory(memory)};
-    for (const Card& card : layout.cards)
-      hardware.gpus.push_back(on_card(card, [&] { return measure(card, card.device->free_bytes()); }));
+    for (const Card& card : layout.cards) {
+      const auto free = [&] { return assumes_empty_ ? card.properties().memory : card.device->free_bytes(); };
+      hardware.gpus.push_back(on_card(card, [&] { return measure(card, free()); }));
+    }
     layout.demand = demand_of(graph_, layout, options_, own_context_);
 
     std::optional<Placement> placement = plan(layout.demand, hardware);
@@ -146,7 +158,28 @@ class Loader {
     }
     layout.placement = plan_for_now(layout.demand, hardware, *placement, room_);
     if (layout.placement.context < placement->context) layout.most_context = placement->context;
+    if (companion_ != nullptr) keep_room_for_companion(layout);
     return layout;
+  }
+
+  // Drafts gain more than a tenth, so the model may lose that much to them, but none of its room for context.
+  void keep_room_for_companion(Layout& layout) const {
+    const size_t last = *layout.placement.stages.back().gpu;
+    const size_t bytes = companion_bytes(*companion_, layout.cards[last], options_);
+    Hardware hardware = layout.hardware;
+    if (bytes >= hardware.gpus[last].bytes || (hardware.total_bytes > 0 && bytes >= hardware.total_bytes)) return;
+    hardware.gpus[last].bytes -= bytes;
+    hardware.total_bytes = left_of(hardware.total_bytes, bytes);
+    if (hardware.gpus[last].unified) hardware.host_bytes = left_of(hardware.host_bytes, bytes);
+    Demand demand = layout.demand;
+    demand.context = demand.least_context = layout.placement.context;
+    const std::optional<Placement> tighter = plan(demand, hardware);
+    if (!tighter || tighter->context < demand.context || tighter->stages.back().gpu != last ||
+        tighter->decode_per_s() < 0.9 * layout.placement.decode_per_s()) {
+      return;
+    }
+    layout.placement = *tighter;
+    layout.kept_bytes = bytes;
   }
 
   // Throws, with a figure that is enough, if only --memory keeps the model from the cards.
@@ -204,7 +237,8 @@ class Loader {
         on_host += std::max(bytes - dedicated, 0.0);
       }
       if (!gpu || bytes == 0) continue;
-      const size_t room = std::min(*limits.state_room, left_of(layout.cards[*gpu].cap, taken));
+      const size_t room = left_of(std::min(*limits.state_room, left_of(layout.cards[*gpu].cap, taken)),
+                                  index + 1 == runners.size() ? layout.kept_bytes : 0);
       sequences = std::min(sequences, static_cast<double>(room) / bytes);
     }
     if (in_shared_memory > 0) sequences = std::min(sequences, shared_room / in_shared_memory);
@@ -217,6 +251,8 @@ class Loader {
   const EngineOptions& options_;
   int own_context_;
   int room_;
+  const Companion* companion_;
+  bool assumes_empty_ = false;
   DeviceChoice choice_;
   CardSet cards_;
   std::string logged_plan_;
@@ -228,6 +264,12 @@ Loaded load(const Graph& graph, const EngineOptions& options, int own_context, c
             const Reloading& reloading) {
   Loader loader(graph, options, own_context, open, reloading);
   auto loaded = loader.with_layout([&](Layout layout) { return Loaded{loader.load(layout), std::move(layout)}; });
+  if (loaded && loaded->layout->kept_bytes > 0) {
+    const std::weak_ptr device = loaded->layout->cards[*loaded->layout->placement.stages.back().gpu].device;
+    loaded->layout->load_companion = [device, graph = reloading.companion->graph, own = companion_options(*reloading.companion, options)] {
+      return gpu::load_runner(device.lock(), graph, own);
+    };
+  }
   if (loaded) return std::move(*loaded);
   EngineOptions on_cpu = options;
   if (on_cpu.context == 0) on_cpu.context = own_context;
@@ -241,6 +283,18 @@ std::vector<GpuStage> gpu_stages(const Graph& graph, const EngineOptions& option
     return loader.gpu_stages(layout, host);
   };
   return loader.with_layout(stages_of).value_or(std::vector<GpuStage>());
+}
+
+std::vector<SampledStage> sampled_gpu_stages(const Graph& graph, const EngineOptions& options, int own_context) {
+  Loader loader(graph, options, own_context, open_api, {.room = kFirstContext});
+  loader.assume_empty();
+  const auto samples_of = [&](const Layout& layout) {
+    std::vector<SampledStage> samples;
+    for (const GpuStage& stage : gpu_stages(graph, layout, options, [](Value) { return cpu::HostNode(); }))
+      samples.push_back({sample_stage(stage, 1), stage.graph});
+    return samples;
+  };
+  return loader.with_layout(samples_of).value_or(std::vector<SampledStage>());
 }
 
 Limits measure_cpu(int threads) {

@@ -21,6 +21,8 @@ constexpr double kPromptTokensAReplyToken = 8;
 // one budget, layers leave the GPU until the cache holds this fraction of its experts.
 constexpr double kGoodCacheFraction = 0.25;
 
+constexpr double kUploadFraction = 0.2;  // of a GPU's room for experts, at most, for a prompt's uploads
+
 // What the CPU may be given.
 enum class Spill { nothing, experts, layers };
 
@@ -57,7 +59,10 @@ class Search {
   // Nothing if the stages overdraw main memory or the total, even with a cache in place of the host's experts.
   [[nodiscard]] std::optional<Placement> within_budgets(std::vector<Stage> stages) const {
     ExpertRoom room = expert_room(stages);
-    if (room.fraction >= 1) return Placement{std::move(stages), context_};
+    if (room.fraction >= 1) {
+      for (size_t index = 0; index < stages.size(); ++index) add_cache(stages, index);
+      return Placement{std::move(stages), context_};
+    }
     if (!may_stream_) return std::nullopt;
     for (size_t index = 0; index < stages.size(); ++index) {
       for (auto moved = stages; room.fraction < kGoodCacheFraction && spill_experts(moved[index]);) {
@@ -128,6 +133,52 @@ class Search {
     return true;
   }
 
+  // A GPU does better with the favourites of many layers than with whole ones. But main memory must then hold those
+  // layers too, and each costs a handover. So this finds how many are best.
+  void add_cache(std::vector<Stage>& stages, size_t index) const {
+    const Stage whole = stages[index];
+    if (!whole.gpu || whole.host_expert_bytes == 0 || !demand_.cacheable) return;
+    const Gpu& gpu = hardware_.gpus[*whole.gpu];
+    if (gpu.unified && !gpu.software) return;
+    std::vector<Stage> trial = stages;
+    for (Stage spilt = whole;;) {
+      trial[index] = with_cache(spilt, gpu.bytes - held_bytes(spilt));
+      if (expert_room(trial).fraction < 1) return;
+      if (!stages[index].caches || reply_token_seconds(trial[index]) < reply_token_seconds(stages[index]))
+        stages[index] = trial[index];
+      if (!spill_experts(spilt)) return;
+    }
+  }
+
+  [[nodiscard]] Stage with_cache(Stage stage, size_t room) const {
+    size_t largest = 1;  // expert
+    for (size_t index = stage.host_experts_from; index < stage.last; ++index)
+      largest = std::max(largest, ceil_div<size_t>(demand_.segments[index].expert_bytes, demand_.experts));
+    const auto slot_bytes = ceil_div<size_t>(stage.host_expert_bytes, demand_.experts);
+    const size_t absent = left_of(demand_.experts, room / slot_bytes);
+    stage.caches = true;
+    stage.upload_slots = static_cast<int>(std::min(absent, static_cast<size_t>(kUploadFraction * static_cast<double>(room)) / (2 * largest)));
+    const size_t upload_bytes = 2 * largest * stage.upload_slots;
+    stage.cache_slots = static_cast<int>(std::min<size_t>((room - upload_bytes) / slot_bytes, demand_.experts));
+    stage.cache_bytes = upload_bytes + stage.cache_slots * slot_bytes;
+    time(stage, 0);
+    return stage;
+  }
+
+  // The GPU and the CPU work on a cached layer at once, and a prompt's uploads run beside both.
+  void time_cached(Stage& stage, const Segment& segment) const {
+    const Limits& gpu = hardware_.gpus[*stage.gpu].limits;
+    const double absent = 1 - 1.0 * stage.cache_slots / demand_.experts;
+    const double uploaded = std::min(absent, 1.0 * stage.upload_slots / demand_.experts);
+    const double missed = missed_fraction(1 - absent);
+    stage.decode_seconds += kSecondsAHandover / 2 + std::max((1 - missed) * decode_seconds(segment.experts, gpu),
+                                                             missed * decode_seconds(segment.experts, *hardware_.cpu));
+    const Cost cost{static_cast<double>(segment.expert_bytes) / demand_.step_tokens, segment.experts.integer_macs};
+    const double bus = gpu.bus_bytes > 0 ? uploaded * cost.bytes / gpu.bus_bytes : 0;
+    const double on_cpu = decode_seconds(cost, *hardware_.cpu);
+    stage.prefill_seconds += std::max(prefill_seconds(cost, gpu), std::min(absent * on_cpu, std::max(bus, (absent - uploaded) * on_cpu)));
+  }
+
   // `on_disk` is a fraction of the host's experts.
   void time(Stage& stage, double on_disk) const {
     const auto add = [&](const Cost& cost, size_t weight_bytes, const Limits& limits, double missed) {
@@ -143,13 +194,18 @@ class Search {
       const Segment& segment = demand_.segments[index];
       const bool on_host = index >= stage.host_experts_from && segment.expert_bytes > 0;
       add(segment.dense, segment.dense_bytes, limits, 0);
+      stage.decode_seconds += kSecondsALayer / 2;
+      if (on_host && stage.caches) {
+        time_cached(stage, segment);
+        continue;
+      }
       add(segment.experts, segment.expert_bytes, on_host ? *hardware_.cpu : limits, on_host ? on_disk : 0);
-      stage.decode_seconds += kSecondsALayer / 2 + (on_host && stage.gpu ? kSecondsAHandover : 0);
+      stage.decode_seconds += on_host && stage.gpu ? kSecondsAHandover : 0;
     }
   }
 
   [[nodiscard]] size_t held_bytes(const Stage& stage) const {
-    return stage.weight_bytes + stage.state_bytes + demand_.scratch_bytes;
+    return stage.weight_bytes + stage.cache_bytes + stage.state_bytes + demand_.scratch_bytes;
   }
 
   [[nodiscard]] ExpertRoom expert_room(const std::vector<Stage>& stages) const {
@@ -238,7 +294,9 @@ Placement plan_for_cpu(const Demand& demand, const Hardware& hardware) {
 }
 
 Placement plan_for_now(Demand demand, const Hardware& hardware, const Placement& full, int tokens) {
-  const auto on_cpu = [](const Stage& stage) { return stage.host_expert_bytes + (stage.gpu ? 0 : stage.weight_bytes); };
+  const auto on_cpu = [](const Stage& stage) {
+    return left_of(stage.host_expert_bytes, stage.cache_bytes) + (stage.gpu ? 0 : stage.weight_bytes);
+  };
   if (tokens >= full.context) return full;
   demand.context = demand.least_context = tokens;
   const std::optional<Placement> lean = plan(demand, hardware);
@@ -258,6 +316,11 @@ std::string describe(const Placement& placement, const Demand& demand, const Har
   if (const auto bytes = static_cast<size_t>(total(placement, &Stage::host_expert_bytes)); bytes > 0) {
     parts.push_back(
         fmt::format("{} of experts ({} layer{}) on the CPU", format_bytes(bytes), layers, layers == 1 ? "" : "s"));
+  }
+  for (const Stage& stage : placement.stages) {
+    if (!stage.caches) continue;
+    parts.push_back(fmt::format("of which {} caches {} of each layer's {}", hardware.gpus[*stage.gpu].name,
+                                stage.cache_slots, demand.experts));
   }
   if (placement.expert_slots)
     parts.push_back(fmt::format("which caches {} of each layer's {}", *placement.expert_slots, demand.experts));

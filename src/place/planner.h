@@ -34,6 +34,7 @@ struct Demand {
   int least_context = 0;         // dense layers go to the CPU sooner than leave room for fewer
   size_t cpu_scratch_bytes = 0;  // if the CPU computes anything
   int experts = 0;               // in a layer; 0 if none may be streamed
+  bool cacheable = false;        // a GPU may cache them one by one
 };
 
 struct Gpu {
@@ -43,6 +44,7 @@ struct Gpu {
   bool unified = false;   // they are part of Hardware::host_bytes, but for `dedicated`
   bool required = false;  // it must get some layers
   size_t dedicated = 0;
+  bool software = false;  // it stands in for a card, although its memory is unified
 };
 
 struct Hardware {
@@ -58,11 +60,16 @@ struct Hardware {
 struct Stage {
   std::optional<size_t> gpu;  // unset: the CPU
   size_t first = 0;
-  size_t host_experts_from = 0;  // the experts of this segment and those after it are computed by the CPU
+  size_t host_experts_from = 0;  // the experts of this segment and those after it lie in main memory
   size_t last = 0;               // one past the end
   size_t weight_bytes = 0;       // on the device, without the host's experts
   size_t host_expert_bytes = 0;  // all of them, in main memory or on the disk
   size_t state_bytes = 0;        // for the context
+  // Whether the GPU caches the host's experts. It then has room for this many of each layer's, and for a prompt's uploads.
+  bool caches = false;
+  int cache_slots = 0;
+  int upload_slots = 0;
+  size_t cache_bytes = 0;  // of both
   double decode_seconds = 0;     // a token
   double prefill_seconds = 0;
 };

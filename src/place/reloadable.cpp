@@ -20,8 +20,8 @@ auto or_lost(const Step& step) try {
 
 class Reloadable final : public Runner {
  public:
-  Reloadable(Graph graph, EngineOptions options, int own_context, Opener open, Loaded& first)
-      : graph_(std::move(graph)), options_(std::move(options)), own_context_(own_context), open_(std::move(open)) {
+  Reloadable(Graph graph, EngineOptions options, int own_context, Opener open, std::optional<Companion> companion, Loaded& first)
+      : graph_(std::move(graph)), options_(std::move(options)), own_context_(own_context), open_(std::move(open)), companion_(std::move(companion)) {
     for (const Card& card : first.layout->cards) losses_[card.key()] = 0;
     take(first);
   }
@@ -40,9 +40,9 @@ class Reloadable final : public Runner {
     or_lost([&] { runner_->accept(counts); });
   }
   std::span<float> maxima(int output) override { return runner_->maxima(output); }
+  [[nodiscard]] std::span<const float> hidden(int output) const override { return runner_->hidden(output); }
   [[nodiscard]] ExpertTraffic expert_traffic() const override {
-    const ExpertTraffic now = runner_ ? runner_->expert_traffic() : ExpertTraffic{};
-    return {earlier_.used + now.used, earlier_.missed + now.missed, earlier_.read + now.read};
+    return runner_ ? earlier_ + runner_->expert_traffic() : earlier_;
   }
 
   // Losses with an idle period between them, as when a laptop sleeps, do not add up.
@@ -57,16 +57,19 @@ class Reloadable final : public Runner {
     for (const Card& card : std::exchange(cards_, {})) losses_[card.key()] += all || is_lost(card) ? 1 : 0;
     earlier_ = expert_traffic();
     runner_.reset();
+    load_companion_ = nullptr;
     // The room doubles even if the last load gave less than it planned, so that repeated reloads end.
     if (tokens > 0) room_ = std::max(2 * std::min(room_, INT_MAX / 2), tokens);
     try {
-      Loaded loaded = load(graph_, options_, own_context_, open_, {room_, &losses_});
+      Loaded loaded = load(graph_, options_, own_context_, open_, {room_, &losses_, companion_ ? &*companion_ : nullptr});
       take(loaded);
     } catch (...) {
       for (auto& [key, count] : losses_) count = 0;  // nothing else will do, so they get another chance
       throw;
     }
   }
+
+  [[nodiscard]] std::unique_ptr<Runner> load_companion() const { return load_companion_ ? load_companion_() : nullptr; }
 
  private:
   static bool is_lost(const Card& card) try {
@@ -81,6 +84,7 @@ class Reloadable final : public Runner {
     layout_ = runner_->state_layout();
     limits_ = runner_->limits();
     if (!loaded.layout) return;
+    load_companion_ = loaded.layout->load_companion;
     for (const Stage& stage : loaded.layout->placement.stages) {
       if (stage.gpu) cards_.push_back(loaded.layout->cards[*stage.gpu]);
     }
@@ -90,6 +94,8 @@ class Reloadable final : public Runner {
   EngineOptions options_;
   int own_context_;
   Opener open_;
+  std::optional<Companion> companion_;
+  std::function<std::unique_ptr<Runner>()> load_companion_;
   int room_ = kFirstContext;  // tokens
   Losses losses_;
   std::vector<Card> cards_;         // in use
@@ -99,9 +105,13 @@ class Reloadable final : public Runner {
 
 }  // namespace
 
-Loaded load_reloadable(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open) {
-  Loaded loaded = load(graph, options, own_context, open, {.room = kFirstContext});
-  if (loaded.layout) loaded.runner = std::make_unique<Reloadable>(graph, options, own_context, open, loaded);
+Loaded load_reloadable(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open,
+                       std::optional<Companion> companion) {
+  Loaded loaded = load(graph, options, own_context, open, {.room = kFirstContext, .companion = companion ? &*companion : nullptr});
+  if (!loaded.layout) return loaded;
+  auto runner = std::make_unique<Reloadable>(graph, options, own_context, open, std::move(companion), loaded);
+  loaded.layout->load_companion = std::bind_front(&Reloadable::load_companion, runner.get());
+  loaded.runner = std::move(runner);
   return loaded;
 }
 

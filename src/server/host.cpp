@@ -264,11 +264,13 @@ class ModelHost::Impl {
 
   // For the model that was loaded last: two searches at once would spoil each other's timings.
   void tune_when_idle(const Slot& slot) {
-    if (options.engine.tuning != Tuning::automatic || options.tune_options.empty() || slot.engine->info().on_gpu)
-      return;
+    if (options.engine.tuning != Tuning::automatic || options.tune_options.empty()) return;
     std::vector<std::string> command{
         executable_path().string(), "tune", absolute(slot.path).string(), "--quiet", "--budget", "30"};
     command.insert(command.end(), options.tune_options.begin(), options.tune_options.end());
+    const bool on_gpu = slot.engine->info().on_gpu;
+    command.insert(command.end(), {"--device", on_gpu ? options.engine.device : "cpu"});
+    if (on_gpu) command.emplace_back("--sample");
     const auto activity_count = [this] { return requests > 0 ? ++activity : activity.load(); };
     tuning_ = std::make_unique<IdleTuning>(std::move(command), IdleTuning::Conditions{.activity = activity_count});
   }

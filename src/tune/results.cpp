@@ -10,6 +10,7 @@ namespace {
 // They are stored as their bytes.
 static_assert(std::has_unique_object_representations_v<TuningResult>);
 static_assert(std::has_unique_object_representations_v<StepResult>);
+static_assert(std::has_unique_object_representations_v<GpuStepResult>);
 
 std::string shapes_of(const Graph& graph) {
   std::string text = "step";
@@ -46,6 +47,14 @@ StepResult TuningResults::read(const Graph& graph) const {
 }
 
 void TuningResults::write(const Graph& graph, const StepResult& result) const {
+  entries_.write(digest(shapes_of(graph), identity_), Entries::bytes_of(result));
+}
+
+GpuStepResult TuningResults::read_gpu(const Graph& graph) const {
+  return entries_.read_as<GpuStepResult>(digest(shapes_of(graph), identity_)).value_or(GpuStepResult{});
+}
+
+void TuningResults::write(const Graph& graph, const GpuStepResult& result) const {
   entries_.write(digest(shapes_of(graph), identity_), Entries::bytes_of(result));
 }
 

@@ -28,6 +28,11 @@ struct StepResult {
   int moves = 0;  // made so far
 };
 
+struct GpuStepResult {
+  GpuStepSettings best;
+  int moves = 0;
+};
+
 // Results are per kernel, so models that share a shape share its tuning.
 class TuningResults {
  public:
@@ -46,6 +51,8 @@ class TuningResults {
   // These belong to all models whose matrices have the same shapes and types.
   [[nodiscard]] StepResult read(const Graph& graph) const;
   void write(const Graph& graph, const StepResult& result) const;
+  [[nodiscard]] GpuStepResult read_gpu(const Graph& graph) const;
+  void write(const Graph& graph, const GpuStepResult& result) const;
 
  private:
   Entries entries_;

@@ -8,7 +8,7 @@
 namespace hone {
 
 std::string_view name_of(Workload workload) {
-  constexpr PerWorkload<std::string_view> kNames{{"one", "few", "chunk", "one, deep", "few, deep", "chunk, deep"}};
+  constexpr PerWorkload<std::string_view> kNames{{"one", "few", "batch", "chunk", "one, deep", "few, deep", "chunk, deep"}};
   return kNames[workload];
 }
 
@@ -28,6 +28,10 @@ std::string describe(const StepSettings& settings) {
   return fmt::format("decode_threads={} prefill_threads={} chunk={} fuse={} expand={}",
                      threads(settings.decode_threads), threads(settings.prefill_threads), settings.chunk, settings.fuse,
                      settings.expand);
+}
+
+std::string describe(const GpuStepSettings& settings) {
+  return fmt::format("chain={} fuse={} int8={}", settings.chain, settings.fuse, settings.int8);
 }
 
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {

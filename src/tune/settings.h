@@ -9,25 +9,31 @@
 namespace hone {
 
 // What a kernel is tuned for. A step has one token (decode), a few (batched or speculative decode) or a chunk
-// (prefill). For attention, the `deep` ones have a long KV cache behind them.
-enum class Workload : uint8_t { one, few, chunk, one_deep, few_deep, chunk_deep };
-constexpr int kWorkloads = 6;
+// (prefill). Only a GPU has `batch`, which lies between the last two. For attention on the CPU, the `deep` ones have a
+// long KV cache behind them.
+enum class Workload : uint8_t { one, few, batch, chunk, one_deep, few_deep, chunk_deep };
+constexpr int kWorkloads = 7;
 
 template <class T>
 struct PerWorkload : std::array<T, kWorkloads> {
-  T& operator[](Workload workload) { return this->data()[static_cast<int>(workload)]; }
-  const T& operator[](Workload workload) const { return this->data()[static_cast<int>(workload)]; }
+  constexpr T& operator[](Workload workload) { return this->data()[static_cast<int>(workload)]; }
+  constexpr const T& operator[](Workload workload) const { return this->data()[static_cast<int>(workload)]; }
 };
 
 constexpr int kFewTokens = 32;
 constexpr int kDeepPositions = 4096;
 
 constexpr Workload workload_of(int tokens, int depth = 0) {
-  const int size = tokens == 1 ? 0 : tokens <= kFewTokens ? 1 : 2;
-  return static_cast<Workload>(depth >= kDeepPositions ? size + 3 : size);
+  using enum Workload;
+  if (depth >= kDeepPositions) return tokens == 1 ? one_deep : tokens <= kFewTokens ? few_deep : chunk_deep;
+  return tokens == 1 ? one : tokens <= kFewTokens ? few : chunk;
 }
 constexpr bool is_deep(Workload workload) { return workload >= Workload::one_deep; }
-constexpr Workload shallow(Workload workload) { return static_cast<Workload>(static_cast<int>(workload) % 3); }
+// The nearest of `one`, `few` and `chunk`.
+constexpr Workload shallow(Workload workload) {
+  using enum Workload;
+  return PerWorkload<Workload>{{one, few, few, chunk, one, few, chunk}}[workload];
+}
 std::string_view name_of(Workload workload);
 
 // A kernel's choices. On the CPU, none of them changes a bit of its result.
@@ -68,6 +74,17 @@ struct StepSettings {
 
 // Such as "chunk=1024 fuse=1".
 std::string describe(const StepSettings& settings);
+
+// The choices for a whole step on a GPU.
+struct GpuStepSettings {
+  int chain = 8;  // under CUDA, the most dependent kernels that share a launch
+  int fuse = 1;   // whether a GEMV does the row operators before it
+  int int8 = 1;   // under CUDA, whether quantised weights meet the tensor cores as bytes, or else as halves
+
+  bool operator==(const GpuStepSettings&) const = default;
+};
+
+std::string describe(const GpuStepSettings& settings);
 
 struct Choices {
   Knob knob;

@@ -62,6 +62,7 @@ static_assert(same(kHasVirtualMemory, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEM
 static_assert(same(kDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
 static_assert(same(kNonBlocking, CU_STREAM_NON_BLOCKING));
 static_assert(same(kCaptureThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+static_assert(same(kWaitUntilAtLeast, CU_STREAM_WAIT_VALUE_GEQ));
 static_assert(same(kMapToDevice, CU_MEMHOSTALLOC_DEVICEMAP));
 static_assert(same(Location{}.type, CU_MEM_LOCATION_TYPE_DEVICE));
 static_assert(same(Allocation{}.type, CU_MEM_ALLOCATION_TYPE_PINNED));

@@ -30,6 +30,10 @@ int rows_of(const Probe::Part& part, const Stage& stage) {
   return stage.kernel->target().rows == Count::tokens ? part.tokens : part.outputs;
 }
 
+bool has_new_chains(const Program& program) {
+  return std::ranges::any_of(program.chains(), [](const auto& entry) { return entry.second.binary->trust != Trust::checked; });
+}
+
 class Checker {
  public:
   Checker(Program& program, std::span<const CompiledKernel* const> kernels)
@@ -52,7 +56,8 @@ class Checker {
     std::map<StepShape, Submissions> steps;
     auto expected = results.begin();
     for_each_batch([&](const Probe::Batch& /*batch*/, std::span<const Stage* const> stages) {
-      Submissions& step = steps.try_emplace(program_.tables().shape(), program_.prepare(stages)).first->second;
+      const bool whole = stages.size() == program_.stages().size();
+      Submissions& step = steps.try_emplace(program_.tables().shape(), whole ? program_.prepare_step() : program_.prepare(stages)).first->second;
       const int tokens = program_.counts()[Count::tokens];
       const bool replayed = tokens <= kRecordedTokens && program_.device().properties().features.recordings;
       if (replayed) step.record();
@@ -79,6 +84,7 @@ class Checker {
     for (const CompiledKernel* compiled : kernels_)
       computed.insert(compiled->stages[0]->checked_values.begin(), compiled->stages[0]->checked_values.end());
     needed_ = computed;
+    if (has_new_chains(program_)) needed_.insert(program_.graph().size() - 1);
     while (!computed.empty()) {
       for (const Value input : program_.graph()[computed.extract(std::prev(computed.end())).value()].inputs) {
         needed_.insert(input);
@@ -131,7 +137,7 @@ class Checker {
         const size_t width = program_.graph()[held.value].width;
         for (int row = 0; row < count; ++row) {
           oracles_[part.sequence].learn(held.value, part.end - count + row,
-                                        std::span(rows).subspan(row * round_up<size_t>(width, 4), width));
+                                        std::span(rows).subspan(row * width, width));
         }
       }
     }
@@ -209,9 +215,10 @@ std::unique_ptr<Program> load_program(std::shared_ptr<Device> device, const Grap
   for (const auto& [name, compiled] : program->kernels()) {
     if (compiled.binary->trust != Trust::checked) unchecked.push_back(&compiled);
   }
-  if (unchecked.empty()) return program;
+  if (unchecked.empty() && !has_new_chains(*program)) return program;
   check(*program, unchecked);
   for (const CompiledKernel* compiled : unchecked) program->modules().trust(*compiled->binary);
+  for (const auto& [first, chain] : program->chains()) program->modules().trust(*chain.binary);
   return program;
 }
 

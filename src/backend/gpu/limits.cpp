@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "backend/gpu/kernels/matmul.h"
 #include "backend/gpu/load.h"
 #include "backend/gpu/modules.h"
@@ -8,6 +10,16 @@
 
 namespace hone::gpu {
 namespace {
+
+double measure_bus(Device& device, Memory& to) {
+  const size_t bytes = std::min(to.size, 64 * kMiB);
+  const auto from = device.allocate(bytes, Place::host);
+  std::memset(from->host, 0, bytes);
+  double best = 0;
+  for (int attempt = 0; attempt < 4; ++attempt)
+    best = std::max(best, static_cast<double>(bytes) / seconds_of([&] { device.copy_all({{{&to, 0, from.get(), 0, bytes}}}); }));
+  return best;
+}
 
 // The best rates of a real matmul: of 8-bit weights for one token and for a chunk, and of floats for a few tokens.
 Limits measure(Device& device, Modules& modules) {
@@ -22,8 +34,9 @@ Limits measure(Device& device, Modules& modules) {
     const Matrix weight{"", type, std::min(rows, static_cast<int>(bytes / type_info(type).bytes(side) * 7 / 8)), side};
     const Target target{&properties, workload_of(tokens)};
     const auto at = [&](size_t offset) { return Operand::number(memory->address + offset); };
-    const MatmulSpec spec{
-        .weight = &weight, .matrix = at(0), .x = at(bytes), .result = at(bytes + 4 * kMiB), .half_result = true};
+    MatmulSpec spec{.weight = &weight, .matrix = at(0), .x = at(bytes), .result = at(bytes + 4 * kMiB)};
+    spec.x.form = GemmKernel::input_form(target, weight, true);
+    spec.result.form = Form::halves;
     const GemmKernel gemm(target, spec);
     const GemvKernel gemv(target, spec);
     const Kernel& kernel = GemmKernel::serves(target, weight) ? static_cast<const Kernel&>(gemm) : gemv;
@@ -49,7 +62,7 @@ Limits measure(Device& device, Modules& modules) {
   const int chunk = properties.tile > 0 ? side / 8 : side / 16;  // its result takes 4 MiB
   return {rate(Type::q8_0, 32 * side, 1, &Cost::bytes),
           rate(Type::q8_0, side, std::max(chunk, 32), &Cost::integer_macs),
-          rate(Type::f32, side, kFewTokens, &Cost::integer_macs)};
+          rate(Type::f32, side, kFewTokens, &Cost::integer_macs), measure_bus(device, *memory)};
 }
 
 }  // namespace

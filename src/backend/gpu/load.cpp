@@ -5,6 +5,11 @@
 
 namespace hone::gpu {
 
+bool can_cache(const op::Moe& op) {
+  const auto quantised = [](const Matrix* matrix) { return type_info(matrix->type).quantised(); };
+  return std::ranges::all_of(op.matrices(), quantised) && op.down.rows % 32 == 0;
+}
+
 Needs needs(const Graph& graph, const Properties& device, const Options& options) {
   const Plans plans(graph, device, options);
   const StatePlan& state = plans.all[0].state;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "backend/cpu/host_nodes.h"
@@ -10,8 +11,19 @@
 #include "graph/graph.h"
 #include "graph/runner.h"
 #include "hone/options.h"
+#include "tune/settings.h"
 
 namespace hone::gpu {
+
+// Layers of experts that lie in main memory, and of which the device caches the most used.
+struct CachedExperts {
+  std::vector<Value> layers;  // in order
+  int experts = 0;            // the most in one
+  int slots = 0;              // on the device, for each layer
+  int upload_slots = 0;       // for a prompt, in each of two buffers
+  Limits cpu;
+  double bus_bytes = 0;  // a second
+};
 
 struct Options {
   int cache_bits = 8;  // 32 also keeps every matmul's input out of halves
@@ -20,6 +32,9 @@ struct Options {
   int step_tokens = 2048;
   int step_outputs = 64;
   std::map<Value, cpu::HostNode> host_nodes;  // those that the CPU computes
+  CachedExperts cached;
+  std::optional<GpuStepSettings> step;  // unset: as `tuning` says
+  bool weights = true;                  // a program without them can only be counted
 };
 
 // Bytes of device memory.
@@ -29,6 +44,9 @@ struct Needs {
   size_t scratch = 0;
   StateLayout layout;
 };
+
+// Whether its experts can be cached one by one. The CPU then reads them as they are packed for the device.
+bool can_cache(const op::Moe& op);
 
 // Throws if the kernels cannot compute the graph.
 Needs needs(const Graph& graph, const Properties& device, const Options& options);

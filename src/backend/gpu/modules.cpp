@@ -9,15 +9,16 @@ namespace {
 
 // A check says nothing of the features that it ran without.
 std::string identity_of(const Properties& device) {
-  const auto [overlap, recordings, split_attention, matrices, byte_dot, halves] = device.features;
-  return fmt::format("{} {:d}{:d}{:d}{:d}{:d}{:d}", device.identity, overlap, recordings, split_attention, matrices,
-                     byte_dot, halves);
+  std::string identity = device.identity + ' ';
+  for (const auto& [feature, name] : kFeatures) identity += device.features.*feature ? '1' : '0';
+  return identity;
 }
 
 }  // namespace
 
-Modules::Modules(Device& device)
-    : BinaryCache(digest(identity_of(device.properties()), sources_digest("gpu"))), device_(device) {}
+Digest kernels_identity(const Properties& device) { return digest(identity_of(device), sources_digest("gpu")); }
+
+Modules::Modules(Device& device) : BinaryCache(kernels_identity(device.properties())), device_(device) {}
 
 std::vector<std::shared_ptr<Binary>> Modules::compile(std::span<const Code> codes, ThreadPool& pool) {
   std::vector<std::string> texts;

@@ -7,10 +7,12 @@ namespace hone::gpu {
 
 using Binary = BinaryOf<Module>;
 
+// It changes with the device, its driver, its features and the kernels' sources.
+Digest kernels_identity(const Properties& device);
+
 // A GPU's kernels. A new one can be checked only once its whole program is loaded, so the caller trusts it later.
 class Modules : public BinaryCache<Module> {
  public:
-  // Its identity changes with the device, its driver, its features and the kernels' sources.
   explicit Modules(Device& device);
 
   // Compiles in parallel. One that does not compile or load has no module.

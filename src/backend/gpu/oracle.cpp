@@ -98,7 +98,7 @@ const std::vector<float>& Oracle::row(Value value, int token) {
 std::vector<float> Oracle::input_for(const Matrix& weight, std::span<const float> x) const {
   constexpr size_t kBlock = 32;
   std::vector<float> input(x.begin(), x.end());
-  if (!type_info(weight.type).quantised() || on_tiles(target_, program_.options(), weight)) return input;
+  if (input_form(target_, program_.options(), weight) != Form::bytes) return input;
   for (size_t at = 0; at < input.size(); at += kBlock) round_block(std::span(input).subspan(at, kBlock), 8);
   return input;
 }

@@ -1,5 +1,7 @@
 #include "backend/gpu/plan.h"
 
+#include <algorithm>
+
 #include "backend/gpu/kernels/matmul.h"
 #include "backend/gpu/kernels/packing.h"
 #include "base/numbers.h"
@@ -35,13 +37,36 @@ size_t Plans::device_bytes(const Options& options) const {
   return bytes;
 }
 
-bool on_tiles(const Target& target, const Options& options, const Matrix& weight) {
-  return options.cache_bits < 32 && GemmKernel::serves(target, weight);
+Form input_form(const Target& target, const Options& options, const Matrix& weight) {
+  if (!GemmKernel::serves(target, weight)) return GemvKernel::input_form(weight);
+  return GemmKernel::input_form(target, weight, options.step.value_or(GpuStepSettings()).int8 != 0);
+}
+
+// A norm bounds its result, and so that of a matmul of it, and of whatever only mixes such rows. Nothing bounds the
+// residual stream, which in Gemma and others passes the largest half.
+std::vector<Form> narrow_forms(const Graph& graph) {
+  constexpr int kNarrowest = 128;  // gates of fewer elements are not worth their rounding
+  std::vector<Form> forms(graph.size());
+  std::vector<bool> bounded(graph.size());
+  for (Value value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    const auto is_bounded = [&](Value input) { return bounded[input]; };
+    const bool mixes = node.is<op::Conv1d, op::Attention, op::DeltaRule>() && std::ranges::all_of(node.inputs, is_bounded);
+    const bool projects = node.is<op::Matmul>() && graph[node.inputs[0]].is<op::RmsNorm>();
+    bounded[value] = mixes || projects || node.is<op::RmsNorm>() || (node.is<op::Rope>() && bounded[node.inputs[0]]);
+    // DeltaNet's results may be too small for halves, and a norm then magnifies them.
+    if ((mixes || projects) && node.width >= kNarrowest)
+      forms[value] = node.is<op::DeltaRule>() ? Form::bfloats : Form::halves;
+    // Rounding would change which experts are chosen.
+    if (node.is<op::Moe, op::KeepOutputs>()) forms[node.inputs.back()] = Form::floats;
+  }
+  return forms;
 }
 
 int table_capacity(Count table, const Options& options) {
   if (table == Count::outputs) return options.step_outputs;
   if (table == Count::drafts) return kStepDrafts;
+  if (table == Count::experts) return static_cast<int>(options.cached.layers.size()) * options.cached.experts;
   if (table == Count::pages) return kMostPages;
   return options.step_tokens + (table == Count::splits || table == Count::window_splits ? kSpareSplits : 0);
 }

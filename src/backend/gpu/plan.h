@@ -38,17 +38,30 @@ enum Home : uint8_t { kDevice, kKept, kHost };
 // replay, in the plan for a few, takes recurrent state over accepted drafts, from their saved rows.
 enum Section : uint8_t { kUpload, kBody, kHead, kReplay };
 
-// A node's result, as rows of floats in a buffer.
+// A node's result, as rows in a buffer.
 struct Held {
   Value value = 0;
   plan::BufferId buffer = plan::kNoBuffer;
+  Form form{};  // any but bytes
 };
 
-// A launch or, without a kernel, a node that the host computes. One that `follows` merges the splits of the
-// attention before it, and takes turns with that in passes.
+// What the host does within a step.
+struct HostWork {
+  enum class Kind : uint8_t {
+    node,     // computes node `index`
+    misses,   // computes the experts of cached layer `index` that are not on the device
+    uploads,  // waits for a prompt's experts of the cached layer before `index`, and starts to upload this one's
+  };
+  Kind kind{};
+  int index = 0;
+};
+
+// A launch or, without a kernel, the host's work. One that `follows` merges the splits of the attention before it, and
+// takes turns with that in passes.
 struct Stage : plan::Launch {
   std::unique_ptr<Kernel> kernel;
-  Value host_node = 0;
+  HostWork host;
+  bool awaits_host = false;  // it reads what the host has computed
   std::vector<Held> results;
   std::vector<Value> checked_values;  // the first results that depend on it
 };
@@ -60,12 +73,13 @@ struct Plan : plan::Plan<Stage> {
   std::vector<Held> host_rows;              // that the host fills before a step
   plan::BufferId logits = plan::kNoBuffer;  // on the host
   plan::BufferId maxima = plan::kNoBuffer;  // likewise; none unless the graph ends in a matmul
+  plan::BufferId hidden = plan::kNoBuffer;  // likewise; none unless the graph keeps it
 };
 
 constexpr int kStepDrafts = kFewTokens;
-constexpr std::array kPlanned{Workload::one, Workload::few, Workload::chunk};
+constexpr std::array kPlanned{Workload::one, Workload::few, Workload::batch, Workload::chunk};
 
-// A graph's three plans, since what is worth a launch depends on the size of the step.
+// A graph's four plans, since what is worth a launch depends on the size of the step.
 struct Plans {
   Plans(const Graph& whole, const Properties& device, const Options& options);
   Plans(const Plans&) = delete;
@@ -76,11 +90,15 @@ struct Plans {
 
   plan::Decomposed decomposed;  // values are of its graph
   Constants constants;
+  std::vector<Value> cached;  // the layers of Options::cached
   std::array<Plan, kPlanned.size()> all;
 };
 
-// Whether a matmul runs on the matrix unit, from halves. Otherwise a quantised one rounds its input to bytes.
-bool on_tiles(const Target& target, const Options& options, const Matrix& weight);
+// The form to which a matmul rounds its input.
+Form input_form(const Target& target, const Options& options, const Matrix& weight);
+
+// For each node, the form in which a step of many tokens keeps its result: 16 bits where that cannot overflow.
+std::vector<Form> narrow_forms(const Graph& graph);
 
 // The most records of a table that a step may have, and the room for them.
 int table_capacity(Count table, const Options& options);

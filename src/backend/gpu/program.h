@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include "backend/gpu/chains.h"
+#include "backend/gpu/expert_cache.h"
 #include "backend/gpu/modules.h"
 #include "backend/gpu/submissions.h"
 #include "backend/gpu/tables.h"
@@ -46,15 +48,23 @@ class Program {
   // if it is to give the right result. `alter` lets a check cut the launches into other submissions.
   [[nodiscard]] Submissions prepare(std::span<const Stage* const> stages,
                                     const std::function<void(Work&)>& alter = {}) const;
+  // The whole step likewise, with its chains.
+  [[nodiscard]] Submissions prepare_step() const;
   // Rows of a buffer that a stage has written.
   [[nodiscard]] std::vector<float> download(const Stage& stage, const Held& held, int first, int count) const;
   // Zeroes every buffer.
   void clear();
   [[nodiscard]] float* logits() const;
   [[nodiscard]] std::span<float> maxima(int output) const;
+  [[nodiscard]] std::span<const float> hidden(int output) const;
 
+  // The program then has no chains.
   void use(CompiledKernel& compiled, const Settings& settings, std::shared_ptr<Binary> binary);
   [[nodiscard]] std::map<std::string, CompiledKernel>& kernels() { return kernels_; }
+  [[nodiscard]] const std::map<const Stage*, Chain>& chains() const { return chains_; }  // by their first stages
+  [[nodiscard]] const Settings& settings_of(const Stage& stage) const { return bound_.at(&stage).compiled->settings; }
+  [[nodiscard]] const Plan& plan_of(const Stage& stage) const { return plans_[bound_.at(&stage).workload]; }
+  [[nodiscard]] ExpertCache* experts() const { return experts_.get(); }  // or null
   [[nodiscard]] std::string explain() const;
 
   [[nodiscard]] Device& device() const { return *device_; }
@@ -72,10 +82,18 @@ class Program {
     std::optional<Code> code;
   };
 
+  // A stage of the host's has no Work.
+  using Works = std::vector<std::pair<const Stage*, Work>>;
+
   void compile();
+  void compile_chains();
   void choose_split_policies();
   void lay_out_memory();
   void load_host_nodes();
+  [[nodiscard]] std::vector<const Stage*> all_stages() const;
+  [[nodiscard]] bool is_idle(const Stage& stage) const;
+  [[nodiscard]] Works works_of(std::span<const Stage* const> stages) const;
+  void add(Submissions& submissions, const Stage& stage, const Work& work) const;
   void compute_on_host(const Stage& stage) const;
   void fill_rows(const Node& node, float* rows);
   [[nodiscard]] Work work(const Stage& stage, const Pass* pass) const;
@@ -84,21 +102,24 @@ class Program {
   [[nodiscard]] uint64_t resolve(Workload workload, Operand operand) const;
 
   std::shared_ptr<Device> device_;
+  Modules modules_;
+  TuningResults results_;
   Options options_;
   ThreadPool& pool_;
   Plans plans_;
-  Modules modules_;
-  TuningResults results_;
   std::map<std::string, CompiledKernel> kernels_;  // by name
   std::map<const Stage*, Bound> bound_;
+  std::map<const Stage*, Chain> chains_;
   PerWorkload<SplitPolicies> split_policies_{};
 
-  // Each holds the tables, then every plan's buffers; the device's, also the kept rows.
+  // Each holds the tables, then every plan's buffers; the device's, also the kept rows and the chains' counters.
   std::unique_ptr<Memory> scratch_;
   std::unique_ptr<Memory> host_;
   std::array<size_t, kTables> table_at_{};
   PerWorkload<std::array<size_t, 3>> buffers_at_{};  // [home]
+  size_t counters_at_ = 0;
   std::optional<Weights> weights_;
+  std::unique_ptr<ExpertCache> experts_;
   std::map<Value, cpu::HostNode> host_nodes_;
   StepInputs inputs_;
   Tables tables_;

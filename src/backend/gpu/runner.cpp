@@ -26,6 +26,7 @@ ProgramRunner::ProgramRunner(Program& program) : program_(program) {
              .state_room = spare_device_memory(program.device().free_bytes(), true)};
   limits_.step_drafts = std::min(kStepDrafts, options.step_tokens - 1);
   for (const Constant& constant : program.plans().constants.all()) limits_.weight_bytes += constant.bytes();
+  if (const ExpertCache* experts = program.experts()) limits_.weight_bytes += experts->device_bytes();
 }
 
 std::unique_ptr<StateMemory> ProgramRunner::reserve_state(StateKind kind, size_t blocks, size_t extra_bytes) {
@@ -34,7 +35,7 @@ std::unique_ptr<StateMemory> ProgramRunner::reserve_state(StateKind kind, size_t
 }
 
 void ProgramRunner::run_stages() {
-  if (program_.counts()[Count::tokens] > kRecordedTokens) return program_.prepare(program_.stages()).run();
+  if (program_.counts()[Count::tokens] > kRecordedTokens) return program_.prepare_step().run();
   const StepShape& shape = program_.tables().shape();
   auto step = steps_.find(shape);
   if (step != steps_.end()) {
@@ -42,9 +43,13 @@ void ProgramRunner::run_stages() {
     step->second.record();
   } else {
     if (steps_.size() == kRememberedSteps) steps_.clear();
-    step = steps_.try_emplace(shape, program_.prepare(program_.stages())).first;
+    step = steps_.try_emplace(shape, program_.prepare_step()).first;
   }
   step->second.run();
+}
+
+ExpertTraffic ProgramRunner::expert_traffic() const {
+  return program_.experts() != nullptr ? program_.experts()->traffic() : ExpertTraffic{};
 }
 
 void ProgramRunner::accept(std::span<const int> counts) {
@@ -59,6 +64,7 @@ std::span<const std::span<float>> ProgramRunner::run(std::span<const Chunk> chun
   const Counts& counts = program_.counts();
   if (counts[Count::tokens] == 0) return outputs_;
   run_stages();
+  if (ExpertCache* experts = program_.experts()) experts->rebalance();
   const size_t stride = round_up(limits_.vocabulary, 4);
   for (int row = 0; row < counts[Count::outputs]; ++row)
     outputs_.emplace_back(program_.logits() + row * stride, limits_.vocabulary);

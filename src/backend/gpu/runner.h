@@ -18,6 +18,8 @@ class ProgramRunner : public Runner {
   std::span<const std::span<float>> run(std::span<const Chunk> chunks) override;
   void accept(std::span<const int> counts) override;
   [[nodiscard]] std::span<float> maxima(int output) override { return program_.maxima(output); }
+  [[nodiscard]] std::span<const float> hidden(int output) const override { return program_.hidden(output); }
+  [[nodiscard]] ExpertTraffic expert_traffic() const override;
 
  private:
   void run_stages();

@@ -1,5 +1,7 @@
 #include "backend/gpu/submissions.h"
 
+#include <utility>
+
 namespace hone::gpu {
 namespace {
 
@@ -46,11 +48,37 @@ void Submissions::split(const Work& work, const Range& range, bool y_too, int ax
 }
 
 void Submissions::append(const Work& work, const Range& range) {
-  if (all_.empty() || all_.back().on_host || all_.back().load + range.load > 1) all_.emplace_back();
-  all_.back().load += range.load;
-  Launch launch{work.module, range.blocks, work.arguments};
+  Launch launch{.module = work.module, .blocks = range.blocks, .arguments = work.arguments, .awaits_tasks = work.awaits_host};
   if (work.code->ranged()) launch.arguments[0] = range.first[0] | static_cast<uint64_t>(range.first[1]) << 32;
+  add(std::move(launch), range.load);
+}
+
+void Submissions::add(Launch launch, double load) {
+  if (all_.empty() || all_.back().on_host || all_.back().load + load > 1) all_.emplace_back();
+  all_.back().load += load;
   all_.back().launches.push_back(std::move(launch));
+}
+
+void Submissions::hand_over(std::function<void()> on_host) {
+  if (!device_->properties().features.handovers || all_.empty() || all_.back().on_host || all_.back().launches.back().task)
+    return add(std::move(on_host));
+  all_.back().launches.back().task = [work = std::move(on_host), failure = failure_] {
+    try {
+      if (!*failure) work();
+    } catch (...) {
+      *failure = std::current_exception();
+    }
+  };
+}
+
+Submissions::Tally Submissions::tally() const {
+  Tally tally;
+  for (const Submission& next : all_) {
+    tally.waits += next.on_host ? 0 : 1;
+    tally.launches += static_cast<int>(next.launches.size());
+    for (const Launch& launch : next.launches) tally.handovers += launch.task ? 1 : 0;
+  }
+  return tally;
 }
 
 void Submissions::record() {
@@ -64,6 +92,7 @@ void Submissions::run() const {
   for (const Submission& next : all_) {
     const auto submit = [&] { next.recording ? device_->replay(*next.recording) : device_->run(next.launches); };
     next.on_host ? next.on_host() : blaming_kernels(submit);
+    if (*failure_) std::rethrow_exception(std::exchange(*failure_, nullptr));
   }
 }
 

@@ -20,7 +20,8 @@ int pages_of(const SplitRecord& split) { return split.last_page - split.first_pa
 
 }  // namespace
 
-void Tables::fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies) {
+void Tables::fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies, std::span<const Address> experts) {
+  experts_.assign(experts.begin(), experts.end());
   sequences_.clear();
   pages_.clear();
   outputs_ = inputs.outputs;
@@ -47,6 +48,7 @@ void Tables::fill(std::span<const Chunk> chunks, const StepInputs& inputs, const
   counts[Count::pages] = power_above(std::max(length(pages_), 256));
   counts[Count::outputs] = length(outputs_);
   counts[Count::drafts] = length(drafts_);
+  counts[Count::experts] = length(experts_);
   counts[Count::window_tokens] = length(attention_[1].tokens);
   counts[Count::window_splits] = length(attention_[1].splits);
 }
@@ -148,7 +150,7 @@ std::span<const std::byte> Tables::bytes(Count table) const {
   const auto of = [](const auto& records) { return std::as_bytes(std::span(records)); };
   const auto& [full, windowed] = attention_;
   return std::array{of(full.tokens), of(sequences_), of(full.splits),     of(pages_),
-                    of(outputs_),    of(drafts_),    of(windowed.tokens), of(windowed.splits)}[static_cast<int>(table)];
+                    of(outputs_),    of(drafts_),    of(windowed.tokens), of(windowed.splits), of(experts_)}[static_cast<int>(table)];
 }
 
 }  // namespace hone::gpu

@@ -12,6 +12,7 @@ namespace hone::gpu {
 namespace {
 
 constexpr int kTypicalFew = 4;
+constexpr int kTypicalBatch = 48;
 
 int depth_within(const Runner& runner, const Properties& device, int most) {
   const size_t pages = *runner.limits().state_room / 2 / std::max<size_t>(runner.state_layout().page_bytes, 1);
@@ -47,7 +48,7 @@ int ProgramTestbed::rows_of(const Kernel& kernel) const {
   const Workload workload = kernel.target().workload;
   const int most =
       kernel.target().rows == Count::tokens ? program_->options().step_tokens : program_->options().step_outputs;
-  return std::min(most, workload == Workload::one ? 1 : workload == Workload::few ? kTypicalFew : most);
+  return std::min(most, PerWorkload<int>{{1, kTypicalFew, kTypicalBatch, most}}[workload]);
 }
 
 double ProgramTestbed::least_seconds(const Tunable& kernel, Workload /*workload*/) {

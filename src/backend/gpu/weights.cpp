@@ -8,7 +8,7 @@
 namespace hone::gpu {
 
 // In several allocations, since drivers limit the size of one.
-void Weights::allocate(Device& device, std::span<const Constant> constants) {
+Weights::Weights(Device& device, std::span<const Constant> constants) {
   constexpr size_t kPieceBytes = kGiB;
   for (size_t first = 0; first < constants.size(); first = places_.size()) {
     size_t bytes = 0;
@@ -21,7 +21,7 @@ void Weights::allocate(Device& device, std::span<const Constant> constants) {
   }
 }
 
-Weights::Weights(Device& device, std::span<const Constant> constants, ThreadPool& pool) {
+void Weights::load(Device& device, std::span<const Constant> constants, ThreadPool& pool) {
   constexpr size_t kTaskBytes = 8 * kMiB;
   struct Task {
     const Matrix* matrix;
@@ -29,7 +29,6 @@ Weights::Weights(Device& device, std::span<const Constant> constants, ThreadPool
     int experts;
     Spot spot;
   };
-  allocate(device, constants);
   std::vector<Task> tasks;
   for (size_t i = 0; i < constants.size(); ++i) {
     const auto& [memory, offset] = places_[i];

@@ -12,7 +12,9 @@ namespace hone::gpu {
 // Constants on a device, packed as the kernels read them.
 class Weights {
  public:
-  Weights(Device& device, std::span<const Constant> constants, ThreadPool& pool);
+  // Only makes room for them.
+  Weights(Device& device, std::span<const Constant> constants);
+  void load(Device& device, std::span<const Constant> constants, ThreadPool& pool);
 
   [[nodiscard]] Address address(size_t constant) const {
     return places_[constant].memory->address + places_[constant].offset;
@@ -23,8 +25,6 @@ class Weights {
     Memory* memory = nullptr;
     size_t offset = 0;
   };
-
-  void allocate(Device& device, std::span<const Constant> constants);
 
   std::vector<std::unique_ptr<Memory>> memory_;
   std::vector<Spot> places_;

@@ -47,6 +47,7 @@ enum DeviceAttribute : int {
 constexpr int kDynamicSharedBytes = 8;  // of a function
 constexpr int kNonBlocking = 1;         // of a stream
 constexpr int kCaptureThisThread = 1;
+constexpr int kWaitUntilAtLeast = 0;
 constexpr int kMapToDevice = 2;  // of host memory
 
 struct Uuid {
@@ -123,6 +124,8 @@ struct LaunchConfig {
   X(cuStreamCreate, Stream*, unsigned)                                \
   X(cuStreamDestroy_v2, Stream)                                       \
   X(cuStreamQuery, Stream)                                            \
+  X(cuStreamWaitValue32_v2, Stream, Pointer, uint32_t, unsigned) \
+  X(cuStreamWriteValue32_v2, Stream, Pointer, uint32_t, unsigned) \
   X(cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)  \
   X(cuStreamBeginCapture_v2, Stream, int)                             \
   X(cuStreamEndCapture, Stream, GraphHandle*)                         \

@@ -36,6 +36,7 @@ class Context {
 
   [[nodiscard]] int attribute(DeviceAttribute which) const;
   [[nodiscard]] int architecture() const { return 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor); }
+  [[nodiscard]] std::chrono::milliseconds time_limit() const { return time_limit_; }
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 

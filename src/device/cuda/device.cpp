@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <limits>
 #include <mutex>
+#include <optional>
 
 #include "base/fail.h"
 #include "device/cuda/context.h"
+#include "device/cuda/handover.h"
 #include "device/cuda/memory.h"
 #include "device/cuda/nvrtc.h"
 #include "device/cuda/nvrtc_search.h"
@@ -33,7 +35,16 @@ struct CudaRecording final : Recording {
 
   Cleanup cleanup;
   Executable executable = nullptr;
+  std::vector<Handover::Task> tasks;
 };
+
+std::vector<Handover::Task> tasks_of(std::span<const Launch> launches) {
+  std::vector<Handover::Task> tasks;
+  for (const Launch& launch : launches) {
+    if (launch.task) tasks.push_back(launch.task);
+  }
+  return tasks;
+}
 
 // A stream that waits for no other.
 struct OwnStream {
@@ -133,6 +144,17 @@ class CudaDevice final : public Device {
     if (bytes != 0) transfer("copy memory", [&](Stream s) { return driver_.cuMemcpyAsync(target, source, bytes, s); });
   }
 
+  void copy_all(std::span<const Transfer> transfers) override {
+    transfer("copy memory", [&](Stream stream) {
+      Result result = kSuccess;
+      for (const auto& [to, to_offset, from, from_offset, bytes] : transfers) {
+        if (result != kSuccess) break;
+        result = driver_.cuMemcpyAsync(address_of(*to, to_offset, bytes), address_of(*from, from_offset, bytes), bytes, stream);
+      }
+      return result;
+    });
+  }
+
   void zero(Memory& memory, size_t offset, size_t bytes) override {
     const Address at = address_of(memory, offset, bytes);
     if (bytes != 0) transfer("clear memory", [&](Stream s) { return driver_.cuMemsetD32Async(at, 0, bytes / 4, s); });
@@ -141,12 +163,15 @@ class CudaDevice final : public Device {
   void run(std::span<const Launch> launches) override {
     const std::lock_guard lock(stream_mutex_);
     context_.enter();
-    finish(enqueue(launches));
+    finish([&] { return enqueue(launches); }, tasks_of(launches));
   }
 
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
     const std::lock_guard lock(stream_mutex_);
     context_.enter();
+    auto recording = std::make_unique<CudaRecording>(context_);
+    recording->tasks = tasks_of(launches);
+    if (!recording->tasks.empty() && !handover_) handover_.emplace(context_);
     context_.check(driver_.cuStreamBeginCapture_v2(stream_.handle, kCaptureThisThread), "record a step");
     const Result launched = enqueue(launches);
     GraphHandle graph = nullptr;
@@ -155,7 +180,6 @@ class CudaDevice final : public Device {
     if (ended == kSuccess) temporary.add(driver_.cuGraphDestroy, graph);
     context_.check(launched != kSuccess ? launched : ended, "record a step");
 
-    auto recording = std::make_unique<CudaRecording>(context_);
     context_.check(driver_.cuGraphInstantiateWithFlags(&recording->executable, graph, 0), "record a step");
     recording->cleanup.add(driver_.cuGraphExecDestroy, recording->executable);
     return recording;
@@ -164,7 +188,8 @@ class CudaDevice final : public Device {
   void replay(const Recording& recording) override {
     const std::lock_guard lock(stream_mutex_);
     context_.enter();
-    finish(driver_.cuGraphLaunch(static_cast<const CudaRecording&>(recording).executable, stream_.handle));
+    const auto& own = static_cast<const CudaRecording&>(recording);
+    finish([&] { return driver_.cuGraphLaunch(own.executable, stream_.handle); }, own.tasks);
   }
 
  private:
@@ -177,29 +202,37 @@ class CudaDevice final : public Device {
     });
   }
 
+  [[nodiscard]] Result enqueue(const Launch& launch, bool overlaps) const {
+    const auto& module = static_cast<const CudaModule&>(*launch.module);
+    // The driver copies as many as the kernel declares.
+    std::array<uint64_t, kMostArguments> arguments{};
+    std::copy_n(launch.arguments.begin(), std::min(launch.arguments.size(), arguments.size()), arguments.begin());
+    void* parameters[] = {arguments.data()};
+    OverlapAttribute overlap;
+    LaunchConfig config{{}, {module.threads, 1, 1}, module.shared_bytes, stream_.handle, &overlap, overlaps ? 1U : 0U};
+    std::ranges::copy(launch.blocks, config.blocks);
+    return driver_.cuLaunchKernelEx(&config, module.function, parameters, nullptr);
+  }
+
   [[nodiscard]] Result enqueue(std::span<const Launch> launches) const {
+    Result result = kSuccess;
+    uint32_t tasks = 0;
+    bool follows_kernel = true;  // only a kernel can be overlapped
     for (const Launch& launch : launches) {
-      const auto& module = static_cast<const CudaModule&>(*launch.module);
-      // The driver copies as many as the kernel declares.
-      std::array<uint64_t, kMostArguments> arguments{};
-      std::copy_n(launch.arguments.begin(), std::min(launch.arguments.size(), arguments.size()), arguments.begin());
-      void* parameters[] = {arguments.data()};
-      OverlapAttribute overlap;
-      LaunchConfig config{{},
-                          {module.threads, 1, 1},
-                          module.shared_bytes,
-                          stream_.handle,
-                          &overlap,
-                          properties_.features.overlap ? 1U : 0U};
-      std::ranges::copy(launch.blocks, config.blocks);
-      const Result result = driver_.cuLaunchKernelEx(&config, module.function, parameters, nullptr);
-      if (result != kSuccess) return result;
+      const bool waits = launch.awaits_tasks && tasks > 0;
+      if (waits) result = handover_->await(stream_.handle, tasks);
+      if (result == kSuccess) result = enqueue(launch, properties_.features.overlap && follows_kernel && !waits);
+      if (result == kSuccess && launch.task) result = handover_->post(stream_.handle, ++tasks);
+      if (result != kSuccess) break;
+      follows_kernel = !launch.task;
     }
-    return kSuccess;
+    return result;
   }
 
   // Launches ahead of one that was refused still run, in memory that the caller may be about to free.
-  void finish(Result launched) const {
+  void finish(const std::function<Result()>& start, std::span<const Handover::Task> tasks) {
+    if (!tasks.empty() && !handover_) handover_.emplace(context_);
+    const Result launched = tasks.empty() ? start() : handover_->run(stream_.handle, start, tasks);
     context_.wait(stream_.handle);
     context_.check(launched, "launch a kernel");
   }
@@ -214,6 +247,7 @@ class CudaDevice final : public Device {
   Staging staging_{*this};  // the driver would stage pageable memory too, but for one thread at a time
   std::mutex stream_mutex_;
   OwnStream stream_{context_};
+  std::optional<Handover> handover_;  // from the first task on
 };
 
 DynamicLibrary open_driver(const Setup& setup) {

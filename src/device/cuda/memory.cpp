@@ -17,7 +17,7 @@ std::string allocating(size_t bytes) { return "allocate " + format_bytes(bytes);
 CudaMemory::CudaMemory(const Context& context, size_t bytes, Place place) : cleanup_(context) {
   context.enter();
   size = std::max<size_t>(bytes, 4);  // the driver refuses to allocate nothing
-  if (place == Place::host) {
+  if (place != Place::device) {
     pin(context);
   } else if (size >= kPageBytes && context.attribute(kHasVirtualMemory) != 0) {
     map(context);

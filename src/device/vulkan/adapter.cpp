@@ -134,6 +134,19 @@ uint32_t compute_family(const Instance& vk, VkPhysicalDevice device) {
   return best - families.begin();
 }
 
+// A card's copy engine is a family that can do nothing else. Any family that computes can copy too.
+std::optional<uint32_t> other_family(const Instance& vk, VkPhysicalDevice device, uint32_t taken) {
+  constexpr VkQueueFlags kBusy = VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT;
+  const auto families = enumerate(VkQueueFamilyProperties{}, vk.GetPhysicalDeviceQueueFamilyProperties, device);
+  std::optional<uint32_t> found;
+  for (uint32_t index = 0; index < families.size(); ++index) {
+    const VkQueueFlags flags = families[index].queueFlags;
+    if ((flags & ~VK_QUEUE_SPARSE_BINDING_BIT) == VK_QUEUE_TRANSFER_BIT) return index;
+    if (index != taken && (flags & kBusy) != 0) found = index;
+  }
+  return found;
+}
+
 // All the heaps of unified memory, which drivers divide at will, or else the card's largest.
 uint32_t own_heaps(const VkPhysicalDeviceMemoryProperties& memory, bool unified) {
   if (unified) return (1u << memory.memoryHeapCount) - 1;
@@ -192,12 +205,20 @@ Adapter::Adapter(const Instance& vk, VkPhysicalDevice physical, const Allowed& a
   const Shape shape = may_multiply ? matrix_shape(vk, handle, lanes) : Shape{};
   const bool matrices = shape[0] != 0;
   properties.tile = matrices ? std::max(std::ranges::max(shape), allowed.least_tile) : kPlainTile;
-  properties.features = {false, allowed.features.recordings, allowed.features.split_attention, matrices, byte_dot,
-                         halves};
+  // Vulkan does not promise that a block goes on while another waits for it, so there are no chains.
+  properties.features = {.overlap = false,
+                         .recordings = allowed.features.recordings,
+                         .split_attention = allowed.features.split_attention,
+                         .matrices = matrices,
+                         .byte_dot = byte_dot,
+                         .halves = halves,
+                         .chains = false,
+                         .handovers = allowed.features.handovers && has.v12.timelineSemaphore};
   budget = lists(report.extensions, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   overflows = properties.unified && report.v12.driverID == VK_DRIVER_ID_MESA_RADV;
   portability = lists(report.extensions, "VK_KHR_portability_subset");
   queue_family = compute_family(vk, handle);
+  if (properties.features.handovers && !properties.unified) copy_family = other_family(vk, handle, queue_family);
   pushed_arguments = static_cast<int>(std::min(report.core.properties.limits.maxPushConstantsSize, 256u) / 8 - 1);
 
   VkPhysicalDeviceMemoryProperties2 reported{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
@@ -233,6 +254,7 @@ VkDevice Adapter::create_device(const Instance& vk) const {
   wanted.v11.storageBuffer16BitAccess = true;
   wanted.v12.storageBuffer8BitAccess = true;
   wanted.v12.bufferDeviceAddress = true;
+  wanted.v12.timelineSemaphore = properties.features.handovers;
   wanted.v12.shaderFloat16 = properties.features.halves;
   wanted.v12.vulkanMemoryModel = properties.features.matrices;
   wanted.sizes.subgroupSizeControl = pins_lanes;
@@ -252,14 +274,17 @@ VkDevice Adapter::create_device(const Instance& vk) const {
   if (portability) extensions.push_back("VK_KHR_portability_subset");
 
   const float priority = 1;
-  const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                      .queueFamilyIndex = queue_family,
-                                      .queueCount = 1,
-                                      .pQueuePriorities = &priority};
+  const auto queue_of = [&](uint32_t family) {
+    return VkDeviceQueueCreateInfo{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                   .queueFamilyIndex = family,
+                                   .queueCount = 1,
+                                   .pQueuePriorities = &priority};
+  };
+  const std::array queues{queue_of(queue_family), queue_of(copy_family.value_or(0))};
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .pNext = &wanted.core,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
+                                .queueCreateInfoCount = copy_family ? 2U : 1U,
+                                .pQueueCreateInfos = queues.data(),
                                 .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
                                 .ppEnabledExtensionNames = extensions.data()};
   VkDevice device = VK_NULL_HANDLE;

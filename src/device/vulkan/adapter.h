@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "device/gpu.h"
 #include "device/vulkan/instance.h"
 #include "device/vulkan/open.h"
@@ -11,7 +13,7 @@ struct Adapter {
   // Throws if the device lacks something that every kernel needs.
   Adapter(const Instance& vk, VkPhysicalDevice physical, const Allowed& allowed);
 
-  // A logical device with one queue, and with those features turned on.
+  // A logical device with a queue of each family, and with those features turned on.
   [[nodiscard]] VkDevice create_device(const Instance& vk) const;
 
   VkPhysicalDevice handle;
@@ -19,6 +21,7 @@ struct Adapter {
   VkPhysicalDeviceMemoryProperties memory{};
   uint32_t heaps = 0;  // a bit for each heap that counts as the device's memory
   uint32_t queue_family = 0;
+  std::optional<uint32_t> copy_family;  // another, whose copies can run beside the launches
   int pushed_arguments = 0;  // after them, the push constants hold the address of the rest
 
   bool pins_lanes = false;

@@ -8,6 +8,7 @@ namespace hone::gpu::vulkan {
 namespace {
 
 constexpr Address kAlignment = 256;
+constexpr size_t kSparePinned = 256 * kMiB;  // of a heap, which pinned weights leave for staging buffers
 constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
 constexpr VkMemoryPropertyFlags kMappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 constexpr VkMemoryPropertyFlags kCached = kMappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
@@ -47,19 +48,21 @@ size_t Heaps::free_bytes() const {
 std::vector<uint32_t> Heaps::choose_types(const VkMemoryRequirements& needs, Place place) const {
   const Adapter& adapter = context_.adapter;
   const VkPhysicalDeviceMemoryProperties& memory = adapter.memory;
+  const PerHeap left = room();
   std::vector<uint32_t> types;
   for (uint32_t index = 0; index < memory.memoryTypeCount; ++index) {
     const VkMemoryType& type = memory.memoryTypes[index];
-    const bool reachable = place == Place::host ? has_all(type, kMappable) : adapter.heaps >> type.heapIndex & 1;
+    const bool reachable = place == Place::device ? adapter.heaps >> type.heapIndex & 1
+                           : place == Place::host ? has_all(type, kMappable)
+                                                  : has_all(type, kCached) && needs.size + kSparePinned <= left[type.heapIndex];
     const bool ordinary = (type.propertyFlags & ~(kLocal | kCached)) == 0;
     const bool large_enough = needs.size <= memory.memoryHeaps[type.heapIndex].size;
     if ((needs.memoryTypeBits >> index & 1) && reachable && ordinary && large_enough) types.push_back(index);
   }
-  const PerHeap left = room();
   std::ranges::stable_sort(types, std::greater(), [&](uint32_t index) {
     const VkMemoryType& type = memory.memoryTypes[index];
     const bool has_room = needs.size <= left[type.heapIndex];
-    const bool liked = has_all(type, place == Place::host ? kCached : kLocal);
+    const bool liked = has_all(type, place == Place::device ? kLocal : kCached);
     return std::array{has_room || (liked && adapter.overflows), liked, has_room, has_all(type, kCached)};
   });
   return types;
@@ -76,11 +79,14 @@ Buffer::Buffer(Heaps& heaps, size_t bytes, Place place) : heaps_(heaps) {
   }
 
   const std::string action = fmt::format("allocate {} on {}", format_bytes(bytes), device.name);
+  const std::array families{context.adapter.queue_family, context.adapter.copy_family.value_or(0)};
   const VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                 .size = bytes + kAlignment,
                                 .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
                                          VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
-                                         VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
+                                         VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
+   .sharingMode = context.adapter.copy_family ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+   .queueFamilyIndexCount = 2, .pQueueFamilyIndices = families.data()};
   buffer_ = context.make<VkBuffer>(vk.CreateBuffer, vk.DestroyBuffer, info, action);
   VkMemoryRequirements needs;
   vk.GetBufferMemoryRequirements(context.device(), handle(), &needs);
@@ -105,7 +111,7 @@ Buffer::Buffer(Heaps& heaps, size_t bytes, Place place) : heaps_(heaps) {
   start_ = address - first;
   size = bytes;
   // The host would crawl through uncached memory, such as a carve-out.
-  if (place == Place::host || (device.unified && has_all(type_, kCached))) {
+  if (place != Place::device || (device.unified && has_all(type_, kCached))) {
     void* data = nullptr;
     context.check(vk.MapMemory(context.device(), memory, 0, VK_WHOLE_SIZE, 0, &data), action);
     host = static_cast<std::byte*>(data) + start_;

@@ -13,7 +13,17 @@ namespace hone::gpu::vulkan {
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
-// A logical device and its one queue.
+// The queue for launches, and that for copies beside them. A device may have only one for both.
+enum class Lane : uint8_t { launches, copies };
+
+// Commands, and what a Launch says of the host's tasks: of the first's waiting, and of the last's task.
+struct Batch {
+  VkCommandBuffer commands = VK_NULL_HANDLE;
+  bool awaits_tasks = false;
+  std::function<void()> task;
+};
+
+// A logical device and its queues.
 class Context {
  public:
   Context(std::shared_ptr<const Instance> instance, Adapter physical);
@@ -34,7 +44,7 @@ class Context {
   }
 
   // Returns when the commands have ended. Safe from several threads.
-  void submit(VkCommandBuffer commands);
+  void submit(std::span<const Batch> batches, Lane lane = Lane::launches);
   void require_alive() const;
   // For the result of any call on this device, which may be the first to find it lost.
   void check(VkResult result, std::string_view action) const;
@@ -47,29 +57,39 @@ class Context {
  private:
   enum class Health : uint8_t { alive, lost, hung };
 
-  void abandon();
+  struct Queue {
+    std::mutex mutex;
+    VkQueue handle = VK_NULL_HANDLE;
+    Owned<VkFence> fence;
+  };
+
+  [[nodiscard]] VkResult start(Queue& queue, std::span<const Batch> batches) const;
+  [[nodiscard]] VkResult run_tasks(std::span<const Batch> batches);
+  void abandon(const Queue& queue);
 
   std::chrono::seconds run_time_{adapter.properties.software ? 3600 : 60};
   mutable std::atomic<Health> health_ = Health::alive;
   std::shared_ptr<const Instance> instance_;
   Owned<VkDevice> device_;
-  std::mutex queue_mutex_;
-  VkQueue queue_ = VK_NULL_HANDLE;
-  Owned<VkFence> fence_;
+  std::array<Queue, 2> queues_;  // [lane]
+  // Timeline semaphores, which count all the tasks so far: those that may start, and those that have returned.
+  Owned<VkSemaphore> posted_;
+  Owned<VkSemaphore> returned_;
+  uint64_t tasks_ = 0;
 };
 
 // A command buffer with a pool of its own, so that threads record without a lock.
 class Commands {
  public:
-  explicit Commands(const Context& context);
+  explicit Commands(const Context& context, Lane lane = Lane::launches);
 
   // Replaces the commands. Later ones, and the host, will see all that these write.
   VkCommandBuffer record(const std::function<void(VkCommandBuffer)>& add);
-  [[nodiscard]] VkCommandBuffer handle() const { return handle_; }
 
  private:
   const Context& context_;
   const Instance& vk_ = context_.vk;
+  VkPipelineStageFlags stages_;
   Owned<VkCommandPool> pool_;
   VkCommandBuffer handle_ = VK_NULL_HANDLE;
 };

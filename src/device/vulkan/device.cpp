@@ -1,3 +1,4 @@
+#include <deque>
 #include <utility>
 
 #include "base/fail.h"
@@ -10,10 +11,9 @@ namespace hone::gpu::vulkan {
 namespace {
 
 struct Sequence final : Recording {
-  explicit Sequence(const Context& context) : commands(context) {}
-
   std::unique_ptr<Buffer> arguments;  // those that are not pushed
-  Commands commands;
+  std::deque<Commands> commands;      // of the batches, and perhaps spare ones
+  std::vector<Batch> batches;
 };
 
 const Buffer& buffer_of(const Memory& memory, size_t offset, size_t bytes) {
@@ -62,12 +62,18 @@ class VulkanDevice final : public Device {
   }
 
   void copy(Memory& to, size_t to_offset, const Memory& from, size_t from_offset, size_t bytes) override {
-    const Buffer& target = buffer_of(to, to_offset, bytes);
-    const Buffer& source = buffer_of(from, from_offset, bytes);
-    const VkBufferCopy region{source.start() + from_offset, target.start() + to_offset, bytes};
-    transfer([&](VkCommandBuffer commands) {
-      if (bytes != 0) vk_.CmdCopyBuffer(commands, source.handle(), target.handle(), 1, &region);
+    checked_offset(to, to_offset, bytes);
+    checked_offset(from, from_offset, bytes);
+    transfer([&](VkCommandBuffer commands) { add_copy(commands, {&to, to_offset, &from, from_offset, bytes}); });
+  }
+
+  void copy_all(std::span<const Transfer> transfers) override {
+    const std::scoped_lock lock(copies_mutex_);
+    context_.require_alive();
+    VkCommandBuffer recorded = copies_.record([&](VkCommandBuffer commands) {
+      for (const Transfer& each : transfers) add_copy(commands, each);
     });
+    context_.submit({{{recorded}}}, Lane::copies);
   }
 
   void zero(Memory& memory, size_t offset, size_t bytes) override {
@@ -84,20 +90,27 @@ class VulkanDevice final : public Device {
   }
 
   [[nodiscard]] std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
-    auto sequence = std::make_unique<Sequence>(context_);
+    auto sequence = std::make_unique<Sequence>();
     write(*sequence, launches);
     return sequence;
   }
 
   void replay(const Recording& recording) override {
-    context_.submit(static_cast<const Sequence&>(recording).commands.handle());
+    context_.submit(static_cast<const Sequence&>(recording).batches);
   }
 
  private:
   void transfer(const std::function<void(VkCommandBuffer)>& add) {
     const std::scoped_lock lock(transfer_mutex_);
     context_.require_alive();
-    context_.submit(transfer_.record(add));
+    context_.submit({{{transfer_.record(add)}}});
+  }
+
+  void add_copy(VkCommandBuffer commands, const Transfer& copy) const {
+    const Buffer& target = buffer_of(*copy.to, copy.to_offset, copy.bytes);
+    const Buffer& source = buffer_of(*copy.from, copy.from_offset, copy.bytes);
+    const VkBufferCopy region{source.start() + copy.from_offset, target.start() + copy.to_offset, copy.bytes};
+    if (copy.bytes != 0) vk_.CmdCopyBuffer(commands, source.handle(), target.handle(), 1, &region);
   }
 
   [[nodiscard]] std::span<const uint64_t> unpushed(const Launch& launch) const {
@@ -117,31 +130,41 @@ class VulkanDevice final : public Device {
     return sequence.arguments->address;
   }
 
+  // A batch ends with a launch that has a task, or before one that awaits some.
   void write(Sequence& sequence, std::span<const Launch> launches) {
     context_.require_alive();
     Address rest = store_arguments(sequence, launches);
-    sequence.commands.record([&](VkCommandBuffer commands) {
-      for (const Launch& launch : launches) {
-        if (&launch != launches.data()) await_launches(commands);
-        std::array<uint64_t, kMostArguments> constants{};
-        std::copy_n(launch.arguments.begin(), std::min(pushed_, launch.arguments.size()), constants.begin());
-        constants[pushed_] = rest;
-        rest += unpushed(launch).size_bytes();
-        vk_.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                            static_cast<const Pipeline*>(launch.module)->handle());
-        vk_.CmdPushConstants(commands, layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, 8 * (pushed_ + 1),
-                             constants.data());
-        vk_.CmdDispatch(commands, launch.blocks[0], launch.blocks[1], launch.blocks[2]);
-      }
-    });
+    sequence.batches.clear();
+    while (!launches.empty()) {
+      size_t count = 1;
+      while (count < launches.size() && !launches[count - 1].task && !launches[count].awaits_tasks) ++count;
+      if (sequence.commands.size() == sequence.batches.size()) sequence.commands.emplace_back(context_);
+      VkCommandBuffer recorded = sequence.commands[sequence.batches.size()].record([&](VkCommandBuffer commands) {
+        if (launches[0].awaits_tasks) await(commands, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_WRITE_BIT);
+        for (const Launch& launch : launches.first(count)) {
+          if (&launch != launches.data()) await(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT);
+          dispatch(commands, launch, std::exchange(rest, rest + unpushed(launch).size_bytes()));
+        }
+      });
+      sequence.batches.push_back({recorded, launches[0].awaits_tasks, launches[count - 1].task});
+      launches = launches.subspan(count);
+    }
   }
 
-  void await_launches(VkCommandBuffer commands) const {
+  void dispatch(VkCommandBuffer commands, const Launch& launch, Address rest) const {
+    std::array<uint64_t, kMostArguments> constants{};
+    std::copy_n(launch.arguments.begin(), std::min(pushed_, launch.arguments.size()), constants.begin());
+    constants[pushed_] = rest;
+    vk_.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, static_cast<const Pipeline*>(launch.module)->handle());
+    vk_.CmdPushConstants(commands, layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, 8 * (pushed_ + 1), constants.data());
+    vk_.CmdDispatch(commands, launch.blocks[0], launch.blocks[1], launch.blocks[2]);
+  }
+
+  void await(VkCommandBuffer commands, VkPipelineStageFlags stage, VkAccessFlags writes) const {
     const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                  .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
+                                  .srcAccessMask = writes,
                                   .dstAccessMask = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
-    vk_.CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1,
-                           &barrier, 0, nullptr, 0, nullptr);
+    vk_.CmdPipelineBarrier(commands, stage, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, nullptr, 0, nullptr);
   }
 
   CompilerTool glslang_{"glslang"};
@@ -155,9 +178,11 @@ class VulkanDevice final : public Device {
 
   // Locked in this order.
   std::mutex run_mutex_;
-  Sequence run_{context_};
+  Sequence run_;
   std::mutex transfer_mutex_;
   Commands transfer_{context_};
+  std::mutex copies_mutex_;
+  Commands copies_{context_, Lane::copies};
 };
 
 }  // namespace

@@ -10,6 +10,8 @@
 
 #include "base/memory.h"
 
+#undef CreateSemaphore  // of Windows
+
 #define HONE_VULKAN_FUNCTIONS(X)                     \
   X(AllocateCommandBuffers)                          \
   X(AllocateMemory)                                  \
@@ -28,6 +30,7 @@
   X(CreateFence)                                     \
   X(CreatePipelineCache)                             \
   X(CreatePipelineLayout)                            \
+  X(CreateSemaphore) \
   X(CreateShaderModule)                              \
   X(DestroyBuffer)                                   \
   X(DestroyCommandPool)                              \
@@ -37,6 +40,7 @@
   X(DestroyPipeline)                                 \
   X(DestroyPipelineCache)                            \
   X(DestroyPipelineLayout)                           \
+  X(DestroySemaphore) \
   X(DestroyShaderModule)                             \
   X(EndCommandBuffer)                                \
   X(EnumerateDeviceExtensionProperties)              \
@@ -56,7 +60,9 @@
   X(QueueSubmit)                                     \
   X(QueueWaitIdle)                                   \
   X(ResetFences)                                     \
-  X(WaitForFences)
+  X(SignalSemaphore) \
+  X(WaitForFences) \
+  X(WaitSemaphores)
 
 namespace hone::gpu::vulkan {
 

@@ -19,6 +19,11 @@ struct DraftModel::Window : Context {
   int depth = 0;             // tokens drafted since the last `note`
   std::vector<Token> input;  // of the next run
 
+  void release() override {
+    state.reset();
+    read = 0;
+  }
+
   [[nodiscard]] bool can_reach(size_t length) const {
     const int unread = static_cast<int>(length) - read;
     return state && unread <= kLookBack && position + unread + kMostDrafts <= kWindow;
@@ -28,10 +33,9 @@ struct DraftModel::Window : Context {
 std::unique_ptr<Proposer::Context> DraftModel::make_context() const { return std::make_unique<Window>(); }
 
 size_t DraftModel::scratch_bytes(int sequences) const {
-  const StateLayout& layout = runner_->state_layout();
   const size_t each =
-      kWindow / kPageTokens * (layout.page_bytes + layout.window_page_bytes) + 2 * layout.recurrent_bytes;
-  return runner_->limits().scratch_bytes + sequences * each;
+      kWindow / kPageTokens * (layout_.page_bytes + layout_.window_page_bytes) + 2 * layout_.recurrent_bytes;
+  return limits_.scratch_bytes + sequences * each;
 }
 
 void DraftModel::note(Context& context, std::span<const float> /*hidden*/, Token /*token*/) const {

@@ -38,7 +38,7 @@ void Drafter::draft(std::span<Decoder> decoders, int most) {
 
     const int matched = history.index_.match().length;
     const double lookup = matched > 0 ? history.lookup_rate(matched).probability() : 0;
-    const bool ready = history.context_ && proposer_->backlog({history.context_.get(), decoder.tokens});
+    const bool ready = history.context_ && proposer_->loaded() && proposer_->backlog({history.context_.get(), decoder.tokens});
     (ready && history.proposal_rate_.probability() > lookup ? by_proposer_ : by_lookup_).push_back(&decoder);
   }
   const auto count = static_cast<int>(decoders.size());
@@ -136,6 +136,18 @@ void Drafter::observe(History& history, std::span<const Token> tokens, std::span
     unchecked.erase(unchecked.begin(), right ? unchecked.begin() + 1 : unchecked.end());
   }
   proposer_->note(*history.context_, hidden, tokens.back());
+}
+
+void Drafter::suspend() {
+  if (proposer_ == nullptr || !proposer_->reloads()) return;
+  for (const auto& context : contexts_) {
+    if (const auto live = context.lock()) live->release();
+  }
+  proposer_->unload();
+}
+
+void Drafter::resume() {
+  if (proposer_ != nullptr && proposer_->reloads()) proposer_->load();
 }
 
 void Drafter::rest() {

@@ -64,6 +64,9 @@ class Drafter {
   // After a step that only decoded.
   void record(int tokens, double seconds) { cost_.record(tokens, seconds); }
   void rest();
+  // Before and after the model is loaded again.
+  void suspend();
+  void resume();
 
  private:
   // The step's expected tokens and time, with the drafts so far.

@@ -20,13 +20,18 @@ struct MtpLayer::Rows : Context {
   int depth = 0;             // tokens drafted since the last `note`
   std::vector<float> draft;  // the input row for the next draft token
   std::optional<LoneSequence> state;
+
+  void release() override {
+    state.reset();
+    position = 0;
+  }
 };
 
 std::unique_ptr<Proposer::Context> MtpLayer::make_context() const { return std::make_unique<Rows>(); }
 
 size_t MtpLayer::scratch_bytes(int sequences) const {
-  const size_t each = kPages * runner_->state_layout().page_bytes + 2 * kMostUnread * width() * sizeof(float);
-  return runner_->limits().scratch_bytes + sequences * each;
+  const size_t each = kPages * layout_.page_bytes + 2 * kMostUnread * width() * sizeof(float);
+  return limits_.scratch_bytes + sequences * each;
 }
 
 void MtpLayer::append_row(std::vector<float>& rows, std::span<const float> hidden, Token token) const {

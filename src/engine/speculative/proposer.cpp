@@ -5,6 +5,13 @@
 
 namespace hone {
 
+void Proposer::take(std::unique_ptr<Runner> runner) {
+  runner_ = std::move(runner);
+  if (!runner_) return;
+  limits_ = runner_->limits();
+  layout_ = runner_->state_layout();
+}
+
 std::span<const Proposer::Proposal> Proposer::run(int vocabulary) {
   proposals_.clear();
   for (const std::span<float> logits : runner_->run(chunks_)) {

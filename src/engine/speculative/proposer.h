@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,6 +18,8 @@ class Proposer {
   // What it keeps of one sequence.
   struct Context {
     virtual ~Context() = default;
+    // Gives up the runner's memory. The next draft starts afresh.
+    virtual void release() = 0;
   };
   struct Input {
     Context* context = nullptr;
@@ -27,7 +30,9 @@ class Proposer {
     float margin = 0;  // of its logit over the next best
   };
 
-  explicit Proposer(std::unique_ptr<Runner> runner) : runner_(std::move(runner)) {}
+  using Loader = std::function<std::unique_ptr<Runner>()>;
+
+  explicit Proposer(std::unique_ptr<Runner> runner) { take(std::move(runner)); }
   virtual ~Proposer() = default;
 
   [[nodiscard]] virtual std::unique_ptr<Context> make_context() const = 0;
@@ -35,7 +40,7 @@ class Proposer {
   [[nodiscard]] virtual int most_drafts() const = 0;
   // The most memory that it takes, for this many sequences.
   [[nodiscard]] virtual size_t scratch_bytes(int sequences) const = 0;
-  [[nodiscard]] size_t weight_bytes() const { return runner_->limits().weight_bytes; }
+  [[nodiscard]] size_t weight_bytes() const { return limits_.weight_bytes; }
 
   // Ends the context's draft. `token` was drawn from the logits that `hidden` gave, if the runner has that.
   // Safe from several threads, for different contexts.
@@ -44,16 +49,31 @@ class Proposer {
   [[nodiscard]] virtual std::optional<int> backlog(const Input& input) const = 0;
   // The next draft token for each input.
   virtual std::span<const Proposal> propose(std::span<const Input> inputs) = 0;
-  void rest() { runner_->rest(); }
+  void rest() {
+    if (runner_) runner_->rest();
+  }
+
+  // One that shares a GPU with the model must be loaded again whenever that is, by this function.
+  void reload_with(Loader loader) { loader_ = std::move(loader); }
+  [[nodiscard]] bool reloads() const { return static_cast<bool>(loader_); }
+  // Its contexts must have been released. Until `load` succeeds, it may not propose.
+  void unload() { runner_.reset(); }
+  void load() { take(loader_()); }
+  [[nodiscard]] bool loaded() const { return runner_ != nullptr; }
 
  protected:
   // Runs `chunks_`, each of which has one output, and picks among the first tokens of the vocabulary.
   std::span<const Proposal> run(int vocabulary);
 
   std::unique_ptr<Runner> runner_;
+  RunnerLimits limits_;  // these two outlast it
+  StateLayout layout_;
   std::vector<Chunk> chunks_;
 
  private:
+  void take(std::unique_ptr<Runner> runner);
+
+  Loader loader_;
   std::vector<Proposal> proposals_;
 };
 

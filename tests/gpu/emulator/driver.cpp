@@ -1,5 +1,7 @@
-// Stands in for NVIDIA's driver, and refuses what that would refuse. Work is done as soon as it is asked for.
+// Stands in for NVIDIA's driver, and refuses what that would refuse. Work is done as soon as it is asked for
+// or, behind a wait for the host, when the stream is next queried.
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -35,6 +37,10 @@ struct OpaqueGraph {
   struct Node {
     emulator::Grid grid;
     std::vector<std::byte> arguments;
+    // In place of a launch: it writes `value` to this word, or waits until the word has reached it.
+    uint32_t* word = nullptr;
+    uint32_t value = 0;
+    bool waits = false;
   };
   std::vector<Node> nodes;
 };
@@ -42,6 +48,7 @@ struct OpaqueExecutable : OpaqueGraph {};
 
 struct OpaqueStream {
   std::unique_ptr<OpaqueGraph> capture;
+  std::deque<OpaqueGraph::Node> pending;
   bool busy = false;  // it has had a launch since the host last asked
 };
 
@@ -103,6 +110,34 @@ void execute(const OpaqueGraph::Node& node, Stream stream) {
   grid.overlaps &= std::exchange(stream->busy, true);
   if (grid.overlaps && fails_with("overlap")) return;
   if (std::string fault = emulator::run(grid); !fault.empty()) lose(std::move(fault));
+}
+
+void advance(Stream stream) {
+  for (; !stream->pending.empty() && current->failure == kSuccess && !current->hung; stream->pending.pop_front()) {
+    const OpaqueGraph::Node& node = stream->pending.front();
+    if (node.word == nullptr) {
+      execute(node, stream);
+    } else if (!node.waits) {
+      std::atomic_ref(*node.word) = node.value;
+    } else if (std::atomic_ref(*node.word) < node.value && !fails_with("handovers")) {
+      return;
+    }
+  }
+}
+
+void enqueue(OpaqueGraph::Node node, Stream stream) {
+  if (stream->capture) return stream->capture->nodes.push_back(std::move(node));
+  stream->pending.push_back(std::move(node));
+  advance(stream);
+}
+
+Result enqueue_word(Stream stream, Pointer address, uint32_t value, bool waits) {
+  return in_context([&]() -> Result {
+    auto* word = reinterpret_cast<uint32_t*>(emulator::host_bytes(address, 4, current));
+    if (word == nullptr || address % 4 != 0) return kInvalidValue;
+    enqueue({.word = word, .value = value, .waits = waits}, stream);
+    return kSuccess;
+  });
 }
 
 int attribute(DeviceAttribute which) {
@@ -221,7 +256,8 @@ Result cuMemFree_v2(Pointer address) {
 }
 
 Result cuMemHostAlloc(void** host, size_t bytes, unsigned) {
-  return in_context([&] {
+  return in_context([&]() -> Result {
+    if (bytes >> 10 >= static_cast<size_t>(setting("PINNED", 1 << 30))) return kOutOfMemory;
     const Pointer address = emulator::allocate(bytes, current);
     *host = emulator::host_bytes(address, bytes, current);
     return give(&pinned[*host], address);
@@ -276,6 +312,7 @@ Result cuMemcpyAsync(Pointer to, Pointer from, size_t bytes, Stream) {
     const std::byte* source = emulator::host_bytes(from, bytes, current);
     if (target == nullptr || source == nullptr) return kInvalidValue;
     std::memcpy(target, source, bytes);
+    emulator::tally.copied_bytes += bytes;
     return kSuccess;
   });
 }
@@ -299,8 +336,20 @@ Result cuStreamDestroy_v2(Stream stream) { return destroy(stream); }
 Result cuStreamQuery(Stream stream) {
   return in_context([&]() -> Result {
     if (stream->capture) return kInvalidValue;
-    return current->hung ? kNotReady : give(&stream->busy, false);
+    advance(stream);
+    if (current->failure != kSuccess) return current->failure;
+    if (current->hung || !stream->pending.empty()) return kNotReady;
+    emulator::tally.drains += stream->busy ? 1 : 0;
+    return give(&stream->busy, false);
   });
+}
+
+Result cuStreamWaitValue32_v2(Stream stream, Pointer address, uint32_t value, unsigned flags) {
+  return flags != kWaitUntilAtLeast ? kInvalidValue : enqueue_word(stream, address, value, true);
+}
+
+Result cuStreamWriteValue32_v2(Stream stream, Pointer address, uint32_t value, unsigned) {
+  return enqueue_word(stream, address, value, false);
 }
 
 Result cuLaunchKernelEx(const LaunchConfig* config, Function function, void** parameters, void**) {
@@ -315,7 +364,7 @@ Result cuLaunchKernelEx(const LaunchConfig* config, Function function, void** pa
          .overlaps = config->attribute_count != 0},
         {arguments, arguments + *static_cast<int*>(function->library.symbol("hone_argument_bytes"))}};
     std::ranges::copy(config->blocks, node.grid.blocks.begin());
-    config->stream->capture ? config->stream->capture->nodes.push_back(std::move(node)) : execute(node, config->stream);
+    enqueue(std::move(node), config->stream);
     return kSuccess;
   });
 }
@@ -337,7 +386,7 @@ Result cuGraphInstantiateWithFlags(Executable* executable, GraphHandle graph, ui
 Result cuGraphLaunch(Executable executable, Stream stream) {
   return in_context([&] {
     if (fails_with("recordings")) return kSuccess;
-    for (const auto& node : executable->nodes) execute(node, stream);
+    for (const auto& node : executable->nodes) enqueue(node, stream);
     return kSuccess;
   });
 }

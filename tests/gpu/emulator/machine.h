@@ -13,6 +13,8 @@
 #include <span>
 #include <string>
 
+#include "tally.h"
+
 namespace emulator {
 
 constexpr int kLanes = 32;
@@ -42,6 +44,8 @@ struct Grid {
 // Returns what went wrong and where, or nothing.
 std::string run(const Grid& grid);
 
+inline Tally tally;  // of all launches so far
+
 // The running thread, for the twins of a language's functions.
 
 int thread();
@@ -59,6 +63,8 @@ bool matrices_work();  // or else their products add nothing
   return path;
 }
 
+// The block's later threads end, without meeting the others again.
+void keep_threads(int threads);
 void meet_block(uint64_t path);
 // Returns when each lane has brought its operands, and `combine` has been given them all.
 void meet_warp(uint64_t path, void* operands, void (*combine)(std::span<void* const, kLanes>));
@@ -79,6 +85,11 @@ void order_block();
 void order_warp();
 void await_launch();
 bool launch_was_awaited();
+
+// Blocks run one after another, so a counter that is not yet high enough never will be.
+unsigned increment_counter(uint64_t address);
+void await_counter(uint64_t address, unsigned count);
+void reset_counter(uint64_t address);
 
 unsigned increment_shared(int offset);
 void start_copy(int offset, uint64_t address, int size);

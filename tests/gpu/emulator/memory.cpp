@@ -6,6 +6,7 @@
 #include <bitset>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -58,6 +59,9 @@ struct {
   uint32_t launch = 0;
   uint32_t block = 0;
   uint32_t barrier = 0;
+  uint32_t published = 0;  // the block comes after all earlier accesses,
+  uint32_t acquired = 0;   // and after these from its next barrier on
+  std::map<uint64_t, uint32_t> counted;  // when each counter last rose
   std::array<uint32_t, kMostThreads / kLanes> warp_barrier{};
   std::bitset<kMostThreads> awaited;
   bool any_awaited = false;
@@ -77,7 +81,7 @@ Allocation* find(uint64_t address, size_t bytes, const void* owner) {
 }
 
 bool came_before(Touch earlier, Touch touch) {
-  if (earlier.time < state.launch) return true;
+  if (earlier.time < std::max(state.launch, state.published)) return true;
   if (earlier.time < state.block || earlier.by == By::grid) return false;
   if (earlier.time < state.barrier) return true;
   if (earlier.by == By::block || earlier.thread / kLanes != touch.thread / kLanes) return false;
@@ -200,17 +204,23 @@ std::byte* host_bytes(uint64_t address, size_t bytes, const void* owner) {
 
 void begin_launch(const Grid& grid) {
   state.grid = &grid;
-  state.previous_launch = std::exchange(state.launch, ++state.now);
+  // The last block of a chain has waited for all its earlier links.
+  state.previous_launch = std::max(std::exchange(state.launch, ++state.now), state.acquired);
   state.any_awaited = false;
 }
 
 void begin_block() {
   state.block = state.barrier = ++state.now;
+  state.published = state.acquired = 0;
   state.awaited.reset();
   for (int thread = 0; thread < state.grid->threads; ++thread) state.copying[thread].clear();
 }
 
-void order_block() { state.barrier = ++state.now; }
+void order_block() {
+  state.barrier = ++state.now;
+  state.published = state.acquired;
+}
+
 void order_warp() { state.warp_barrier[thread() / kLanes] = ++state.now; }
 void await_launch() { state.awaited[thread()] = state.any_awaited = true; }
 bool launch_was_awaited() { return state.any_awaited; }
@@ -225,6 +235,8 @@ const void* read_global(unsigned long long address, int size) {
       if (early && word.write.time >= state.previous_launch) fault("a read of an input before await_inputs()");
       note_read(word, touch, {"global", offset});
     }
+  } else {
+    tally.constant_bytes += size;
   }
   return &allocation.bytes[offset];
 }
@@ -237,6 +249,7 @@ void* write_global(unsigned long long address, const void* value, int size) {
   }
   const uint64_t offset = offset_of(address);
   const Touch touch = touch_now(offset, size);
+  tally.written_bytes += size;
   const bool changes = put(&allocation.bytes[offset], value, size);
   for (History& word : std::span(&allocation.words[offset / 4], (size + 3) / 4)) {
     note_write(word, touch, changes, {"global", offset});
@@ -254,6 +267,30 @@ const void* read_shared(int offset, int size) {
 }
 
 void* write_shared(int offset, const void* value, int size) { return put_shared(offset, value, size, Kind::plain); }
+
+namespace {
+
+unsigned& counter_at(uint64_t address) {
+  return *reinterpret_cast<unsigned*>(&global_allocation(address, 4).bytes[offset_of(address)]);
+}
+
+}  // namespace
+
+unsigned increment_counter(uint64_t address) {
+  state.counted[address] = ++state.now;
+  return counter_at(address)++;
+}
+
+void await_counter(uint64_t address, unsigned count) {
+  if (counter_at(address) != count)
+    fault(fmt::format("a block waits for {} others, and {} have ended", count, counter_at(address)));
+  state.acquired = std::max(state.acquired, state.counted[address]);
+}
+
+void reset_counter(uint64_t address) {
+  state.counted.erase(address);
+  counter_at(address) = 0;
+}
 
 unsigned increment_shared(int offset) {
   check_is_written(shared_range(offset, 4)[0], offset);

@@ -18,6 +18,9 @@ struct Place {
   }
 };
 
+// The lanes that hold a matrix's pairs on Apple's GPUs: each quadrant has eight, two to a row.
+constexpr int holder(int row, int column) { return row / 4 * 16 + column / 4 * 8 + row % 4 * 2 + column % 4 / 2; }
+
 struct Matmul {
   float* sums;
   const float* left;
@@ -25,18 +28,17 @@ struct Matmul {
 
   static void combine(auto lane) {
     if (!matrices_work()) return;
-    for (int i = 0; i < 64; ++i) {
-      for (int k = 0; k < 8; ++k) {
-        const int left = i / 8 * 8 + k;
-        const int right = k * 8 + i % 8;
-        lane(i / 2).sums[i % 2] += lane(left / 2).left[left % 2] * lane(right / 2).right[right % 2];
+    for (int i = 0; i < 8; ++i) {
+      for (int j = 0; j < 8; ++j) {
+        for (int k = 0; k < 8; ++k)
+          lane(holder(i, j)).sums[j % 2] += lane(holder(i, k)).left[k % 2] * lane(holder(k, j)).right[j % 2];
       }
     }
   }
 };
 
-int row() { return thread() % kLanes / 4; }
-int column() { return thread() % 4 * 2; }
+int row() { return thread() % kLanes / 16 * 4 + thread() % 8 / 2; }
+int column() { return thread() % 16 / 8 * 4 + thread() % 2 * 2; }
 
 }  // namespace
 

@@ -31,6 +31,7 @@ struct {
   const Grid* grid = nullptr;
   std::array<int, 3> block{};
   int thread = kHost;
+  int threads = 0;  // that the block has left
   std::unique_ptr<void*[]> stacks = std::make_unique_for_overwrite<void*[]>(kStackWords * kMostThreads);
   std::array<void*, kMostThreads + 1> paused{};  // stack pointers
   uint64_t warp_path = 0;                        // where the warp's first lane stopped
@@ -58,7 +59,8 @@ void follow(bool leads, uint64_t& leader, uint64_t path, const char* group) {
 void stop_with_block(uint64_t path) {
   follow(state.thread % kLanes == 0, state.warp_path, path, "warp");
   follow(state.thread == 0, state.block_path, path, "block");
-  if (state.thread + 1 < state.grid->threads) return hand_over(state.thread + 1);
+  if (state.thread + 1 < state.threads) return hand_over(state.thread + 1);
+  tally.barriers += path != kEnd ? 1 : 0;
   order_block();
   hand_over(path == kEnd ? kHost : 0);
 }
@@ -76,6 +78,7 @@ void run_block() {
     frame[6] = reinterpret_cast<void*>(&thread_main);
     state.paused[thread] = frame;
   }
+  state.threads = state.grid->threads;
   begin_block();
   hand_over(0);
 }
@@ -87,6 +90,7 @@ std::string run(const Grid& grid) {
   state.grid = &grid;
   state.matrices_work = !fails_with("matrices");
   state.fault.clear();
+  ++tally.launches;
   begin_launch(grid);
   auto& [x, y, z] = state.block;
   for (z = 0; z < grid.blocks[2]; ++z) {
@@ -111,6 +115,7 @@ void fault(const std::string& what) {
   __builtin_unreachable();
 }
 
+void keep_threads(int threads) { state.threads = threads; }
 void meet_block(uint64_t path) { stop_with_block(path); }
 
 void meet_warp(uint64_t path, void* operands, void (*combine)(std::span<void* const, kLanes>)) {
@@ -123,6 +128,8 @@ void meet_warp(uint64_t path, void* operands, void (*combine)(std::span<void* co
 }
 
 }  // namespace emulator
+
+extern "C" [[gnu::visibility("default")]] const emulator::Tally* emulator_tally() { return &emulator::tally; }
 
 // Where Clang's own checks lead.
 extern "C" [[gnu::visibility("default")]] void emulator_trap() {

@@ -111,7 +111,18 @@ int block_x() { return emulator::block(0); }
 int block_y() { return emulator::block(1); }
 int block_z() { return emulator::block(2); }
 void barrier() { emulator::meet_block(emulator::call_path()); }
+void await_launch() { emulator::await_launch(); }
 void await_inputs() { emulator::await_launch(); }
+
+bool is_spare(int threads) {
+  emulator::keep_threads(threads);
+  return false;
+}
+
+uint take_ticket(Address counter) { return emulator::increment_counter(counter); }
+uint count_block(Address counter) { return emulator::increment_counter(counter); }
+void await_blocks(Address counter, uint blocks) { emulator::await_counter(counter, blocks); }
+void reset_counter(Address counter) { emulator::reset_counter(counter); }
 
 void sync_lanes() {
   WarpBarrier operands;
@@ -148,6 +159,8 @@ float bits_float(uint bits) { return std::bit_cast<float>(bits); }
 int nearest(float value) {
   return std::isnan(value) ? 0 : static_cast<int>(std::clamp<double>(std::nearbyint(value), INT_MIN, INT_MAX));
 }
+
+float fused_multiply_add(float a, float b, float c) { return std::fma(a, b, c); }
 
 int dot_bytes(uint a, uint b, int sum) {
   uint total = sum;
@@ -189,6 +202,12 @@ void mma_halves(Quad& c, Words a, uint b0, uint b1) {
 
 void mma_signed_bytes(Words& c, Words a, uint b0, uint b1) {
   Matmul<Words, signed_byte, signed_byte, 4> operands{c, a, Pair(b0, b1)};
+  emulator::meet_warp(operands);
+}
+
+// "Matrix Fragments for mma.m16n8k16 with integer type" are the first half of those for mma.m16n8k32.
+void mma_16_bytes(Words& c, uint a0, uint a1, uint b) {
+  Matmul<Words, signed_byte, signed_byte, 4> operands{c, Words(a0, a1, 0, 0), Pair(b, 0)};
   emulator::meet_warp(operands);
 }
 

@@ -5,7 +5,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 #include "access.h"
 
@@ -22,7 +22,13 @@ void barrier();
 void sync_lanes();
 unsigned shuffle_word(unsigned value, int mask);
 unsigned lanes_max(unsigned value);
+void await_launch();
 void await_inputs();
+bool is_spare(int threads);
+unsigned take_ticket(unsigned long long counter);
+unsigned count_block(unsigned long long counter);
+void await_blocks(unsigned long long counter, unsigned blocks);
+void reset_counter(unsigned long long counter);
 
 unsigned shared_increment(int offset);
 void prefetch(unsigned long long address);
@@ -33,6 +39,7 @@ Vector<unsigned, 4> load_matrices(int offset);
 unsigned float_bits(float value);
 float bits_float(unsigned bits);
 int nearest(float value);
+float fused_multiply_add(float a, float b, float c);
 int dot_bytes(unsigned a, unsigned b, int sum);
 unsigned permute(unsigned a, unsigned b, unsigned selector);
 float power_of_two(float exponent);
@@ -44,6 +51,7 @@ unsigned multiply_add_halves(unsigned a, unsigned b, unsigned c);
 void mma_halves(Vector<float, 4>& c, Vector<unsigned, 4> a, unsigned b0, unsigned b1);
 void mma_signed_bytes(Vector<unsigned, 4>& c, Vector<unsigned, 4> a, unsigned b0, unsigned b1);
 void mma_mixed_bytes(Vector<unsigned, 4>& c, Vector<unsigned, 4> a, unsigned b0, unsigned b1);
+void mma_16_bytes(Vector<unsigned, 4>& c, unsigned a0, unsigned a1, unsigned b);
 
 #pragma GCC visibility pop
 

@@ -27,6 +27,66 @@ struct Rows {
   }
 };
 
+// Experts that lie in main memory as they are packed for a GPU: see backend/gpu/kernels/packing.h.
+
+// As in format/types.h, but that `zero` is 0 for codes that are signed.
+struct PlaneFormat {
+  int bits = 0;
+  int zero = 0;
+  bool tabled = false;
+  unsigned char levels[16] = {};
+  int group = 0;
+  bool has_min = false;
+  bool factored = false;
+  bool bf16 = false;
+  int scale_zero = 0;
+  float unit = 0;
+};
+
+// Offsets are bytes from an expert's start.
+struct PlaneMatrix {
+  int rows = 0;
+  int columns = 0;
+  Size first = 0;
+  Size second = 0;
+  Size single = 0;
+  Size factors = 0;
+  Size blocks = 0;
+  const float* bias = nullptr;  // [expert][row], or null
+};
+
+// One expert, and its run of the entries.
+struct PlaneExpert {
+  const char* weights = nullptr;
+  int expert = 0;
+  int first = 0;
+  int count = 0;
+};
+
+struct PlaneEntry {
+  int token = 0;
+  float weight = 0;
+};
+
+// Kernels read whole vectors, up to this far past the end of weights and of rows.
+constexpr int kPlaneSlack = 512;
+
+// `x` and `hidden` are rows of bytes, as in backend/gpu/source/packed.h. A piece is 32 rows: of one expert's first two
+// matrices or, if `adding`, of every expert's last.
+struct PlaneArguments {
+  bool adding = false;
+  PlaneMatrix up;
+  PlaneMatrix gate;
+  PlaneMatrix down;
+  const PlaneExpert* experts = nullptr;
+  int expert_count = 0;
+  const PlaneEntry* entries = nullptr;
+  int tokens = 0;
+  Rows x;       // [token]
+  Rows hidden;  // [entry]
+  Rows out;     // [token], of floats
+};
+
 // Matmuls
 
 // The unsigned codes that meet activations in a dot product: 0 to `top`, standing for code - zero.

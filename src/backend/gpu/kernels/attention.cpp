@@ -79,7 +79,7 @@ class MergeKernel final : public AttentionKernel {
     code.merges = true;
     code.split_policy.window = spec_.op.window;
     const int teams = code.threads / (spec_.size() / 4);
-    const int ways = for_chunk() ? 1 : teams;
+    const int ways = for_many() ? 1 : teams;
     code.define("ROW_QUADS", 1);
     code.reserve_shared(kExchangeAt + 16 * code.threads + 8 * teams);
     code.call("Merge", "merge", ceil_div(spec_.op.heads, teams / ways), target().each(1));
@@ -88,7 +88,7 @@ class MergeKernel final : public AttentionKernel {
     code.pass("tokens", Operand::table(spec_.tokens()));
     code.pass("partials", spec_.partials);
     code.pass_if("has_sinks", "sinks", spec_.sinks);
-    code.pass_result("result", spec_.result);
+    code.pass_result_rows("result", spec_.result, spec_.op.heads * spec_.op.head_size);
     return code;
   }
 
@@ -99,20 +99,30 @@ class MergeKernel final : public AttentionKernel {
  private:
   [[nodiscard]] std::string description() const override { return "merge splits " + shape(); }
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
-    return {{Knob::threads, {for_chunk() ? 256 : 512, 128, 256, 512, 1024}}};
+    return {{Knob::threads, {for_many() ? 256 : 512, 128, 256, 512, 1024}}};
   }
   [[nodiscard]] bool allows(const Settings& settings) const override {
     return 4 * settings[Knob::threads] >= spec_.size();
   }
 };
 
-// What the three flash attention kernels have in common.
+// What the flash attention kernels have in common.
 class FlashAttention : public AttentionKernel {
  public:
   using AttentionKernel::AttentionKernel;
 
   [[nodiscard]] Cost cost(int tokens, int depth) const final {
     return cost_over(tokens, depth - window_start(depth, spec_.op.window));
+  }
+
+  // Each block reads its pages for itself.
+  [[nodiscard]] Traffic traffic(const Settings& settings, const StepSize& step) const final {
+    const Code made = code(settings);
+    const int tokens = ceil_div(step.tokens, step.sequences);
+    const Cost each = cost(tokens, step.depth + (tokens + 1) / 2);
+    const int passes = ceil_div(tokens, made.split_policy.tokens) * made.calls()[0].blocks / spec_.op.kv_heads;
+    const Unit unit = query_bits_ == 8 ? Unit::int8_matrices : query_bits_ == 16 ? Unit::half_matrices : Unit::floats;
+    return {0, each.bytes * step.sequences * passes, each.integer_macs * step.sequences, unit};
   }
 
  protected:
@@ -159,7 +169,7 @@ class PlainFlashAttention final : public FlashAttention {
 
  private:
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
-    return {{Knob::threads, {256, 128}}, {Knob::tile, {for_chunk() ? 16 : 8, 4, 8, 16, 32}}, {Knob::split, {4, 2, 8}}};
+    return {{Knob::threads, {256, 128}}, {Knob::tile, {for_many() ? 16 : 8, 4, 8, 16, 32}}, {Knob::split, {4, 2, 8}}};
   }
   [[nodiscard]] bool allows(const Settings& settings) const override {
     const int weighing = 8 * settings[Knob::tile];
@@ -204,9 +214,9 @@ class TiledFlashAttention final : public FlashAttention {
   }
 
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
-    const int stages = spec_.size() > 64 && !for_chunk() ? 2 : 1;
-    return {{Knob::threads, {for_chunk() ? 256 : 128, 64, 128, 256}},
-            {Knob::tile, {for_chunk() ? 32 : device().tile, 8, 16, 32, 64}},
+    const int stages = spec_.size() > 64 && !for_many() ? 2 : 1;
+    return {{Knob::threads, {for_many() ? 256 : 128, 64, 128, 256}},
+            {Knob::tile, {for_many() ? 32 : device().tile, 8, 16, 32, 64}},
             {Knob::stages, {stages, 1, 2, 4}},
             {Knob::split, {2, 1, 4}}};
   }
@@ -230,22 +240,44 @@ class CudaFlashAttention final : public FlashAttention {
     code.define("CACHE_BITS", spec_.bits);
     code.define("STAGES", settings[Knob::stages]);
     code.define("PREFETCH_STRIDE", settings[Knob::prefetch]);
-    code.define("BANDS", for_chunk() ? 2 : settings[Knob::tile] / 8);
-    code.define("WIDE", for_chunk() ? 1 : 0);
+    code.define("BANDS", for_many() ? 2 : settings[Knob::tile] / 8);
+    code.define("WIDE", for_many() ? 1 : 0);
     const int queries = warps * 16 * spec_.size() * query_bits_ / 8;
-    code.reserve_shared(for_chunk() ? queries + settings[Knob::stages] * spec_.head_bytes()
+    code.reserve_shared(for_many() ? queries + settings[Knob::stages] * spec_.head_bytes()
                                     : warps * 16 * 8 + std::max(queries, warps * 16 * 72 * 4));
-    call(code, settings, for_chunk() ? 16 * warps : settings[Knob::tile], 4);
+    call(code, settings, for_many() ? 16 * warps : settings[Knob::tile], 4);
     return code;
   }
 
  private:
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
-    if (for_chunk()) return {{Knob::threads, {256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
+    if (for_many()) return {{Knob::threads, {256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
     return {{Knob::threads, {256, 128, 64, 512}},
             {Knob::tile, {8, 16}},
             {Knob::split, {1, 2, 4}},
             {Knob::prefetch, {128, 0, 32, 64}}};
+  }
+};
+
+class MetalFlashAttention final : public FlashAttention {
+ public:
+  using FlashAttention::FlashAttention;
+
+  [[nodiscard]] Code code(const Settings& settings) const override {
+    Code code = ranged_code("attention_metal.h", settings[Knob::threads]);
+    const int subgroups = code.threads / device().lanes;
+    code.define("SIZE", spec_.size());
+    code.define("CACHE_BITS", spec_.bits);
+    code.define("WIDE", for_many() ? 1 : 0);
+    code.reserve_shared(subgroups * 8 * 2 * spec_.size());
+    call(code, settings, for_many() ? 8 * subgroups : 8, subgroups);
+    return code;
+  }
+
+ private:
+  // A core needs some 24 subgroups to hide its loads.
+  [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
+    return {{Knob::threads, {128, 64, 256}}, {Knob::split, {6, 2, 4, 12}}};
   }
 };
 
@@ -269,6 +301,7 @@ bool stores_heads_of(const RowProgram& program, const op::Attention& op) {
 int query_bits_of(const Target& target, const AttentionSpec& spec) {
   if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256) return 32;
   if (target.device->api == Api::cuda) return std::max(spec.bits, 8);
+  if (target.device->api == Api::metal) return 16;
   return TiledFlashAttention(target, spec, 16).candidates(target.workload).empty() ? 32 : 16;
 }
 
@@ -280,6 +313,8 @@ std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, c
     flash = std::make_unique<PlainFlashAttention>(target, spec, query_bits);
   } else if (target.device->api == Api::cuda) {
     flash = std::make_unique<CudaFlashAttention>(target, spec, query_bits);
+  } else if (target.device->api == Api::metal) {
+    flash = std::make_unique<MetalFlashAttention>(target, spec, query_bits);
   } else {
     flash = std::make_unique<TiledFlashAttention>(target, spec, query_bits);
   }

@@ -25,7 +25,7 @@ struct AttentionSpec {
   [[nodiscard]] int size() const;  // of a head, padded
   [[nodiscard]] int head_bytes() const;
   [[nodiscard]] size_t page_bytes() const { return size_t{1} * op.kv_heads * head_bytes(); }
-  [[nodiscard]] int query_row_bytes() const { return op.heads * (4 * size() + 16); }  // at most
+  [[nodiscard]] int query_row_bytes(int query_bits) const { return op.heads * (size() * query_bits / 8 + 16); }
   [[nodiscard]] int partial_row_bytes() const { return op.heads * (4 * size() + 16); }
   // GQA: how many of one KV head's query heads a block takes. It divides their number, and is at most `rows`.
   [[nodiscard]] int group(int rows) const;

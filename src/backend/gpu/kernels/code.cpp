@@ -1,6 +1,6 @@
 #include "backend/gpu/kernels/code.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
@@ -9,8 +9,25 @@
 
 namespace hone::gpu {
 
+int row_bytes(Form form, int width) {
+  return round_up(form == Form::floats ? 4 * width : form == Form::bytes ? width + width / 4 : 2 * width, 16);
+}
+
 int Extent::blocks(const Counts& counts) const {
   return count ? ceil_div(counts[static_cast<Count>(count.index)], each) : each;
+}
+
+Code Code::chain(std::vector<const Code*> links) {
+  constexpr int kOwnSharedBytes = 32;
+  Code code("chain.h", 0);
+  code.arguments.resize(1 + links.size());
+  for (const Code* link : links) {
+    code.threads = std::max(code.threads, link->threads);
+    code.reserve_shared(link->shared_bytes + kOwnSharedBytes);
+    code.arguments.insert(code.arguments.end(), link->arguments.begin(), link->arguments.end());
+  }
+  code.links_ = std::move(links);
+  return code;
 }
 
 void Code::allow_ranges() {
@@ -61,25 +78,70 @@ void Code::pass_result(std::string_view field, Operand operand) {
   results.push_back(operand);
 }
 
+void Code::set_rows(const std::string& field, Form form, int width) {
+  set(field + ".form", static_cast<int>(form));
+  set(field + ".width", width);
+  set(field + ".row_bytes", row_bytes(form, width));
+}
+
+void Code::pass_rows(const std::string& field, Operand rows, int width) {
+  set_rows(field, rows.form, width);
+  pass(field + ".rows", rows);
+}
+
+void Code::pass_result_rows(const std::string& field, Operand rows, int width) {
+  pass_rows(field, rows, width);
+  results.push_back(rows);
+}
+
 void Code::define(const std::string& macro, int value) { macros_[macro] = std::max(macros_[macro], value); }
 void Code::reserve_shared(int bytes) { shared_bytes = std::max(shared_bytes, round_up(bytes, 16)); }
 
-std::string Code::text(const Properties& device) const {
-  constexpr std::array kPreludes{"cuda.h", "glsl.h", "metal.h"};
-  std::map<std::string, int> macros = macros_;
-  macros.insert({{"THREADS", threads},
-                 {"LANES", device.lanes},
-                 {"SHARED_BYTES", shared_bytes},
-                 {"ARGUMENTS", static_cast<int>(arguments.size())},
-                 {"TILE", device.tile}});
-  std::string text = device.defines + '\n';
-  for (const auto& [name, value] : macros) text += fmt::format("#define {} {}\n", name, value);
-  text += "#define EXPRESSIONS";
+std::string Code::definitions() const {
+  std::string text;
+  for (const auto& [name, value] : macros_) text += fmt::format("#define {} {}\n", name, value);
+  text += fmt::format("#define THREADS {}\n#define EXPRESSIONS", threads);
   for (size_t i = 0; i < expressions_.size(); ++i)
     text += fmt::format(" if (expression == {}) return {};", i + 1, expressions_[i].text());
-  text += fmt::format("\n#include \"{}\"\n#include \"{}\"\n", kPreludes[static_cast<int>(device.api)], file_);
-  text += fmt::format("BEGIN_KERNEL\nint block = block_x(){};\n{}", ranged_ ? " + int(ARGUMENT(0))" : "", body_);
+  return text + '\n';
+}
+
+std::string Code::statements() const {
+  std::string text = fmt::format("int block = block_x(){};\n{}", ranged_ ? " + int(ARGUMENT(0))" : "", body_);
   end_call(text);
+  return text;
+}
+
+// Each link has a namespace, in which it includes its own sources under its own macros.
+std::string Code::chain_text() const {
+  std::vector<int> widths;
+  std::string links;
+  std::string entry = "BEGIN_KERNEL\nconst int link = enter_chain(arguments);\n";
+  for (size_t index = 0, first_argument = 1 + links_.size(); const Code* link : links_) {
+    widths.push_back(link->width());
+    links += fmt::format("#undef THREADS\n#undef EXPRESSIONS\n{}#define LINK {}\n#define FIRST_ARGUMENT {}\n",
+                         link->definitions(), index, first_argument);
+    links += fmt::format("namespace link{} {{\n#include \"link.h\"\n#include \"{}\"\n", index, link->file_);
+    links += fmt::format("FN void run(const Arguments& arguments) {{\n{}}}\n}}  // namespace\n", link->statements());
+    for (const auto& [name, value] : link->macros_) links += fmt::format("#undef {}\n", name);
+    links += "#undef LINK\n#undef FIRST_ARGUMENT\n";
+    entry += fmt::format("if (link == {0}) {{\n  if (is_spare({1})) return;\n  link{0}::run(arguments);\n", index,
+                         link->threads);
+    entry += fmt::format("  leave_link(arguments, {});\n}}\n", index++);
+    first_argument += link->arguments.size();
+  }
+  return fmt::format("#define LINKS {}\n#define LINK_WIDTHS {}\n#include \"chain.h\"\n{}", links_.size(),
+                     fmt::join(widths, ", "), links) +
+         fmt::format("#undef THREADS\n#define THREADS {}\n{}", threads, entry);
+}
+
+std::string Code::text(const Properties& device) const {
+  constexpr std::array kPreludes{"cuda.h", "glsl.h", "metal.h"};
+  std::string text = fmt::format("{}\n#define LANES {}\n#define TILE {}\n#define SHARED_BYTES {}\n", device.defines,
+                                 device.lanes, device.tile, shared_bytes);
+  text += fmt::format("#define ARGUMENTS {}\n{}#include \"{}\"\n", arguments.size(), definitions(),
+                      kPreludes[static_cast<int>(device.api)]);
+  text += links_.empty() ? fmt::format("#include \"{}\"\nBEGIN_KERNEL\n{}", file_, statements()) : chain_text();
   return text + "END_KERNEL\n";
 }
 

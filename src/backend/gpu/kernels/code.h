@@ -10,11 +10,17 @@
 
 namespace hone::gpu {
 
+// The forms of source/packed.h.
+enum class Form : uint8_t { floats, halves, bfloats, bytes };
+int row_bytes(Form form, int width);
+
 // Something that a launch is given when it is made, so that one binary serves every layer.
 struct Operand {
   enum class Kind : uint8_t { none, number, count, table, host_table, buffer, constant };
   Kind kind = Kind::none;
   size_t index = 0;
+  Form form{};        // of a buffer's rows
+  size_t offset = 0;  // bytes into a table
 
   static Operand number(size_t value) { return {Kind::number, value}; }
   static Operand count(Count count) { return {Kind::count, static_cast<size_t>(count)}; }
@@ -46,6 +52,9 @@ class Code {
 
   Code(std::string file, int block_threads) : threads(block_threads), file_(std::move(file)) {}
 
+  // One launch that runs these one after another, as source/chain.h describes. They must outlive it.
+  static Code chain(std::vector<const Code*> links);
+
   // Lets a launch be any range of the blocks. Its first argument is then its first block, as x | y << 32, and each
   // job's `first_y` must be added to block_y(). It comes before any call.
   void allow_ranges();
@@ -66,6 +75,10 @@ class Code {
   // With a flag that says whether it is there.
   void pass_if(std::string_view flag, std::string_view field, Operand operand);
   void pass_result(std::string_view field, Operand operand);
+  // These set the fields of a `Packed`: its shape alone, or also where it is.
+  void set_rows(const std::string& field, Form form, int width);
+  void pass_rows(const std::string& field, Operand rows, int width);
+  void pass_result_rows(const std::string& field, Operand rows, int width);
 
   // These keep the largest that any call asks for.
   void define(const std::string& macro, int value);
@@ -85,6 +98,9 @@ class Code {
 
  private:
   void end_call(std::string& body) const;
+  [[nodiscard]] std::string definitions() const;
+  [[nodiscard]] std::string statements() const;
+  [[nodiscard]] std::string chain_text() const;
   [[nodiscard]] int width() const { return calls_.empty() ? 0 : calls_.back().first + calls_.back().blocks; }
 
   std::string file_;
@@ -94,6 +110,7 @@ class Code {
   std::string function_;  // of the latest call
   std::vector<Call> calls_;
   bool ranged_ = false;
+  std::vector<const Code*> links_;
 };
 
 }  // namespace hone::gpu

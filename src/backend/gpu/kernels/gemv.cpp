@@ -11,10 +11,13 @@ constexpr int kChoicesAt = 512;  // in shared memory
 constexpr int kLargestPrologue = 24 << 10;
 
 int tile_of(const Target& target, const MatmulSpec& spec) {
-  return target.workload == Workload::one || spec.routing != MatmulSpec::Routing::dense ? 1 : 4;
+  return target.workload == Workload::one || (spec.routing != MatmulSpec::Routing::dense && !spec.lists) ? 1 : kFewTokens;
 }
 
-int prologue_at(const MatmulSpec& spec) { return round_up(kChoicesAt + 8 * spec.used(), 128); }
+int prologue_at(const MatmulSpec& spec) { return round_up(kChoicesAt + std::max(16 * spec.used(), 4 * kFewTokens), 128); }
+
+// CUDA always has the instruction.
+bool lacks_byte_dot(const Properties& device) { return device.api != Api::cuda && !device.features.byte_dot; }
 
 // In one row's sum.
 int summed_units(const MatmulSpec& spec) {
@@ -50,8 +53,10 @@ Form GemvKernel::input_form(const Matrix& weight) {
 
 bool GemvKernel::takes_prologue(const Target& target, const MatmulSpec& spec) {
   const int room = std::min(kLargestPrologue, target.device->shared_bytes - prologue_at(spec));
-  return target.workload != Workload::chunk && tile_of(target, spec) == 1 &&
-         row_bytes(input_form(*spec.weight), spec.input_width()) <= room;
+  const int tile = tile_of(target, spec);
+  // Few lists have more than one or two entries.
+  return target.workload < Workload::batch && (tile == 1 || spec.routing == MatmulSpec::Routing::scatter) &&
+         tile * row_bytes(input_form(*spec.weight), spec.input_width()) <= room;
 }
 
 bool GemvKernel::joins(const MatmulSpec& spec) const {
@@ -68,9 +73,11 @@ std::vector<Choices> GemvKernel::choices(Workload /*workload*/) const {
     loads = std::max(loads, part.sides());
   }
   const bool one = target().workload == Workload::one;
-  const int rows = subgroups >= 64 * device().units || !one ? 2 : 1;
+  // In floats, converting the activations takes as long as a row does.
+  const int most_rows = lacks_byte_dot(device()) ? 4 / loads : 2;
+  const int rows = !one ? 2 / loads : subgroups >= 64 * device().units ? most_rows : 1;
   const int unroll = std::max(1, (one ? 4 : 2) / (rows * loads));
-  return {{Knob::threads, {one ? 512 : 256, 128, 256, 512, 1024}},
+  return {{Knob::threads, {one && device().api != Api::metal ? 512 : 256, 128, 256, 512, 1024}},
           {Knob::tile, {rows, 1, 2, 4}},
           {Knob::unroll, {unroll, 1, 2, 4}},
           {Knob::split, {2, 1, 2, 4, 8}},
@@ -78,8 +85,18 @@ std::vector<Choices> GemvKernel::choices(Workload /*workload*/) const {
 }
 
 bool GemvKernel::allows(const Settings& settings) const {
-  return settings[Knob::tile] * settings[Knob::unroll] <= 8 &&
+  return settings[Knob::tile] * settings[Knob::unroll] <= (target().workload == Workload::one ? 8 : 4) &&
          (settings[Knob::prefetch] == 0 || device().api == Api::cuda);
+}
+
+Traffic GemvKernel::traffic(const Settings& /*settings*/, const StepSize& step) const {
+  const auto largest = std::ranges::max_element(parts_, {}, &MatmulSpec::token_macs);
+  const bool dots = type_info(largest->weight->type).quantised() && !lacks_byte_dot(device());
+  return traffic_of(step.tokens, dots ? Unit::int8_dots : Unit::floats, [&](const MatmulSpec& part) {
+    const int tile = tile_of(target(), part);
+    const int whole = step.tokens / tile;
+    return whole * bytes_read(part, tile, tile) + bytes_read(part, step.tokens % tile, tile);
+  });
 }
 
 Code GemvKernel::code(const Settings& settings) const {
@@ -87,14 +104,16 @@ Code GemvKernel::code(const Settings& settings) const {
   code.define("ROWS", settings[Knob::tile]);
   code.define("UNROLL", settings[Knob::unroll]);
   code.define("ROW_QUADS", 1);
+  code.define("FLOAT_DOT", lacks_byte_dot(device()) ? 1 : 0);
   double total_bytes = 0;
   for (const MatmulSpec& part : parts_) total_bytes += bytes_of(part);
 
   for (const MatmulSpec& part : parts_) {
-    const double blocks = settings[Knob::split] * device().units * bytes_of(part) / total_bytes;
+    const double blocks = settings[Knob::split] * device().units * bytes_of(part) / total_bytes / part.rows_each();
     const auto [team, block_rows] = divide(part, settings, device().lanes, blocks);
     const int tile = tile_of(target(), part);
-    code.call("Gemv", "gemv", ceil_div(part.result_width(), block_rows), target().each(tile));
+    code.call("Gemv", "gemv", ceil_div(part.result_width(), block_rows), target().each(part.lists ? 1 : tile),
+              {.each = part.rows_each()});
     code.define("TOKENS", tile);
     code.define("SIDES", part.sides());
     code.define("USED", part.used());
@@ -105,17 +124,17 @@ Code GemvKernel::code(const Settings& settings) const {
     code.set("block_rows", block_rows);
     // More than the cache holds would push itself out.
     code.set("prefetch_stride", total_bytes < 32 * kMiB ? settings[Knob::prefetch] : 0);
-    if (part.router.logits) part.router.describe(code, "router");
+    if (part.router.logits && !part.choices) part.router.describe(code, "router");
 
     const Form form = input_form(*part.weight);
-    describe_packed(code, "x", form, part.input_width());
+    code.set_rows("x", form, part.input_width());
     code.pass("x.rows", part.x);
     code.reserve_shared(prologue_at(part));
     if (!part.prologue) continue;
     code.set("prologue", true);
     code.set("x.in_shared", true);
     code.assign("x.rows", "Address(" + std::to_string(prologue_at(part)) + ")");
-    code.reserve_shared(prologue_at(part) + row_bytes(form, part.input_width()));
+    code.reserve_shared(prologue_at(part) + tile * row_bytes(form, part.input_width()));
     part.prologue->describe(code, "row");
   }
   return code;

@@ -8,18 +8,42 @@
 
 namespace hone::gpu {
 
-// More tokens than this go to the matrix unit.
-constexpr int kFewTokens = 16;
+constexpr int kFewTokens = 16;     // more go to the matrix unit
+constexpr int kBatchTokens = 128;  // more fill the device without splitting K
 
 constexpr Workload workload_of(int tokens) {
-  return tokens == 1 ? Workload::one : tokens <= kFewTokens ? Workload::few : Workload::chunk;
+  using enum Workload;
+  return tokens == 1 ? one : tokens <= kFewTokens ? few : tokens <= kBatchTokens ? batch : chunk;
 }
+
+// What multiplies.
+enum class Unit : uint8_t { int8_matrices, half_matrices, int8_dots, floats };
+constexpr int kUnits = 4;
+
+// What a launch does as it is made, apart from the rows that pass between kernels. Its Cost is the least that it could.
+struct Traffic {
+  double weight_bytes = 0;
+  double state_bytes = 0;
+  double macs = 0;
+  Unit unit = Unit::floats;
+  // Of those, if the expert cache had every expert.
+  double cached_weight_bytes = 0;
+  double cached_macs = 0;
+};
+
+// How a step's tokens lie.
+struct StepSize {
+  int tokens = 1;
+  int sequences = 1;  // of equal length
+  int depth = 0;
+};
 
 // What a kernel is made for.
 struct Target {
   const Properties* device = nullptr;
   Workload workload{};
   Count rows = Count::tokens;  // or outputs, or drafts
+  bool exact = false;          // nothing may be rounded to 16 bits
 
   [[nodiscard]] Extent each(int rows_each) const { return {Operand::count(rows), rows_each}; }
 };
@@ -34,6 +58,9 @@ class Kernel : public Tunable {
 
   [[nodiscard]] virtual Code code(const Settings& settings) const = 0;
   [[nodiscard]] virtual Cost cost(int tokens, int depth) const = 0;
+  [[nodiscard]] virtual Traffic traffic(const Settings& /*settings*/, const StepSize& step) const {
+    return {.macs = cost(step.tokens, step.depth).float_macs};
+  }
   // Takes on an independent kernel's work, if it can do it in the same launch.
   virtual bool absorb(const Kernel& /*other*/) { return false; }
 
@@ -45,7 +72,7 @@ class Kernel : public Tunable {
   [[nodiscard]] virtual bool allows(const Settings& /*settings*/) const { return true; }
 
   [[nodiscard]] const Properties& device() const { return *target_.device; }
-  [[nodiscard]] bool for_chunk() const { return target_.workload == Workload::chunk; }
+  [[nodiscard]] bool for_many() const { return target_.workload >= Workload::batch; }
   // For a kernel whose launch may be too long for one submission, as no launch for one token is.
   [[nodiscard]] Code ranged_code(std::string file, int threads) const;
 

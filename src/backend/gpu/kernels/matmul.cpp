@@ -46,7 +46,7 @@ void MatmulKernel::describe(Code& code, const MatmulSpec& spec, double part_of_r
   code.pass_if("matmul.biased", "matmul.bias", spec.bias);
   code.pass_if("matmul.gate_biased", "matmul.gate_bias", spec.gate_bias);
   spec.epilogue.describe(code, "matmul.epilogue");
-  code.pass_result("matmul.result", spec.result);
+  code.pass_result_rows("matmul.result", spec.result, spec.result_width());
   if (target().workload == Workload::one) {
     code.set("matmul.tokens", 1);
   } else {
@@ -54,28 +54,70 @@ void MatmulKernel::describe(Code& code, const MatmulSpec& spec, double part_of_r
   }
   code.set("matmul.routing", static_cast<int>(spec.routing));
   code.set("matmul.used", spec.used());
+  code.pass("matmul.choices", spec.choices);
+  code.pass_if("matmul.listed", "matmul.lists", spec.lists);
+  code.set("matmul.capacity", spec.list_capacity);
+  code.pass_if("matmul.cached", "matmul.places", spec.places);
+}
+
+double MatmulKernel::bytes_read(const MatmulSpec& spec, int tokens, int block_tokens) {
+  const double bytes = spec.sides() * static_cast<double>(planes_of(*spec.weight).bytes);
+  if (spec.used() == spec.weight->count) return bytes * spec.used() * ceil_div(tokens, block_tokens);
+  // An expert's tokens have a binomial distribution.
+  const double chance = 1.0 * spec.used() / spec.weight->count;
+  double passes = 0;
+  double log_probability = tokens * std::log1p(-chance);
+  for (int own = 1; own <= tokens; ++own) {
+    log_probability += std::log((tokens - own + 1) * chance / (own * (1 - chance)));
+    passes += std::exp(log_probability) * ceil_div(own, block_tokens);
+  }
+  return bytes * spec.weight->count * passes;
+}
+
+Traffic MatmulKernel::traffic_of(int tokens, Unit unit, const std::function<double(const MatmulSpec&)>& bytes_of) const {
+  Traffic traffic{.unit = unit};
+  for (const MatmulSpec& part : parts_) {
+    traffic.weight_bytes += bytes_of(part);
+    traffic.macs += tokens * part.token_macs();
+    if (!part.places) continue;
+    traffic.cached_weight_bytes += bytes_of(part);
+    traffic.cached_macs += tokens * part.token_macs();
+  }
+  return traffic;
 }
 
 Cost RouteKernel::cost(int tokens, int /*depth*/) const {
-  return {.bytes = tokens * (8.0 * spec_.used() + 4.0 * (lists_ ? spec_.used() : spec_.weight->count))};
+  return {.bytes = tokens * (8.0 * spec_.used() + 4.0 * spec_.weight->count)};
 }
 
 Code RouteKernel::code(const Settings& /*settings*/) const {
-  const int experts = spec_.weight->count;
-  Code code("router.h", std::min(lists_ ? 1024 : 128, device().most_threads));
+  const int lanes = device().lanes;
+  Code code("router.h", std::clamp(spec_.lists ? 256 : 128, lanes, device().most_threads));
+  const int tokens = spec_.lists ? kFewTokens : code.threads / lanes;
   code.define("USED", spec_.used());
-  code.define("EXPERTS_EACH", ceil_div(experts, device().lanes));
-  if (lists_) {
-    code.call("Group", "group", experts);
-    code.pass("choices", spec_.choices);
-    code.set("capacity", spec_.list_capacity);
-    code.pass_result("lists", spec_.lists);
-  } else {
-    code.call("Route", "route", 1, target().each(code.threads / device().lanes));
-    spec_.router.describe(code, "router");
-    code.pass_result("choices", spec_.choices);
-  }
+  code.define("EXPERTS_EACH", ceil_div(spec_.weight->count, lanes));
+  code.reserve_shared(512 + 4 * tokens * spec_.used());
+  code.call("Route", "route", 1, target().each(tokens));
+  spec_.router.describe(code, "router");
   code.pass("tokens", Operand::count(target().rows), "int");
+  code.set("block_tokens", tokens);
+  code.pass_result("choices", spec_.choices);
+  code.pass_if("cached", "places", spec_.places);
+  if (host_choices_) code.pass_result("host_choices", host_choices_);
+  code.set("listing", static_cast<bool>(spec_.lists));
+  if (spec_.lists) code.pass_result("lists", spec_.lists);
+  return code;
+}
+
+Code GroupKernel::code(const Settings& /*settings*/) const {
+  Code code("router.h", std::min(target().workload == Workload::chunk ? 1024 : 256, device().most_threads));
+  code.define("USED", spec_.used());
+  code.define("EXPERTS_EACH", 1);
+  code.call("Group", "group", spec_.weight->count);
+  code.pass("tokens", Operand::count(target().rows), "int");
+  code.pass("choices", spec_.choices);
+  code.set("capacity", spec_.list_capacity);
+  code.pass_result("lists", spec_.lists);
   return code;
 }
 

@@ -100,6 +100,19 @@ void pack(const Matrix& matrix, int expert, std::byte* out) {
   }
 }
 
+ExpertLayout layout_of(const op::Moe& op) {
+  const size_t gate = planes_of(op.up).bytes;
+  const size_t down = gate + planes_of(op.gate).bytes;
+  return {0, gate, down, round_up<size_t>(down + planes_of(op.down).bytes, 256)};
+}
+
+void pack(const op::Moe& op, int expert, std::byte* out) {
+  const ExpertLayout layout = layout_of(op);
+  pack(op.up, expert, out + layout.up);
+  pack(op.gate, expert, out + layout.gate);
+  pack(op.down, expert, out + layout.down);
+}
+
 void describe_weights(Code& code, const std::string& field, const Matrix& matrix) {
   const TypeInfo& type = type_info(matrix.type);
   const Scheme& scheme = type.scheme;

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "backend/gpu/kernels/code.h"
-#include "graph/matrix.h"
+#include "graph/graph.h"
 
 namespace hone::gpu {
 
@@ -32,6 +32,17 @@ Planes planes_of(const Matrix& matrix);
 
 // Reads one expert's matrix, and writes `planes_of(matrix).bytes`.
 void pack(const Matrix& matrix, int expert, std::byte* out);
+
+// Where an expert's three matrices lie within its place in the expert cache.
+struct ExpertLayout {
+  size_t up = 0;
+  size_t gate = 0;
+  size_t down = 0;
+  size_t bytes = 0;
+};
+
+ExpertLayout layout_of(const op::Moe& op);
+void pack(const op::Moe& op, int expert, std::byte* out);
 
 // Sets the fields of a source/weights.h `Weights`.
 void describe_weights(Code& code, const std::string& field, const Matrix& matrix);

@@ -37,13 +37,31 @@ struct SplitRecord {
   int32_t unused = 0;
 };
 
+// One of a token's experts.
+struct ChoiceRecord {
+  uint32_t expert = 0;
+  float weight = 0;
+};
+
 // The lengths of the tables, and of the longest chunk. A page's record is its address; an output's or a draft's, its
-// row. Attention with a window has its own records of tokens and splits.
-enum class Count : uint8_t { tokens, sequences, splits, pages, outputs, drafts, window_tokens, window_splits, longest };
-constexpr int kTables = 8;
+// row. Attention with a window has its own records of tokens and splits. An expert's record is its address in the
+// expert cache, or 0.
+enum class Count : uint8_t {
+  tokens,
+  sequences,
+  splits,
+  pages,
+  outputs,
+  drafts,
+  window_tokens,
+  window_splits,
+  experts,
+  longest
+};
+constexpr int kTables = 9;
 constexpr std::array<int, kTables> kRecordBytes{sizeof(TokenRecord), sizeof(SequenceRecord), sizeof(SplitRecord),
                                                 sizeof(Address),     sizeof(int32_t),        sizeof(int32_t),
-                                                sizeof(TokenRecord), sizeof(SplitRecord)};
+                                                sizeof(TokenRecord), sizeof(SplitRecord), sizeof(Address)};
 
 constexpr int kMostPages = 1 << 18;    // of all a step's sequences
 constexpr int kSpareSplits = 1 << 14;  // beyond one for each token

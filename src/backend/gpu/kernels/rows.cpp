@@ -15,9 +15,8 @@ void Elementwise::describe(Code& code, const std::string& field) const {
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i].at) continue;
     const std::string operand = fmt::format("{}.x{}.", field, i + 1);
-    code.set(operand + "width", operands[i].width);
     code.set(operand + "per_token", operands[i].per_token);
-    code.pass(operand + "at", operands[i].at);
+    code.pass_rows(operand + "at", operands[i].at, operands[i].width);
   }
 }
 
@@ -48,7 +47,7 @@ void RowProgram::append(const plan::Stage& stage, const std::vector<Elementwise:
 }
 
 std::string RowProgram::description() const {
-  return fmt::format("{}{}{}{}{}{}{}", width, indices ? " keep" : "", terms > 1 ? " sum" : "",
+  return fmt::format("{}{}{}{}{}{}{}", width, indices ? " keep" : "", terms > 1 || extra ? " sum" : "",
                      before.expression ? " map" : "", weight ? " norm" : "", rope_table ? " rope" : "",
                      after.expression ? " map" : "");
 }
@@ -64,7 +63,9 @@ void RowProgram::describe(Code& code, const std::string& field, int team) const 
   code.set(field + ".terms", terms);
   code.set(field + ".run", elements);
   code.set(field + ".team", team);
-  code.pass(field + ".x", x);
+  code.pass_rows(field + ".x", x, width);
+  code.pass_if(field + ".routed", field + ".choices", choices);
+  code.pass_if(field + ".has_extra", field + ".extra", extra);
   code.pass_if(field + ".indexed", field + ".indices", indices);
   before.describe(code, field + ".before");
   code.pass_if(field + ".normed", field + ".weight", weight);
@@ -77,16 +78,6 @@ void RowProgram::describe(Code& code, const std::string& field, int team) const 
   code.set(field + ".scale_first", !scale_comes_last());
 }
 
-int row_bytes(Form form, int width) {
-  return round_up(form == Form::floats ? 4 * width : form == Form::halves ? 2 * width : width + width / 4, 16);
-}
-
-void describe_packed(Code& code, const std::string& field, Form form, int width) {
-  code.set(field + ".form", static_cast<int>(form));
-  code.set(field + ".width", width);
-  code.set(field + ".row_bytes", row_bytes(form, width));
-}
-
 std::string RowsKernel::description() const {
   std::vector<std::string> names;
   for (const RowsSpec& part : parts_) names.push_back(part.program.description());
@@ -95,23 +86,24 @@ std::string RowsKernel::description() const {
 
 Code RowsKernel::code(const Settings& settings) const {
   Code code("rows.h", settings[Knob::threads]);
-  for (const auto& [program, form, result] : parts_) {
-    code.call("Rows", "rows", 1, target().each(1));
+  for (const auto& [program, result, each] : parts_) {
+    code.call("Rows", "rows", 1, target().each(1), {.each = each});
     program.describe(code, "row");
-    describe_packed(code, "result", form, program.width);
-    code.pass_result("result.rows", result);
+    code.pass_result_rows("result", result, program.width);
+    code.pass("tokens", Operand::count(target().rows), "int");
+    code.set("each", each);
   }
   return code;
 }
 
 Cost RowsKernel::cost(int tokens, int /*depth*/) const {
   Cost cost;
-  for (const auto& [program, form, result] : parts_) {
-    int floats = program.terms * program.width;
+  for (const auto& [program, result, each] : parts_) {
+    int bytes = program.terms * row_bytes(program.x.form, program.width) + row_bytes(result.form, program.width);
     for (const Elementwise* map : {&program.before, &program.after}) {
-      for (const Elementwise::Input& operand : map->operands) floats += operand.per_token ? operand.width : 0;
+      for (const Elementwise::Input& x : map->operands) bytes += x.per_token ? row_bytes(x.at.form, x.width) : 0;
     }
-    cost.bytes += tokens * (4.0 * floats + row_bytes(form, program.width));
+    cost.bytes += 1.0 * tokens * each * bytes;
   }
   return cost;
 }
@@ -126,7 +118,7 @@ Cost CopyKernel::cost(int tokens, int /*depth*/) const {
 Code CopyKernel::code(const Settings& /*settings*/) const {
   Code code("copy.h", std::min(256, device().most_threads));
   for (const CopySpec& part : parts_) {
-    const int records = part.records != target().rows || for_chunk() ? 1024
+    const int records = part.records == Count::experts ? 16384 : part.records != target().rows || for_many() ? 1024
                         : target().workload == Workload::few         ? 8
                                                                      : 1;
     const auto blocks = static_cast<int>(std::min<size_t>(

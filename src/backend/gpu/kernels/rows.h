@@ -26,6 +26,8 @@ struct RowProgram {
   int width = 0;
   Operand x;
   int terms = 1;    // rows of x that add up to one
+  Operand choices;  // of those, if they are experts' and some may be missing
+  Operand extra;    // one more term
   Operand indices;  // of x's rows
   Elementwise before;
   Operand weight;  // of the norm
@@ -47,16 +49,10 @@ struct RowProgram {
   void describe(Code& code, const std::string& field, int team = 0) const;
 };
 
-// The forms of source/rows.h.
-enum class Form : uint8_t { floats, halves, bytes };
-int row_bytes(Form form, int width);
-// Sets the fields of a `Packed`, but for where it is.
-void describe_packed(Code& code, const std::string& field, Form form, int width);
-
 struct RowsSpec {
   RowProgram program;
-  Form form{};
   Operand result;
+  int each = 1;  // rows for a token
 };
 
 class RowsKernel final : public KernelOf<RowsSpec> {

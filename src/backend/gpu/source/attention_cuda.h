@@ -20,10 +20,6 @@ constexpr int kWarps = THREADS / 32;
 constexpr int kQueriesAt = WIDE ? 0 : kWarps * 16 * 8;
 constexpr int kPagesAt = kQueriesAt + kChunks * THREADS * 32;
 
-// An integer of under 22 bits, added to the bits of this float, is added to its value.
-constexpr uint kBiasBits = 0x4b400000;
-constexpr float kBias = 12582912.0f;
-
 FN int quarter() { return lane_index() % 4; }
 
 // One KV head of a page.

@@ -88,7 +88,7 @@ struct Merge {
   Address partials;
   bool has_sinks;
   Address sinks;
-  Address result;
+  Packed result;
 };
 
 struct Partial {
@@ -146,7 +146,5 @@ FN void merge(Merge job, int block) {
   }
   Quad x = merged.sums * (1.0f / max(merged.total, 1e-30f));
   if (c.bits <= 8) x = hadamard(c, x) * (1.0f / float(c.size));
-  if (way == 0 && head < c.heads && channel < c.head_size) {
-    store_quad(float_at(job.result, c.heads * c.head_size, row, head * c.head_size + channel), x);
-  }
+  put_quad(job.result, row, head * c.head_size + channel, x, way == 0 && head < c.heads && channel < c.head_size);
 }

@@ -2,21 +2,21 @@
 // If there are several slices, they are no shorter than the taps, so only the first reads the recurrent state.
 #pragma once
 
+#include "packed.h"
 #include "tables.h"
 
 struct Conv1d {
   int channels;
-  Address x;
+  Packed x;
   Address weights;  // [tap][channel]
-  Address result;
+  Packed result;
   Address sequences;
   uint state_at;  // [TAPS - 1][channel], oldest first
 };
 
 FN Quad past_input(Conv1d job, SequenceRecord sequence, int index, int channel) {
-  return load_quad(index >= 0
-                       ? float_at(job.x, job.channels, sequence.row + index, channel)
-                       : float_at(sequence.state + Address(job.state_at), job.channels, TAPS - 1 + index, channel));
+  if (index >= 0) return get_quad(job.x, sequence.row + index, channel);
+  return load_quad(float_at(sequence.state + Address(job.state_at), job.channels, TAPS - 1 + index, channel));
 }
 
 FN void conv1d(Conv1d job, int block) {
@@ -53,6 +53,6 @@ FN void conv1d(Conv1d job, int block) {
       window[tap] = tap + 1 < TAPS ? window[(tap + 1) % TAPS] : inputs[i];
       sum = sum + weights[tap] * window[tap];
     }
-    store_quad(float_at(job.result, job.channels, sequence.row + first + i, channel), silu(sum));
+    put_quad(job.result, sequence.row + first + i, channel, silu(sum), true);
   }
 }

@@ -18,8 +18,18 @@ struct Arguments {
   Address values[ARGUMENTS];
 };
 #define ARGUMENT(index) arguments.values[index]
-#define BEGIN_KERNEL extern "C" __global__ void __launch_bounds__(THREADS) hone_kernel(const Arguments arguments) {
+// RESIDENT_BLOCKS must fit a multiprocessor's registers together.
+#ifdef RESIDENT_BLOCKS
+#define LAUNCH_BOUNDS __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+#else
+#define LAUNCH_BOUNDS __launch_bounds__(THREADS)
+#endif
+#define BEGIN_KERNEL extern "C" __global__ void LAUNCH_BOUNDS hone_kernel(const Arguments arguments) {
 #define END_KERNEL }
+
+// An integer of under 22 bits, added to the bits of this float, is added to its value.
+constexpr uint kBiasBits = 0x4b400000;
+constexpr float kBias = 12582912.0f;
 
 // Every access is aligned to its size.
 FN uint load_short(Address at) { return load_global<unsigned short>(at); }

@@ -3,73 +3,31 @@
 // tokens at a time.
 #pragma once
 
-#include "tables.h"
-
-struct Delta {
-  int key_heads;
-  int value_heads;
-  int key_size;
-  int value_size;
-  bool tiled;
-  Address qkv;
-  Address a;
-  Address b;
-  Address decay_rates;
-  Address decay_biases;
-  Address result;
-  Address sequences;
-  uint state_at;  // [value head][column][KEY_QUADS * 32]
-};
+#include "delta_inputs.h"
 
 #define TEAMS (THREADS / 8)
-#define BLOCK_COLUMNS (TEAMS * COLUMNS)
-#define VALUE_QUADS ((BLOCK_COLUMNS + 31) / 32)
+#define COLUMNS (BLOCK_COLUMNS / TEAMS)
 // A staged token: the key, the query, the block's values, then a quad of decay, beta and key . query.
 #define QUERY_AT (KEY_QUADS * 128)
 #define VALUES_AT (2 * QUERY_AT)
 #define GATES_AT (VALUES_AT + BLOCK_COLUMNS * 4)
 #define STAGED_BYTES (GATES_AT + 16)
 
-FN float softplus(float x) { return x > 15.0f ? x : x < -10.0f ? exp(x) : log(1.0f + exp(x)); }
-
 // A team stages one token.
 FN void stage_token(Delta job, int row, int head, int first_column, int at, bool wanted) {
   int member = thread_index() % 8;
-  int keys = job.key_heads * job.key_size;
-  int width = 2 * keys + job.value_heads * job.value_size;
-  int key_head = job.tiled ? head % job.key_heads : head / (job.value_heads / job.key_heads);
-  float rate = load_float(job.decay_rates + Address(head * 4));
-  float a = load_float(float_at(job.a, job.value_heads, row, head)) + load_float(job.decay_biases + Address(head * 4));
-  float b = load_float(float_at(job.b, job.value_heads, row, head));
-  Quad values[VALUE_QUADS];
-  FOR_UNROLLED (int v = 0; v < VALUE_QUADS; ++v) {
-    int column = min(first_column + (v * 8 + member) * 4, job.value_size - 4);
-    values[v] = load_quad(float_at(job.qkv, width, row, 2 * keys + head * job.value_size + column));
-  }
-  Quad query[KEY_QUADS];
-  Quad key[KEY_QUADS];
-  Quad sums = Quad(0.0f);
-  FOR_UNROLLED (int q = 0; q < KEY_QUADS; ++q) {
-    int i = (q * 8 + member) * 4;
-    query[q] = i < job.key_size ? load_quad(float_at(job.qkv, width, row, key_head * job.key_size + i)) : Quad(0.0f);
-    key[q] =
-        i < job.key_size ? load_quad(float_at(job.qkv, width, row, keys + key_head * job.key_size + i)) : Quad(0.0f);
-    sums = sums + Quad(dot(query[q], query[q]), dot(key[q], key[q]), dot(key[q], query[q]), 0.0f);
-  }
-  sync_lanes();  // so that all those loads are started first
-  float query_scale = 1.0f / sqrt((team_sum(sums[0], 8) + 1e-6f) * float(job.key_size));
-  float key_scale = 1.0f / sqrt(team_sum(sums[1], 8) + 1e-6f);
-  float overlap = team_sum(sums[2], 8) * query_scale * key_scale;
+  TokenInputs inputs = fetch_inputs(job, row, head, first_column);
+  float overlap = finish_inputs(job, head, inputs);
   if (!wanted) return;
   FOR_UNROLLED (int v = 0; v < VALUE_QUADS; ++v) {
-    if ((v * 8 + member) * 4 < BLOCK_COLUMNS) store_shared_quad(at + VALUES_AT + (v * 8 + member) * 16, values[v]);
+    if ((v * 8 + member) * 4 < BLOCK_COLUMNS)
+      store_shared_quad(at + VALUES_AT + (v * 8 + member) * 16, inputs.values[v]);
   }
   FOR_UNROLLED (int q = 0; q < KEY_QUADS; ++q) {
-    store_shared_quad(at + (q * 8 + member) * 16, key[q] * key_scale);
-    store_shared_quad(at + QUERY_AT + (q * 8 + member) * 16, query[q] * query_scale);
+    store_shared_quad(at + (q * 8 + member) * 16, inputs.key[q]);
+    store_shared_quad(at + QUERY_AT + (q * 8 + member) * 16, inputs.query[q]);
   }
-  float decay = exp(rate * softplus(a));
-  if (member == 0) store_shared_quad(at + GATES_AT, Quad(decay, sigmoid(b), overlap, 0.0f));
+  if (member == 0) store_shared_quad(at + GATES_AT, Quad(inputs.decay, inputs.beta, overlap, 0.0f));
 }
 
 struct Columns {
@@ -77,7 +35,7 @@ struct Columns {
 };
 
 // The output is taken from the old state, corrected, so that the two sums over it can run side by side.
-FN void advance(INOUT(Columns) state, int at, Address outputs, int wanted_columns) {
+FN void advance(INOUT(Columns) state, int at, Packed outputs, int row, int channel, int wanted_columns) {
   int member = thread_index() % 8;
   Quad gates = shared_quad(at + GATES_AT);
   Quad key[KEY_QUADS];
@@ -97,7 +55,7 @@ FN void advance(INOUT(Columns) state, int at, Address outputs, int wanted_column
     float change = gates[1] * (value - gates[0] * team_sum(dot(recalled, Quad(1.0f)), 8));
     float result = gates[0] * team_sum(dot(read, Quad(1.0f)), 8) + change * gates[2];
     FOR_UNROLLED (int q = 0; q < KEY_QUADS; ++q) state.quads[c][q] = state.quads[c][q] * gates[0] + key[q] * change;
-    if (member == 0 && c < wanted_columns) store_float(outputs + Address(c * 4), result);
+    if (member == 0 && c < wanted_columns) put_one(outputs, row, channel + c, result);
   }
 }
 
@@ -126,8 +84,7 @@ FN void delta(Delta job, int block) {
     }
     barrier();
     for (int token = 0; token < count; ++token) {
-      Address outputs = float_at(job.result, job.value_heads * job.value_size, sequence.row + first + token, channel);
-      advance(state, token * STAGED_BYTES, outputs, wanted_columns);
+      advance(state, token * STAGED_BYTES, job.result, sequence.row + first + token, channel, wanted_columns);
       if (first + token + 1 != sequence.certain || wanted_columns <= 0) continue;
       FOR_UNROLLED (int i = 0; i < COLUMNS * KEY_QUADS; ++i) {
         store_quad(stored + Address(i * 128), state.quads[i / KEY_QUADS][i % KEY_QUADS]);

@@ -1,7 +1,7 @@
 // Element-wise work. An instance defines EXPRESSIONS, which is generated: see graph/expr.h.
 #pragma once
 
-#include "maths.h"
+#include "packed.h"
 
 FN float evaluate(int expression, float x0, float x1, float x2, float x3) {
   EXPRESSIONS
@@ -9,9 +9,8 @@ FN float evaluate(int expression, float x0, float x1, float x2, float x3) {
 }
 
 struct Operand {
-  int width;  // 0 if there is none, and 1 for a whole row
+  Packed at;  // its width is 0 if there is none, and 1 for a whole row
   bool per_token;
-  Address at;
 };
 
 struct Elementwise {
@@ -27,11 +26,10 @@ struct Operands {
   Quad x3;
 };
 
-FN Quad load_some(Address at, bool four) { return four ? load_quad(at) : Quad(load_float(at)); }
-
 FN Quad load_operand(Operand x, int token, int i, bool four) {
-  if (x.width == 0) return Quad(0.0f);
-  return load_some(float_at(x.at, x.width, x.per_token ? token : 0, x.width > 1 ? i : 0), four && x.width > 1);
+  if (x.at.width == 0) return Quad(0.0f);
+  int row = x.per_token ? token : 0;
+  return four && x.at.width > 1 ? get_quad(x.at, row, i) : Quad(get_one(x.at, row, x.at.width > 1 ? i : 0));
 }
 
 // For the elements [i, i + 4), or else for element i in every place.

@@ -1,10 +1,12 @@
 // GEMV: matmuls for one token or a few, as in decode, where reading the weights is the limit. A block takes a run of
-// rows, and a team ROWS of them at a time for up to TOKENS tokens, with UNROLL loads of each in flight.
+// rows, and a team ROWS of them at a time for up to TOKENS tokens, with UNROLL loads of each in flight. The team's
+// lanes split K between them.
 #pragma once
 
 #include "matmul.h"
 #include "router.h"
 #include "rows.h"
+#include "unit_dot.h"
 
 struct Gemv {
   int first_y;
@@ -19,63 +21,34 @@ struct Gemv {
   int prefetch_stride;  // bytes; 0 for no prefetching
 };
 
+// Shared memory holds a list's entries or, for each of a token's experts, its number, its weight and its place.
 #define CHOICES_AT FREE_SHARED
 
-// The activations that one unit of weights is multiplied by.
-struct Slice {
-  Words first;
-  Words second;
-  Pair facts;
+// What a block multiplies.
+struct Tokens {
+  int first;  // unless they are listed
+  int count;
+  int expert;  // if they are
+  Address place;
 };
 
-FN Slice get_slice(Gemv job, int token, int unit) {
-  Slice slice = {Words(0u), Words(0u), Pair(0u)};
-  int bits = job.matmul.weights.bits;
-  slice.first = get_words(job.x, token, unit * (bits == 16 ? 32 : 16));
-  if (bits == 16) slice.second = get_words(job.x, token, unit * 32 + 16);
-  if (bits <= 8) {
-    slice.second = get_words(job.x, token, job.x.width / 2 + unit * 16);
-    slice.facts = get_pair(job.x, token, job.x.width + unit * 8);
-  }
-  return slice;
-}
-
-FN int dot_words(Words a, Words b) {
-  return dot_bytes(a[0], b[0], dot_bytes(a[1], b[1], dot_bytes(a[2], b[2], dot_bytes(a[3], b[3], 0))));
-}
-
-FN float unit_dot(Weights w, Unit unit, Slice x) {
-  if (w.bits == 32) return dot(as_quad(unit.first), as_quad(x.first));
-  if (w.bits == 16) {
-    return dot(sixteen_bit_quad(w, unit.first[0], unit.first[1]), as_quad(x.first)) +
-           dot(sixteen_bit_quad(w, unit.first[2], unit.first[3]), as_quad(x.second));
-  }
-  int low = dot_words(unit_bytes(w, unit, false), x.first);
-  int high = dot_words(unit_bytes(w, unit, true), x.second);
-  Quad factors = unit_factors(w, unit);
-  float low_sum = low_half(x.facts[1]);
-  float high_sum = high_half(x.facts[1]);
-  if (w.group == 32) {
-    low += high;
-    low_sum += high_sum;
-  }
-  float total = factors[0] * (w.zero == 0 ? float(low) : float(low) - float(w.zero) * low_sum);
-  if (w.has_min) total -= factors[2] * low_sum;
-  if (w.group == 16) total += factors[1] * (w.zero == 0 ? float(high) : float(high) - float(w.zero) * high_sum);
-  if (w.group == 16 && w.has_min) total -= factors[3] * high_sum;
-  return total * bits_float(x.facts[0]);
+FN bool by_token(Matmul p) { return p.routing != DENSE && !p.listed; }
+FN int entry_of(Matmul p, Tokens tokens, int t) {
+  return p.listed ? int(shared_word(CHOICES_AT + t * 4)) : tokens.first + t;
 }
 
 // Rows of the result, and units in the sum for each.
-FN int result_rows(Matmul p) { return p.weights.rows * (p.routing == GATHER ? p.used : 1); }
-FN int summed_units(Matmul p) { return row_units(p.weights) * (p.routing == SCATTER ? p.used : 1); }
+FN int result_rows(Matmul p) { return p.weights.rows * (by_token(p) && p.routing == GATHER ? p.used : 1); }
+FN int summed_units(Matmul p) { return row_units(p.weights) * (by_token(p) && p.routing == SCATTER ? p.used : 1); }
 
-FN Unit fetch_unit(Matmul p, bool gate, int row, int unit) {
+FN Unit fetch_unit(Matmul p, Tokens tokens, bool gate, int row, int unit) {
   int units = row_units(p.weights);
-  if (p.routing == DENSE) return load_unit(p.weights, expert_matrix(p, gate, 0), row * units + unit);
-  int slot = p.routing == GATHER ? row / p.weights.rows : unit / units;
-  Address matrix = expert_matrix(p, gate, int(shared_word(CHOICES_AT + slot * 8)));
-  return load_unit(p.weights, matrix, row % p.weights.rows * units + unit % units);
+  if (!by_token(p)) return load_unit(p.weights, matrix_at(p, gate, tokens.place), row * units + unit);
+  Words choice = shared_words(CHOICES_AT + (p.routing == GATHER ? row / p.weights.rows : unit / units) * 16);
+  Unit none = {Words(0u), Words(0u), 0u, 0u, 0u};
+  if (p.cached && choice[1] == 0u) return none;
+  return load_unit(p.weights, matrix_at(p, gate, as_address(choice[2], choice[3])),
+                   row % p.weights.rows * units + unit % units);
 }
 
 // A thread's loads in flight. SIDES is 2 if any matmul of the launch is gated.
@@ -91,13 +64,13 @@ struct Band {
 
 FN int own_unit(Gemv job, int first_unit, int k) { return first_unit + k * job.team + thread_index() % job.team; }
 
-FN void fetch_batch(Gemv job, INOUT(Batch) batch, Band band, int first_unit) {
+FN void fetch_batch(Gemv job, Tokens tokens, INOUT(Batch) batch, Band band, int first_unit) {
   Matmul p = job.matmul;
   FOR_UNROLLED (int k = 0; k < UNROLL; ++k) {
     int unit = min(own_unit(job, first_unit, k), summed_units(p) - 1);
     FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
       if (k * job.team < summed_units(p) && (i < ROWS || p.gated)) {
-        batch.units[k][i] = fetch_unit(p, i >= ROWS, min(band.first + i % ROWS, band.end - 1), unit);
+        batch.units[k][i] = fetch_unit(p, tokens, i >= ROWS, min(band.first + i % ROWS, band.end - 1), unit);
       }
     }
   }
@@ -108,34 +81,39 @@ struct RowSums {
   float sums[ROWS * SIDES][TOKENS];
 };
 
-FN void add_batch(Gemv job, INOUT(RowSums) own, INOUT(Batch) batch, int first_unit, int first_token) {
+FN void add_batch(Gemv job, Tokens tokens, INOUT(RowSums) own, INOUT(Batch) batch, int first_unit) {
   Matmul p = job.matmul;
   FOR_UNROLLED (int k = 0; k < UNROLL; ++k) {
     if (k * job.team >= summed_units(p)) continue;
     int unit = min(own_unit(job, first_unit, k), summed_units(p) - 1);
-    float router_weight = p.routing == SCATTER ? shared_float(CHOICES_AT + unit / row_units(p.weights) * 8 + 4) : 1.0f;
-    if (summed_units(p) % (UNROLL * job.team) != 0 && own_unit(job, first_unit, k) != unit) router_weight = 0.0f;
+    float weight =
+        by_token(p) && p.routing == SCATTER ? shared_float(CHOICES_AT + unit / row_units(p.weights) * 16 + 4) : 1.0f;
+    if (summed_units(p) % (UNROLL * job.team) != 0 && own_unit(job, first_unit, k) != unit) weight = 0.0f;
+    Expanded expanded[ROWS * SIDES];
+    FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
+      if (i < ROWS || p.gated) expanded[i] = expand_unit(p.weights, batch.units[k][i]);
+    }
     FOR_UNROLLED (int t = 0; t < TOKENS; ++t) {
-      if (t >= job.tile) continue;
-      Slice x = get_slice(job, job.prologue ? t : min(first_token + t, p.tokens - 1), unit);
+      if (t >= job.tile || (t > 0 && t >= tokens.count)) continue;
+      Slice x = get_slice(p.weights, job.x, job.prologue ? t : input_row(p, entry_of(p, tokens, t)), unit);
       FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
-        if (i < ROWS || p.gated) own.sums[i][t] += router_weight * unit_dot(p.weights, batch.units[k][i], x);
+        if (i < ROWS || p.gated) own.sums[i][t] += weight * unit_dot(p.weights, expanded[i], x);
       }
     }
   }
 }
 
-// For a row of the result. In a scatter, the bias is the weighted sum of the chosen experts' biases.
-FN Epilogue row_epilogue(Matmul p, int token, int row) {
-  if (p.routing == GATHER) {
-    return load_epilogue(p, token, int(shared_word(CHOICES_AT + row / p.weights.rows * 8)), row % p.weights.rows,
+// For a row of the result. Where a block adds its experts' results, it adds their biases likewise.
+FN Epilogue row_epilogue(Matmul p, Tokens tokens, int entry, int row) {
+  if (by_token(p) && p.routing == GATHER) {
+    return load_epilogue(p, entry, int(shared_word(CHOICES_AT + row / p.weights.rows * 16)), row % p.weights.rows,
                          false);
   }
-  Epilogue e = load_epilogue(p, token, 0, row, false);
-  if (p.routing == DENSE || !p.biased) return e;
+  Epilogue e = load_epilogue(p, entry, tokens.expert, row, false);
+  if (!by_token(p) || !p.biased) return e;
   float bias = 0.0f;
   FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
-    Pair choice = shared_pair(CHOICES_AT + slot * 8);
+    Pair choice = shared_pair(CHOICES_AT + slot * 16);
     bias += load_float(p.bias + Address((int(choice[0]) * p.weights.rows + row) * 4)) * bits_float(choice[1]);
   }
   e.bias = Quad(bias);
@@ -146,25 +124,26 @@ FN Epilogue row_epilogue(Matmul p, int token, int row) {
 #define FINISHES ((ROWS * TOKENS + 7) / 8)
 
 // On entry `batch` holds these rows' first weights. On return it holds those of the rows `next_rows` further on.
-FN void multiply_rows(Gemv job, INOUT(Batch) batch, Band band, int first_token, int next_rows) {
+FN void multiply_rows(Gemv job, Tokens tokens, INOUT(Batch) batch, Band band, int next_rows) {
   Matmul p = job.matmul;
   int member = thread_index() % job.team;
   Epilogue epilogues[FINISHES];
   FOR_UNROLLED (int f = 0; f < FINISHES; ++f) {
-    int token = min(first_token + (8 * f + member % 8) / ROWS, p.tokens - 1);
-    epilogues[f] = row_epilogue(p, token, min(band.first + member % ROWS, band.end - 1));
+    int entry = entry_of(p, tokens, min((8 * f + member % 8) / ROWS, tokens.count - 1));
+    epilogues[f] = row_epilogue(p, tokens, entry, min(band.first + member % ROWS, band.end - 1));
   }
   sync_lanes();  // as in fetch_batch
   RowSums own = {};
-  add_batch(job, own, batch, 0, first_token);
+  add_batch(job, tokens, own, batch, 0);
   FOR_ROLLED (int first = UNROLL * job.team; first < summed_units(p); first += UNROLL * job.team) {
-    fetch_batch(job, batch, band, first);
-    add_batch(job, own, batch, first, first_token);
+    fetch_batch(job, tokens, batch, band, first);
+    add_batch(job, tokens, own, batch, first);
   }
   Band next = {band.first + next_rows, band.end};
-  if (next_rows > 0) fetch_batch(job, batch, next, 0);
+  if (next_rows > 0) fetch_batch(job, tokens, batch, next, 0);
 
   FOR_UNROLLED (int f = 0; f < FINISHES; ++f) {
+    if (8 * f >= ROWS * job.tile || (f > 0 && 8 * f >= ROWS * tokens.count)) continue;
     float sum = 0.0f;
     float gate = 0.0f;
     FOR_UNROLLED (int j = 0; j < 8; ++j) {
@@ -179,37 +158,65 @@ FN void multiply_rows(Gemv job, INOUT(Batch) batch, Band band, int first_token, 
       }
     }
     int row = band.first + member % ROWS;
-    int token = first_token + (8 * f + member) / ROWS;
-    if (member < 8 && row < band.end && token < min(first_token + job.tile, p.tokens)) {
-      store_float(float_at(p.result, result_rows(p), token, row), finish(p, epilogues[f], Quad(sum), Quad(gate))[0]);
-    }
+    int t = (8 * f + member) / ROWS;
+    if (member >= 8 || row >= band.end || t >= tokens.count) continue;
+    int entry = entry_of(p, tokens, t);
+    put_one(p.result, entry, row, finish(p, epilogues[f], Quad(sum), Quad(gate))[0] * entry_weight(p, entry));
   }
 }
 
-FN void store_shared_choices(Router router, int token) {
-  if (subgroup_index() != 0) return;
-  Choices choices = choose_experts(router, token);
-  FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
-    if (lane_index() == 0) store_shared_pair(CHOICES_AT + slot * 8, choice_pair(choices, slot));
+FN void store_shared_choice(Matmul p, int slot, Pair choice) {
+  if (choice[0] == NO_EXPERT) choice[0] = 0u;
+  Address place = expert_place(p, int(choice[0]));
+  store_shared_words(CHOICES_AT + slot * 16, Words(choice[0], choice[1], uint(place), uint(place >> 32)));
+}
+
+// Where the CPU has a part in them, a launch has made the choices already.
+FN void share_choices(Gemv job, int token) {
+  Matmul p = job.matmul;
+  if (p.cached) {
+    for (int slot = thread_index(); slot < p.used; slot += THREADS) {
+      Address at = p.choices + Address((token * p.used + slot) * 8);
+      store_shared_choice(p, slot, Pair(load_early(at), load_early(at + Address(4))));
+    }
+  } else if (subgroup_index() == 0) {
+    Choices choices = choose_experts(job.router, token);
+    FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
+      if (lane_index() == 0) store_shared_choice(p, slot, choice_pair(choices, slot));
+    }
   }
+  barrier();
+}
+
+// The block's y and z name an entry, whose list it takes.
+FN void share_list(Matmul p, int token, INOUT(Tokens) tokens) {
+  int entry = token * p.used + block_z();
+  Address list = p.lists + Address(entry * p.capacity * 4);
+  tokens.count = int(load_early(list));
+  if (tokens.count == 0) return;
+  tokens.expert = int(load_early(p.choices + Address(entry * 8)));
+  tokens.place = expert_place(p, tokens.expert);
+  if (thread_index() < tokens.count)
+    store_shared_word(CHOICES_AT + thread_index() * 4, load_early(list + Address(4 + thread_index() * 4)));
+  barrier();
 }
 
 // The weights' loads start as soon as their addresses are known, mostly while the launch before this one still runs.
-// A scatter follows its gather, so the router's logits are complete by then.
+// A scatter follows its gather, so the router's results are complete by then.
 FN void gemv(Gemv job, int block) {
   Matmul p = job.matmul;
-  int first_token = (job.first_y + block_y()) * job.tile;
-  if (first_token >= p.tokens) return;
+  int first_token = (job.first_y + block_y()) * (p.listed ? 1 : job.tile);
+  if (first_token >= p.tokens || block_z() >= (p.listed ? p.used : 1)) return;
+  Tokens tokens = {first_token, min(job.tile, p.tokens - first_token), 0, Address(0)};
   int first_row = block * job.block_rows;
   int pass_rows = THREADS / job.team * ROWS;
   Band band = {first_row + thread_index() / job.team * ROWS, min(first_row + job.block_rows, result_rows(p))};
   Batch batch;
 
-  if (p.routing == SCATTER) {
-    store_shared_choices(job.router, first_token);
-    barrier();
-  }
-  if (p.routing != GATHER) fetch_batch(job, batch, band, 0);
+  if (p.routing == GATHER) await_inputs();
+  if (by_token(p)) share_choices(job, first_token);
+  if (p.listed) share_list(p, first_token, tokens);
+  if (tokens.count > 0) fetch_batch(job, tokens, batch, band, 0);
   bool fetched_all = job.block_rows == pass_rows && summed_units(p) <= UNROLL * job.team;
   if (p.routing == DENSE && job.prefetch_stride > 0 && first_token == 0 && !fetched_all) {
     int units = row_units(p.weights);
@@ -219,19 +226,15 @@ FN void gemv(Gemv job, int block) {
     }
   }
   if (job.prologue && job.row.normed && block == 0) prefetch_range(job.row.weight, job.row.run * 4, 32);
-  await_inputs();
+  if (p.routing != GATHER) await_inputs();
+  if (tokens.count == 0) return;
 
-  if (p.routing == GATHER) {
-    store_shared_choices(job.router, first_token);
-    barrier();
-    fetch_batch(job, batch, band, 0);
-  }
   if (job.prologue) {
-    pack_row(job.row, first_token, job.x, 0);
+    FOR_ROLLED (int t = 0; t < tokens.count; ++t) pack_row(job.row, input_row(p, entry_of(p, tokens, t)), job.x, t);
     barrier();
   }
   FOR_ROLLED (int pass = 0; pass < job.block_rows; pass += pass_rows) {
-    multiply_rows(job, batch, band, first_token, pass + pass_rows < job.block_rows ? pass_rows : 0);
+    multiply_rows(job, tokens, batch, band, pass + pass_rows < job.block_rows ? pass_rows : 0);
     band.first += pass_rows;
   }
 }

@@ -1,15 +1,15 @@
 // LayerNorm. A block takes one row, and each thread keeps QUADS quads of it in its registers.
 #pragma once
 
-#include "maths.h"
+#include "packed.h"
 
 struct LayerNorm {
   int width;
   float epsilon;
-  Address x;
+  Packed x;
   Address weight;
   Address bias;
-  Address result;
+  Packed result;
 };
 
 FN void layer_norm(LayerNorm job, int block) {
@@ -18,7 +18,7 @@ FN void layer_norm(LayerNorm job, int block) {
   float sum = 0.0f;
   FOR_UNROLLED (int q = 0; q < QUADS; ++q) {
     int i = (q * THREADS + thread_index()) * 4;
-    x[q] = i < job.width ? load_quad(float_at(job.x, job.width, block_y(), i)) : Quad(0.0f);
+    x[q] = i < job.width ? get_quad(job.x, block_y(), i) : Quad(0.0f);
     sum += dot(x[q], Quad(1.0f));
   }
   Quad mean = Quad(team_sum(sum, THREADS) / float(job.width));
@@ -31,6 +31,6 @@ FN void layer_norm(LayerNorm job, int block) {
     int i = (q * THREADS + thread_index()) * 4;
     if (i >= job.width) continue;
     Quad y = (x[q] - mean) * scale * load_quad(job.weight + Address(i * 4)) + load_quad(job.bias + Address(i * 4));
-    store_quad(float_at(job.result, job.width, block_y(), i), y);
+    put_quad(job.result, block_y(), i, y, true);
   }
 }

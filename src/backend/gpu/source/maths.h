@@ -21,6 +21,10 @@ FN Address as_address(uint low, uint high) { return Address(low) | Address(high)
 
 FN float load_float(Address at) { return bits_float(load_word(at)); }
 FN Quad load_quad(Address at) { return as_quad(load_words(at)); }
+FN Address load_address(Address at) {
+  Pair words = load_pair(at);
+  return as_address(words[0], words[1]);
+}
 FN void store_float(Address at, float value) { store_word(at, float_bits(value)); }
 FN void store_quad(Address at, Quad value) { store_words(at, as_words(value)); }
 FN float shared_float(int at) { return bits_float(shared_word(at)); }
@@ -41,6 +45,11 @@ FN Pair quad_halves(Quad values) {
     if (abs(values[i]) > 65504.0f) values[i] = values[i] < 0.0f ? -65504.0f : 65504.0f;  // and NaN stays NaN
   }
   return Pair(pack_halves(values[0], values[1]), pack_halves(values[2], values[3]));
+}
+
+// Bytes 0, 2, 1 and 3 as halves, with no conversion: under 0x64, a byte is the half 1024 + byte.
+FN Pair raised_halves(uint bytes) {
+  return Pair(bytes & 0x00ff00ffu | 0x64006400u, bytes >> 8 & 0x00ff00ffu | 0x64006400u);
 }
 
 FN float largest_size(Quad q) { return max(max(abs(q[0]), abs(q[1])), max(abs(q[2]), abs(q[3]))); }

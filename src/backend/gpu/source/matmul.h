@@ -5,9 +5,12 @@
 #include "weights.h"
 
 #define DENSE 0
-#define GATHER 1   // each of a token's experts reads its row, and writes a part of a wider one
-#define SCATTER 2  // each reads its part, and their results add up
+#define GATHER 1   // each of a token's experts reads its row, and writes a hidden row
+#define SCATTER 2  // each reads its hidden row, and their results add up
 
+// With `listed` experts, a block takes one expert for the entries of a list. An entry is token * used + slot, and has a
+// hidden row and a result of its own. Otherwise a block takes all of one token's experts: their hidden rows lie side
+// by side, and it adds their results.
 struct Matmul {
   Weights weights;
   Address matrix;
@@ -18,14 +21,28 @@ struct Matmul {
   bool gate_biased;
   Address gate_bias;
   Elementwise epilogue;  // with a gate, that is its x1
-  Address result;
+  Packed result;
   int tokens;
   int routing;
   int used;
+  bool listed;
+  Address choices;  // as source/router.h writes these two
+  Address lists;
+  int capacity;  // of a list
+  bool cached;   // the experts lie in the expert cache, and the matrices are offsets from their places
+  Address places;
 };
 
-FN Address expert_matrix(Matmul p, bool gate, int expert) {
-  return (gate ? p.gate_matrix : p.matrix) + Address(expert) * Address(p.weights.bytes);
+// What to add to the matrices' addresses.
+FN Address expert_place(Matmul p, int expert) {
+  return p.cached ? load_address(p.places + Address(expert * 8)) : Address(expert) * Address(p.weights.bytes);
+}
+
+FN Address matrix_at(Matmul p, bool gate, Address place) { return (gate ? p.gate_matrix : p.matrix) + place; }
+
+FN int input_row(Matmul p, int entry) { return p.listed && p.routing == GATHER ? entry / p.used : entry; }
+FN float entry_weight(Matmul p, int entry) {
+  return p.listed && p.routing == SCATTER ? load_float(p.choices + Address(entry * 8 + 4)) : 1.0f;
 }
 
 // Of four rows, or of one in every element.
@@ -34,6 +51,8 @@ struct Epilogue {
   Quad gate_bias;
   Operands operands;
 };
+
+FN Quad load_some(Address at, bool four) { return four ? load_quad(at) : Quad(load_float(at)); }
 
 FN Epilogue load_epilogue(Matmul p, int token, int expert, int row, bool four) {
   Epilogue e = {};

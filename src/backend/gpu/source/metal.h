@@ -125,6 +125,18 @@ FN void multiply_tiles(INOUT(SumTile) sum, LeftTile left, RightTile right) {
   simdgroup_multiply_accumulate(sum, left, right, sum);
 }
 
+// Each lane holds two neighbours in one row of a tile. The specification leaves their place open. This is where they
+// are on Apple's GPUs, as MLX relies on too, and the first-use check would notice a change.
+FN int tile_row() { return index_ / 4 & 4 | index_ / 2 & 3; }
+FN int tile_column() { return index_ / 2 & 4 | index_ * 2 & 2; }
+
+FN LeftTile tile_of(half2 own) {
+  LeftTile tile;
+  tile.thread_elements()[0] = own.x;
+  tile.thread_elements()[1] = own.y;
+  return tile;
+}
+
 FN void store_shared_tile(int at, int stride, SumTile sum) {
   simdgroup_store(sum, reinterpret_cast<threadgroup float*>(shared_at(at)), ulong(stride / 4));
 }

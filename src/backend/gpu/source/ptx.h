@@ -30,12 +30,41 @@ FN uint lanes_max(uint value) {
 }
 
 // From Hopper on, a launch starts while the one before it still runs.
-FN void await_inputs() {
+FN void await_launch() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+// Once every block has come this far, the next launch may start.
+FN void await_inputs() {
+  await_launch();
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
+
+// Whether this thread is beyond the first `threads`, and is to end at once. Later barriers do not wait for it.
+FN bool is_spare(int threads) { return thread_index() >= threads; }
+
+// Counters in global memory, through which the blocks of one launch wait for each other. These two add one, and return
+// the count before that.
+FN uint take_ticket(Address counter) {
+  uint before;
+  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+  return before;
+}
+// It publishes what the block wrote before its last barrier.
+FN uint count_block(Address counter) {
+  uint before;
+  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+  return before;
+}
+// After its next barrier, this block sees what those published.
+FN void await_blocks(Address counter, uint blocks) {
+  for (uint seen = 0; seen < blocks;)
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
+}
+FN void reset_counter(Address counter) { asm volatile("st.relaxed.gpu.global.u32 [%0], 0;" ::"l"(counter) : "memory"); }
 
 // Memory. Shared memory is addressed in bytes.
 
@@ -112,6 +141,7 @@ FN Words load_matrices(int offset) {
 FN uint float_bits(float value) { return __float_as_uint(value); }
 FN float bits_float(uint bits) { return __uint_as_float(bits); }
 FN int nearest(float value) { return __float2int_rn(value); }
+FN float fused_multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 FN int dot_bytes(uint a, uint b, int sum) { return __dp4a(int(a), int(b), sum); }
 // Nibble i of the selector, at most 7, says which byte of b:a becomes byte i.
 FN uint permute(uint a, uint b, uint selector) { return __byte_perm(a, b, selector); }
@@ -188,5 +218,21 @@ FN void mma_halves(Quad& c, Words a, uint b0, uint b1) {
 FN void mma_signed_bytes(Words& c, Words a, uint b0, uint b1) { HONE_MMA_BYTES("s8.s8"); }
 // `a` is unsigned and `b` signed.
 FN void mma_mixed_bytes(Words& c, Words a, uint b0, uint b1) { HONE_MMA_BYTES("u8.s8"); }
+
+// Signed bytes, in the fragments of mma.m16n8k16.
+FN void mma_16_bytes(Words& c, uint a0, uint a1, uint b) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+      : "r"(a0), "r"(a1), "r"(b));
+#else
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(c[2 * i]), "+r"(c[2 * i + 1])
+        : "r"(i == 0 ? a0 : a1), "r"(b));
+  }
+#endif
+}
 
 #endif

@@ -66,27 +66,64 @@ FN Pair choice_pair(Choices choices, int slot) {
   return Pair(uint(choices.experts[slot]), float_bits(choices.weights[slot]));
 }
 
+#define NO_EXPERT 0xffffffffu
+
 struct Route {
   Router router;
   int tokens;
+  int block_tokens;
   Address choices;  // [token][slot]
+  // An expert that has no place in the cache is left to the CPU, which is told all the choices.
+  bool cached;
+  Address places;
+  Address host_choices;
+  // [entry][1 + block_tokens]: for the block's first entry of each expert, a count and then all those entries. The
+  // other entries' lists are empty.
+  bool listing;
+  Address lists;
 };
+
+FN void list_entries(Route job, int first, int count) {
+  for (int i = thread_index(); i < count; i += THREADS) {
+    Address list = job.lists + Address((first + i) * (1 + job.block_tokens) * 4);
+    uint expert = shared_word(FREE_SHARED + i * 4);
+    int length = 0;
+    bool leads = expert != NO_EXPERT;
+    for (int other = 0; other < count && leads; ++other) {
+      if (shared_word(FREE_SHARED + other * 4) != expert) continue;
+      leads = other >= i;
+      if (leads) store_word(list + Address(4 * ++length), uint(first + other));
+    }
+    store_word(list, uint(length));
+  }
+}
 
 FN void route(Route job, int block) {
   await_inputs();
-  int token = block_y() * (THREADS / LANES) + subgroup_index();
-  if (token >= job.tokens) return;
-  Choices choices = choose_experts(job.router, token);
-  FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
-    if (lane_index() == 0) store_pair(job.choices + Address((token * USED + slot) * 8), choice_pair(choices, slot));
+  int first = block_y() * job.block_tokens;
+  int count = min(job.block_tokens, job.tokens - first);
+  for (int own = subgroup_index(); own < count; own += THREADS / LANES) {
+    Choices choices = choose_experts(job.router, first + own);
+    FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
+      if (lane_index() != slot % LANES) continue;
+      Address at = Address(((first + own) * USED + slot) * 8);
+      Pair choice = choice_pair(choices, slot);
+      if (job.cached) store_pair(job.host_choices + at, choice);
+      if (job.cached && load_address(job.places + Address(choice[0] * 8u)) == Address(0)) choice = Pair(NO_EXPERT, 0u);
+      store_pair(job.choices + at, choice);
+      if (job.listing) store_shared_word(FREE_SHARED + (own * USED + slot) * 4, choice[0]);
+    }
   }
+  if (!job.listing) return;
+  barrier();
+  list_entries(job, first * USED, count * USED);
 }
 
 struct Group {
   int tokens;
   Address choices;
   int capacity;
-  Address lists;  // [expert][capacity]: a count, then the indices of that many choices
+  Address lists;  // [expert][capacity]: a count, then that many entries
 };
 
 // A list's order varies from run to run, which changes no result.

@@ -7,8 +7,12 @@
 
 struct Row {
   int width;
-  int terms;  // rows of x that add up to one
-  Address x;
+  Packed x;
+  int terms;    // rows of x that add up to one
+  bool routed;  // those are experts' rows, and one whose choice has no weight may not have been written
+  Address choices;
+  bool has_extra;  // a further term, of floats
+  Address extra;
   bool indexed;
   Address indices;
   Elementwise before;
@@ -27,10 +31,14 @@ struct Row {
 
 FN Quad row_sum(Row row, int token, int i) {
   int source = row.indexed ? int(load_word(row.indices + Address(token * 4))) : token;
-  Quad x = load_quad(float_at(row.x, row.width, source * row.terms, i));
-  for (int term = 1; term < row.terms; ++term) {
-    x = x + load_quad(float_at(row.x, row.width, source * row.terms + term, i));
+  Quad x = Quad(0.0f);
+  FOR_UNROLLED (int term = 0; term < row.terms; ++term) {
+    int entry = source * row.terms + term;
+    Quad own = get_quad(row.x, entry, i);
+    if (row.routed && load_word(row.choices + Address(entry * 8 + 4)) == 0u) own = Quad(0.0f);
+    x = term == 0 ? own : x + own;
   }
+  if (row.has_extra) x = x + load_quad(float_at(row.extra, row.width, source, i));
   return apply(row.before, x, token, i);
 }
 
@@ -71,62 +79,6 @@ FN float norm_scale(Row row, float squares) {
   return row.normed ? 1.0f / sqrt(team_sum(squares, row.team) / float(row.run) + row.epsilon) : 1.0f;
 }
 
-// The forms in which matmuls take rows. Bytes come in units of 32, each with a scale, and a row of them is three
-// planes: the units' first 16 bytes, their last 16, and for each a float scale and those two sums as halves.
-#define FLOAT_ROWS 0
-#define HALF_ROWS 1
-#define BYTE_ROWS 2
-
-struct Packed {
-  int form;
-  int width;
-  int row_bytes;
-  bool in_shared;
-  Address rows;
-};
-
-FN Address packed_at(Packed p, int row, int offset) {
-  return p.rows + (Address(row) * Address(p.row_bytes) + Address(offset));
-}
-
-FN void put_word(Packed p, int row, int offset, uint value) {
-  if (p.in_shared) store_shared_word(int(packed_at(p, row, offset)), value);
-  if (!p.in_shared) store_word(packed_at(p, row, offset), value);
-}
-
-FN void put_pair(Packed p, int row, int offset, Pair value) {
-  if (p.in_shared) store_shared_pair(int(packed_at(p, row, offset)), value);
-  if (!p.in_shared) store_pair(packed_at(p, row, offset), value);
-}
-
-FN void put_words(Packed p, int row, int offset, Words value) {
-  if (p.in_shared) store_shared_words(int(packed_at(p, row, offset)), value);
-  if (!p.in_shared) store_words(packed_at(p, row, offset), value);
-}
-
-FN Pair get_pair(Packed p, int row, int offset) {
-  return p.in_shared ? shared_pair(int(packed_at(p, row, offset))) : load_pair(packed_at(p, row, offset));
-}
-
-FN Words get_words(Packed p, int row, int offset) {
-  return p.in_shared ? shared_words(int(packed_at(p, row, offset))) : load_words(packed_at(p, row, offset));
-}
-
-// For bytes, the whole subgroup calls this, and each eight lanes bring one unit.
-FN void put_quad(Packed p, int row, int i, Quad values, bool wanted) {
-  if (p.form == FLOAT_ROWS && wanted) put_words(p, row, i * 4, as_words(values));
-  if (p.form == HALF_ROWS && wanted) put_pair(p, row, i * 2, quad_halves(values));
-  if (p.form != BYTE_ROWS) return;
-  // The product with 0 carries a NaN into the scale, where max would drop it.
-  float peak = max(team_max(largest_size(values), 8), 1e-30f) + dot(values, Quad(0.0f));
-  uint bytes = quad_bytes(values * (127.0f / peak));
-  float sum = team_sum(float(dot_bytes(bytes, 0x01010101u, 0)), 4);
-  float other_sum = shuffle(sum, 4);
-  if (!wanted) return;
-  put_word(p, row, i / 16 % 2 * (p.width / 2) + i / 32 * 16 + i % 16, bytes);
-  if (i % 32 == 0) put_pair(p, row, p.width + i / 32 * 8, Pair(float_bits(peak / 127.0f), pack_halves(sum, other_sum)));
-}
-
 // The whole block calls this. A thread keeps up to ROW_QUADS quads of a run.
 FN void pack_row(Row row, int token, Packed packed, int packed_row) {
   int member = thread_index() % row.team;
@@ -155,9 +107,12 @@ FN void pack_row(Row row, int token, Packed packed, int packed_row) {
 struct Rows {
   Row row;
   Packed result;
+  int tokens;
+  int each;  // rows for a token
 };
 
 FN void rows(Rows job, int block) {
   await_inputs();
-  pack_row(job.row, block_y(), job.result, block_y());
+  int index = block_y() * job.each + (job.each > 1 ? block_z() : 0);
+  if (block_y() < job.tokens && block_z() < job.each) pack_row(job.row, index, job.result, index);
 }

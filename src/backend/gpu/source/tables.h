@@ -6,11 +6,6 @@
 
 #define PAGE_TOKENS 64
 
-FN Address load_address(Address at) {
-  Pair words = load_pair(at);
-  return as_address(words[0], words[1]);
-}
-
 struct TokenRecord {
   Address page;
   int place;

@@ -1,7 +1,7 @@
 // Loads and dequantises weights. backend/gpu/kernels/packing.h gives every type, from Q2_K to Q8_0, one layout.
 #pragma once
 
-#include "maths.h"
+#include "packed.h"
 
 struct Weights {
   int rows;
@@ -113,5 +113,5 @@ FN Quad unit_factors(Weights w, Unit unit) {
 }
 
 FN Quad sixteen_bit_quad(Weights w, uint a, uint b) {
-  return w.bf16 ? as_quad(Words(a << 16, a & 0xffff0000u, b << 16, b & 0xffff0000u)) : halves_quad(a, b);
+  return w.bf16 ? bfloats_quad(a, b) : halves_quad(a, b);
 }
