@@ -1,7 +1,6 @@
-// For test_gpu.py, which asks three things of a model's kernels:
+// For test_gpu.py, which asks real compilers about a model's kernels:
 //
-//   kernel_report MODEL                  how many launches each plan has on the emulated card
-//   kernel_report MODEL NVRTC [OTHERS]   what the library at that path says as it compiles them for that card
+//   kernel_report MODEL NVRTC [OTHERS]   what the library at that path says as it compiles them for the emulated card
 //   kernel_report MODEL vulkan [OTHERS]  likewise for the first Vulkan device, whose driver prints for itself
 //
 // It compiles each kernel's default or, given OTHERS, that many of the tuner's candidates for each.
@@ -14,6 +13,7 @@
 #include <random>
 #include <set>
 
+#include "backend/gpu/dry_device.h"
 #include "backend/gpu/program.h"
 #include "backend/sources.h"
 #include "base/thread_pool.h"
@@ -32,11 +32,15 @@ struct NamedCode {
   Code code;
 };
 
-// Each cache type, and then a card too small for the first layer's experts.
+// Each cache type, and then a card that is too small for the first layer's experts, and one that caches all layers'.
 std::vector<Options> ways_to_load(const Graph& graph) {
   const auto routes = [](const Node& node) { return std::holds_alternative<op::Moe>(node.op); };
   const auto experts = static_cast<Value>(std::ranges::find_if(graph.nodes(), routes) - graph.nodes().begin());
-  return {{.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_nodes = {{experts, {}}}}};
+  CachedExperts cached{.experts = std::get<op::Moe>(graph[experts].op).up.count};
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (routes(graph[value])) cached.layers.push_back(value);
+  }
+  return {{.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_nodes = {{experts, {}}}}, {.cached = cached}};
 }
 
 // By source.
@@ -59,24 +63,24 @@ std::map<std::string, NamedCode> kernels_of(const Graph& graph, const Properties
       kernels.emplace(code.text(device), NamedCode{name, code});
     }
   };
-  for (const Options& options : ways_to_load(graph)) {
-    const Plans plans(graph, device, options);
+  for (Options& options : ways_to_load(graph)) {
+    options.tuning = Tuning::off;
+    options.weights = false;
+    const Program program(std::make_shared<DryDevice>(device), graph, options);
     for (const Workload workload : kPlanned) {
-      for (const Stage& stage : plans[workload].launches) {
+      for (const Stage& stage : program.plans()[workload].launches) {
         if (stage.kernel) add(*stage.kernel, workload);
       }
     }
-  }
-  return kernels;
-}
-
-void print_launches(const Graph& graph, const Properties& device) {
-  for (const int cache_bits : {8, 16, 4}) {
-    const Plans plans(graph, device, {.cache_bits = cache_bits});
-    for (const Workload workload : kPlanned) {
-      fmt::print("{} launches for {}\n", plans[workload].sections(kUpload, kHead).size(), name_of(workload));
+    // Those of the other cache types differ only in how they store to the cache.
+    if (others > 0 || options.cache_bits != 8 || !options.host_nodes.empty()) continue;
+    for (const auto& [first, chain] : program.chains()) {
+      const std::string name = fmt::format("chain of {} from {} for {}", chain.stages.size(), first->kernel->name(),
+                                           name_of(first->kernel->target().workload));
+      kernels.emplace(chain.code.text(device), NamedCode{name, chain.code});
     }
   }
+  return kernels;
 }
 
 // Returns whether all compiled.
@@ -115,13 +119,9 @@ void compile_with_driver(const std::map<std::string, NamedCode>& kernels, Device
 int main(int count, char** arguments) {
   using namespace hone;
   const Graph graph = build_model(open_model_files(arguments[1])).graph;
-  const std::string compiler = count > 2 ? arguments[2] : "";
+  const std::string compiler = arguments[2];
   const auto device = compiler == "vulkan" ? gpu::open_vulkan_devices().at(0)
                                            : gpu::cuda::open_devices({{HONE_EMULATOR}, {HONE_EMULATOR}}).at(0);
-  if (compiler.empty()) {
-    gpu::print_launches(graph, device->properties());
-    return 0;
-  }
   const auto kernels = gpu::kernels_of(graph, device->properties(), count > 3 ? std::stoi(arguments[3]) : 0);
   if (compiler != "vulkan") return gpu::compile_with_nvrtc(kernels, compiler) ? 0 : 1;
   gpu::compile_with_driver(kernels, *device);

@@ -57,6 +57,9 @@ void add_matmuls(Cases& cases) {
     g.graph.add(op::Matmul{g.matrix(Type::f16, 37, 72), g.floats(37), 1.5F}, {g.embed(72)});
   };
   cases.push_back({"CappedMatmul", false, capped, kHalves});
+  const Steps prompts{{150}, {97, 35, 2}};
+  cases.push_back({"PromptFeedForward", false, feed_forward(Type::q4_k, Type::q4_k, Type::q6_k, 256, 256), kBytesTwice, 8, prompts});
+  cases.push_back({"PromptFeedForwardHalves", false, feed_forward(Type::f16, Type::f16, Type::bf16, 40, 88), 3 * kHalves, 8, prompts});
   cases.push_back({"WideMatmul", false, wide, kBytes});
   cases.push_back({"TallMatmul", false, tall, kBytes});
 }
@@ -216,6 +219,9 @@ void add_recurrent(Cases& cases) {
   cases.push_back({"DeltaTiled", true, delta({2, 6, 20, 24, HeadOrder::tiled}), kHalves});
   cases.push_back({"DeltaGrouped", false, delta({2, 4, 128, 128, HeadOrder::grouped}), kHalves});
   cases.push_back({"DeltaNarrow", false, delta({1, 3, 36, 4, HeadOrder::grouped}), kHalves});
+  const Steps prompts{{150}, {1}, {97, 35, 2}, {3, 1, 4}};
+  cases.push_back({"DeltaChunked", true, delta({2, 6, 20, 24, HeadOrder::tiled}), kHalves, 8, prompts});
+  cases.push_back({"DeltaChunkedWide", false, delta({1, 2, 128, 128, HeadOrder::grouped}), kHalves, 8, prompts});
 }
 
 void add_experts(Cases& cases) {
@@ -254,12 +260,24 @@ void add_experts(Cases& cases) {
   cases.push_back({"ExpertsMixed", false, experts(q8_0, iq4_nl, f16, 64, 40, 4, 1, false), kBytesTwice});
   cases.push_back({"ExpertsHalves", false, experts(bf16, bf16, bf16, 40, 24, 5, 5, true), kHalves});
   cases.push_back({"ExpertsExact", false, experts(f32, f32, f32, 40, 24, 6, 2, false), kFloats, 32});
+
+  const auto add_cached = [&](std::string name, bool quick, const std::function<void(RandomGraph&)>& build, int slots) {
+    OperatorCase& test = cases.emplace_back(OperatorCase{std::move(name), quick, build, kBytesTwice});
+    test.steps = {{1}, {0, 21}, {1, 1, 1}, {1}, {130, 1, 2}, {3, 0, 4}, {1}};
+    test.cached_experts = slots;
+  };
+  add_cached("CachedExperts", true, experts(q4_0, q4_0, q5_1, 96, 32, 8, 3, true), 3);
+  add_cached("CachedExpertsFactored", false, experts(q4_k, q4_k, q6_k, 256, 256, 4, 2, false), 1);
+  add_cached("CachedExpertsClamped", false, biased(clamped_swiglu, mxfp4), 2);
+  add_cached("CachedExpertsNone", false, experts(q8_0, iq4_nl, q8_0, 64, 64, 5, 2, true), 0);
+  add_cached("CachedExpertsAll", false, experts(q8_0, q8_0, q8_0, 32, 32, 6, 2, true), 6);
 }
 
 void add_models(Cases& cases) {
   const auto hybrid = [](RandomGraph& g) { g.graph = MadeUpModel().graph; };
   cases.push_back({"Hybrid", true, hybrid, 0.1});
   cases.push_back({"HybridOfHalves", false, hybrid, 0.1, 16});
+  cases.push_back({"HybridPrompt", false, hybrid, 0.1, 8, {{150}, {1}, {140, 9}, {4}}});
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace hone::doctor {
 
-// For each step, how many tokens each sequence brings. A GPU has other kernels for 1, for up to 16 and for more.
+// For each step, how many tokens each sequence brings. A GPU has other kernels for 1, and for up to 16, 128 and more.
 using Steps = std::vector<std::vector<int>>;
 
 // A small graph, and the steps to run it in.
@@ -24,6 +25,8 @@ struct OperatorCase {
   int depth = 0;  // the position at which every sequence starts: see RandomSequence
   // If set, it takes the reference operators' place. It gives the row of the last of a sequence's tokens.
   std::function<std::vector<float>(std::span<const Token>)> expected;
+  // If set, a GPU caches this many experts of each layer, and has room to upload two more for a prompt.
+  std::optional<int> cached_experts;
 };
 
 // Those that tell the most come first, for a caller who may run out of time.

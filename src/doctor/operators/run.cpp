@@ -100,6 +100,18 @@ std::unique_ptr<Runner> load_on_cpu(const Graph& graph, int bits, int threads) {
                           std::span(usable_tiers()).first(1));
 }
 
+// The limits are of a slow CPU on a fast bus, so that a prompt uploads all that it can.
+gpu::CachedExperts cached_experts(const Graph& graph, int slots) {
+  gpu::CachedExperts cached{.slots = slots, .upload_slots = 2, .cpu = {1e6, 1e6, 1e6}, .bus_bytes = 1e12};
+  for (Value value = 0; value < graph.size(); ++value) {
+    const auto* experts = std::get_if<op::Moe>(&graph[value].op);
+    if (experts == nullptr) continue;
+    cached.layers.push_back(value);
+    cached.experts = std::max(cached.experts, experts->up.count);
+  }
+  return cached;
+}
+
 }  // namespace
 
 Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>& device, int threads) {
@@ -111,7 +123,8 @@ Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>&
     graph.add(op::KeepOutputs{}, {static_cast<Value>(graph.nodes().size()) - 1});
   }
 
-  const gpu::Options options{test.cache_bits, Tuning::off, threads, kStepTokens, kStepTokens};
+  gpu::Options options{test.cache_bits, Tuning::off, threads, kStepTokens, kStepTokens};
+  if (test.cached_experts) options.cached = cached_experts(graph, *test.cached_experts);
   const auto program = device ? gpu::load_program(device, graph, options) : nullptr;
   const auto runner =
       program ? std::make_unique<gpu::ProgramRunner>(*program) : load_on_cpu(graph, test.cache_bits, threads);

@@ -36,6 +36,7 @@ void copy_to_shared(int offset, unsigned long long address);
 void await_copies();
 Vector<unsigned, 4> load_matrices(int offset);
 
+inline int pinned(int value) { return value; }
 unsigned float_bits(float value);
 float bits_float(unsigned bits);
 int nearest(float value);

@@ -64,7 +64,7 @@ struct PlaneUnits {
     FOR_UNROLLED (int h = 0; h < 2; ++h) offsets[h] = mins[h] + scales[h] * static_cast<float>(kFormat.zero);
   }
 
-  static HONE_INLINE Ints unpack(const char* weights, const PlaneMatrix& matrix, Size unit, int h) {
+  HONE_INLINE static Ints unpack(const char* weights, const PlaneMatrix& matrix, Size unit, int h) {
     if constexpr (kFormat.bits == 8) return load<Ints>(weights + (h == 0 ? matrix.first : matrix.second) + 16 * unit);
     const Words word = as<Words>(lane_indices() & 3);
     Words bits = 0;
@@ -76,7 +76,7 @@ struct PlaneUnits {
     return kFormat.tabled ? look_up(kFormat.levels, as<Ints>(bits)) : as<Ints>(bits);
   }
 
-  static HONE_INLINE Ints add_dot(Ints sum, Ints own, Ints x) {
+  HONE_INLINE static Ints add_dot(Ints sum, Ints own, Ints x) {
     if (!kSigned || kArm) return dot_bytes(sum, own, x);
     return dot_bytes(sum, as<Ints>(__builtin_elementwise_abs(as<Bytes>(own))), apply_signs(x, own));
   }

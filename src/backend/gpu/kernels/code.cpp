@@ -14,7 +14,7 @@ int row_bytes(Form form, int width) {
 }
 
 int Extent::blocks(const Counts& counts) const {
-  return count ? ceil_div(counts[static_cast<Count>(count.index)], each) : each;
+  return count ? ceil_div(counts[static_cast<Count>(count.index)] * times, each) + more : each;
 }
 
 Code Code::chain(std::vector<const Code*> links) {

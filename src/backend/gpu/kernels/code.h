@@ -34,6 +34,8 @@ struct Operand {
 struct Extent {
   Operand count;
   int each = 1;
+  int times = 1;  // multiplies the count
+  int more = 0;   // blocks
 
   [[nodiscard]] int blocks(const Counts& counts) const;
 };

@@ -64,7 +64,7 @@ std::vector<Choices> GemmKernel::choices(Workload /*workload*/) const {
 bool GemmKernel::allows(const Settings& settings) const {
   const int most_sums = in_bytes() ? 64 : 128;  // in a thread's registers
   const int threads = settings[Knob::threads] / settings[Knob::split];
-  return tiling(settings).row_tiles > 0 && (in_bytes() ? 4 : 8) * settings[Knob::tile] >= threads &&
+  return tiling(settings).row_tiles > 0 && 8 * settings[Knob::tile] >= threads &&
          settings[Knob::vectors] * settings[Knob::tile] <= most_sums * threads;
 }
 
@@ -86,7 +86,7 @@ Code GemmKernel::code(const Settings& settings) const {
   code.define("TOKEN_TILES", token_tiles);
   code.define("STAGES", settings[Knob::stages]);
   code.define("SLICES", settings[Knob::split]);
-  code.define("TOKEN_PIECES", in_bytes() ? 4 : 8);
+  code.define("TOKEN_PIECES", in_bytes() ? 2 : 8);
   // While one block waits at a barrier, another multiplies.
   if (in_bytes()) code.define("RESIDENT_BLOCKS", 2);
   code.reserve_shared(code.threads / device().lanes * device().tile * (4 * device().tile * row_tiles + 16));
@@ -96,9 +96,8 @@ Code GemmKernel::code(const Settings& settings) const {
     code.reserve_shared(settings[Knob::split] * settings[Knob::stages] * (rows + tokens) * staged_row_bytes(part));
     const int blocks = ceil_div(part.weight->rows * part.sides(), rows);
     if (part.lists) {
-      const int turns = batch ? 1 : 4;  // so that a favourite expert does not hold up the launch
-      code.call("Gemm", "gemm", blocks, {.each = part.weight->count}, {.each = turns});
-      code.set("turns", turns);
+      code.call("Gemm", "gemm", blocks, {}, {Operand::count(target().rows), tokens, part.used(), part.weight->count});
+      code.set("experts", part.weight->count);
     } else {
       code.call("Gemm", "gemm", blocks, target().each(tokens));
     }

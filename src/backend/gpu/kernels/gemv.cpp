@@ -104,6 +104,7 @@ Code GemvKernel::code(const Settings& settings) const {
   code.define("ROWS", settings[Knob::tile]);
   code.define("UNROLL", settings[Knob::unroll]);
   code.define("ROW_QUADS", 1);
+  if (target().workload != Workload::one && code.threads <= 256) code.define("RESIDENT_BLOCKS", 512 / code.threads);
   code.define("FLOAT_DOT", lacks_byte_dot(device()) ? 1 : 0);
   double total_bytes = 0;
   for (const MatmulSpec& part : parts_) total_bytes += bytes_of(part);

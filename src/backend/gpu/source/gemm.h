@@ -39,6 +39,8 @@ FN void multiply_area(Gemm job, Area area) {
   Matmul p = job.matmul;
   FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i)
     area.sources[i] = input_row(p, entry_at(p, area, own_item(i) / TOKEN_PIECES));
+  FOR_UNROLLED (int i = 0; i < UNITS_EACH; ++i)
+    area.first_units[i] = pinned(matrix_row(p, area.first_row, own_item(i) / 2) * row_units(p.weights) + thread_index() % 2);
   Sums sums;
   FOR_UNROLLED (int i = 0; i < TOKEN_TILES * ROW_TILES; ++i) sums.tiles[i / ROW_TILES][i % ROW_TILES] = zero_tile();
 
@@ -70,6 +72,31 @@ FN void multiply_area(Gemm job, Area area) {
   }
 }
 
+FN int list_length(Matmul p, int expert) { return int(load_word(p.lists + Address(expert * p.capacity * 4))); }
+
+// The first blocks along z take each expert's first BLOCK_TOKENS entries, and the others what is left of longer lists.
+// Returns such a block's expert, and above 16 bits which part of its list; or 0 if there is none.
+FN int find_later_part(Gemm job, int index) {
+  int each = ceil_div(job.experts, LANES);
+  int first = lane_index() * each;
+  int own = 0;
+  for (int expert = first; expert < min(first + each, job.experts); ++expert)
+    own += max(list_length(job.matmul, expert) - 1, 0) / BLOCK_TOKENS;
+  // Takes away the parts of the lanes before this one.
+  FOR_UNROLLED (int mask = 1; mask < LANES; mask *= 2) {
+    int other = int(shuffle_word(uint(own), mask));
+    if ((lane_index() & mask) != 0) index -= other;
+    own += other;
+  }
+  uint found = 0u;
+  for (int expert = first; expert < min(first + each, job.experts); ++expert) {
+    int parts = max(list_length(job.matmul, expert) - 1, 0) / BLOCK_TOKENS;
+    if (index >= 0 && index < parts) found = uint(expert | (index + 1) << 16);
+    index -= parts;
+  }
+  return int(lanes_max(found));
+}
+
 FN void gemm(Gemm job, int block) {
   Matmul p = job.matmul;
   await_inputs();
@@ -78,16 +105,13 @@ FN void gemm(Gemm job, int block) {
   if (p.routing == DENSE) {
     area.first_token = (job.first_y + block_y()) * BLOCK_TOKENS;
     area.tokens = p.tokens - area.first_token;
-    multiply_area(job, area);
-    return;
+  } else {
+    int part = block_z() < job.experts ? block_z() : find_later_part(job, block_z() - job.experts);
+    if (part == 0 && block_z() > 0) return;
+    area.expert = part & 0xffff;
+    area.first_token = (part >> 16) * BLOCK_TOKENS;
+    area.place = expert_place(p, area.expert);
+    area.tokens = list_length(p, area.expert) - area.first_token;
   }
-  area.expert = block_y();
-  area.place = expert_place(p, area.expert);
-  int listed = int(load_word(p.lists + Address(area.expert * p.capacity * 4)));
-  FOR_ROLLED (int first = block_z() * BLOCK_TOKENS; first < listed; first += job.turns * BLOCK_TOKENS) {
-    area.first_token = first;
-    area.tokens = listed - first;
-    multiply_area(job, area);
-    barrier();
-  }
+  if (area.tokens > 0) multiply_area(job, area);
 }

@@ -10,15 +10,15 @@ struct Gemm {
   Matmul matmul;
   Packed x;
   bool ragged;  // many of a block's tokens may be missing
-  int turns;    // blocks between which an expert's tokens are divided
+  int experts;
 };
 
-// A stage is the block's rows and then its tokens, STAGED_ROW bytes each, of which TOKEN_PIECES x 16 are a token's.
+// A stage is the block's rows and then its tokens, STAGED_ROW bytes each. A token is fetched in TOKEN_PIECES.
 #define SLICE_BYTES ((BLOCK_ROWS + BLOCK_TOKENS) * STAGED_ROW)
 #define SLICE_THREADS (THREADS / SLICES)
 #define SLICE_SUBGROUPS (SLICE_THREADS / LANES)
 #define UNITS_EACH ((2 * BLOCK_ROWS + SLICE_THREADS - 1) / SLICE_THREADS)
-#define PIECES_EACH (TOKEN_PIECES * BLOCK_TOKENS / SLICE_THREADS)
+#define PIECES_EACH ((TOKEN_PIECES * BLOCK_TOKENS + SLICE_THREADS - 1) / SLICE_THREADS)
 #define ROW_GROUPS (BLOCK_ROWS / (ROW_TILES * TILE))
 #define TOKEN_GROUPS (BLOCK_TOKENS / (TOKEN_TILES * TILE))
 
@@ -34,6 +34,7 @@ struct Area {
   int first_token;
   int tokens;  // from the first to the end of the step, or of the expert's list
   int sources[PIECES_EACH];
+  int first_units[UNITS_EACH];
   Unit units[UNITS_EACH];
 };
 
@@ -68,9 +69,8 @@ FN void fetch_weights(Matmul p, INOUT(Area) area, int column) {
   if (!quantised(p.weights)) return;
   FOR_UNROLLED (int i = 0; i < UNITS_EACH; ++i) {
     if (!is_staged_unit(own_item(i))) continue;
-    int staged = own_item(i) / 2;
-    int unit = min(column / 32 + thread_index() % 2, row_units(p.weights) - 1);
-    area.units[i] = load_unit(p.weights, staged_matrix(p, area, staged),
-                              matrix_row(p, area.first_row, staged) * row_units(p.weights) + unit);
+    int unit = area.first_units[i] + column / 32;
+    if (past_end(p.weights, column + thread_index() % 2 * 32)) unit = 0;
+    area.units[i] = load_unit(p.weights, staged_matrix(p, area, own_item(i) / 2), unit);
   }
 }

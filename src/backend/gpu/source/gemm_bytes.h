@@ -30,8 +30,7 @@ FN void stage_weights(Matmul p, const Area& area, int column, int stage) {
 }
 
 // As unit_factors gave them.
-FN Quad staged_factors(Weights w, int row, int unit) {
-  const int at = row + 64 + unit * staged_factor_bytes(w);
+FN Quad staged_factors(Weights w, int at) {
   if (staged_factor_bytes(w) == 16) return shared_quad(at);
   const Pair two = shared_pair(at);
   return as_quad(w.group == 32 ? Words(two[0], two[0], two[1], two[1]) : Words(two[0], two[1], 0u, 0u));
@@ -40,16 +39,19 @@ FN Quad staged_factors(Weights w, int row, int unit) {
 // Past the last column it stages scales of zero, so there the weights may be any numbers.
 FN void stage_inputs(Gemm job, const Area& area, int column, int stage) {
   const Weights w = job.matmul.weights;
-  const int piece = thread_index() % 4;
-  const int own = column + piece / 2 * 32;
+  const int unit = thread_index() % 2;
+  const int own = column + unit * 32;
   FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i) {
-    if (!has_tokens(job, area, own_item(i) / 4)) continue;
-    const int row = stage + (BLOCK_ROWS + own_item(i) / 4) * STAGED_ROW;
+    if (own_item(i) >= 2 * BLOCK_TOKENS || !has_tokens(job, area, own_item(i) / 2)) continue;
+    const int row = stage + (BLOCK_ROWS + own_item(i) / 2) * STAGED_ROW;
     const Address x = job.x.rows + uint(area.sources[i] * job.x.row_bytes);
-    if (past_end(w, own)) store_shared_words(row + piece * 16, Words(0u));
-    if (!past_end(w, own)) copy_to_shared(row + piece * 16, x + (piece % 2 * (w.columns / 2) + own / 2));
-    if (piece != 0) continue;
-    const Address facts = x + (w.columns + column / 4);
+    FOR_UNROLLED (int h = 0; h < 2; ++h) {
+      const int at = row + unit * 32 + h * 16;
+      if (past_end(w, own)) store_shared_words(at, Words(0u));
+      if (!past_end(w, own)) copy_to_shared(at, x + uint(own) / 2 + h * (w.columns / 2));
+    }
+    if (unit != 0) continue;
+    const Address facts = x + uint(column) / 4 + w.columns;
     if (!past_end(w, column + 32)) copy_to_shared(row + 64, facts);
     if (past_end(w, column + 32)) {
       const Pair first = past_end(w, column) ? Pair(0u) : load_pair(facts);
@@ -65,10 +67,10 @@ struct Inputs {
   float sums[2][2];  // [h][group]
 };
 
-FN Inputs load_inputs(Weights w, int at, int unit) {
-  Inputs x{load_left(at + unit * 32, STAGED_ROW)};
+FN Inputs load_inputs(Weights w, int bytes_at, int facts_at) {
+  Inputs x{load_matrices(bytes_at)};
   FOR_UNROLLED (int h = 0; h < 2; ++h) {
-    const Pair facts = shared_pair(at + (lane_index() / 4 + 8 * h) * STAGED_ROW + 64 + unit * 8);
+    const Pair facts = shared_pair(facts_at + 8 * h * STAGED_ROW);
     x.scale[h] = bits_float(facts[0]);
     x.sums[h][0] = w.group == 32 ? low_half(facts[1]) + high_half(facts[1]) : low_half(facts[1]);
     x.sums[h][1] = high_half(facts[1]);
@@ -77,47 +79,59 @@ FN Inputs load_inputs(Weights w, int at, int unit) {
 }
 
 // Eight rows, of which a lane has the factors of two. A scale has few enough bits for its product with kBias to be
-// exact, so one multiply-add both converts a sum and scales it.
+// exact, so one multiply-add both converts a sum and scales it. With two groups, the first's is rounded by less than 1,
+// which is far less than the activations' rounding.
 FN void add_unit(Weights w, Quad& sums, const Inputs& x, Pair bytes, const Quad (&factors)[2]) {
+  Quad terms;
+  FOR_UNROLLED (int i = 0; i < 4; ++i) terms[i] = (factors[i % 2][0] + (w.group == 16 ? factors[i % 2][1] : -0.0f)) * -kBias;
   FOR_UNROLLED (int group = 0; group < 32 / w.group; ++group) {
     Words products(kBiasBits);
     if (w.group == 32) mma_signed_bytes(products, x.bytes, bytes[0], bytes[1]);
     if (w.group == 16) mma_16_bytes(products, x.bytes[2 * group], x.bytes[2 * group + 1], bytes[group]);
-    FOR_UNROLLED (int i = 0; i < 4; ++i) {
-      const float scale = factors[i % 2][group];
-      float term = fused_multiply_add(bits_float(products[i]), scale, scale * -kBias);
-      if (w.has_min) term -= factors[i % 2][2 + group] * x.sums[i / 2][group];
-      sums[i] += term * x.scale[i / 2];
-    }
+    FOR_UNROLLED (int i = 0; i < 4; ++i)
+      terms[i] = fused_multiply_add(bits_float(products[i]), factors[i % 2][group], terms[i]);
+  }
+  FOR_UNROLLED (int i = 0; i < 4; ++i) {
+    FOR_UNROLLED (int group = 0; group < 32 / w.group && w.has_min; ++group)
+      terms[i] -= factors[i % 2][2 + group] * x.sums[i / 2][group];
+    sums[i] += terms[i] * x.scale[i / 2];
   }
 }
 
+// The token tiles [first, first + kTiles).
 template <int kTiles>
-FN void multiply_token_tiles(Gemm job, const Area& area, Sums& sums, int stage) {
-  if (!has_tokens(job, area, token_place(kTiles - 1))) {
-    if constexpr (kTiles > 1) multiply_token_tiles<kTiles - 1>(job, area, sums, stage);
-    return;
-  }
-  const Weights w = job.matmul.weights;
+FN void multiply_token_tiles(Weights w, Sums& sums, int stage, int first) {
+  const int tokens = stage + (BLOCK_ROWS + token_place(first)) * STAGED_ROW;
+  const int rows = stage + row_place(0) * STAGED_ROW;
   FOR_ROLLED (int unit = 0; unit < 2; ++unit) {
+    // Places in the first tiles. The others are at constant offsets, which cost no register.
+    const int lane = lane_index();
+    const int inputs_at = tokens + lane % 16 * STAGED_ROW + lane / 16 * 16 + unit * 32;
+    const int facts_at = tokens + lane / 4 * STAGED_ROW + 64 + unit * 8;
+    const int weights_at = rows + (lane % 8 + lane / 16 * 8) * STAGED_ROW + lane / 8 % 2 * 16 + unit * 32;
+    const int factors_at = rows + lane % 4 * 2 * STAGED_ROW + 64 + unit * staged_factor_bytes(w);
     Inputs inputs[kTiles];
-    FOR_UNROLLED (int t = 0; t < kTiles; ++t)
-      inputs[t] = load_inputs(w, stage + (BLOCK_ROWS + token_place(t)) * STAGED_ROW, unit);
+    FOR_UNROLLED (int t = 0; t < kTiles; ++t) {
+      const int offset = t * TOKEN_GROUPS * TILE * STAGED_ROW;
+      inputs[t] = load_inputs(w, inputs_at + offset, facts_at + offset);
+    }
     FOR_UNROLLED (int r = 0; r < ROW_TILES; ++r) {
-      const int rows = stage + row_place(r) * STAGED_ROW;
-      const Words bytes = load_right(rows + unit * 32, STAGED_ROW);
+      const Words bytes = load_matrices(weights_at + r * TILE * STAGED_ROW);
       FOR_UNROLLED (int n = 0; n < 2; ++n) {
-        const int own = rows + (8 * n + lane_index() % 4 * 2) * STAGED_ROW;
-        const Quad factors[2] = {staged_factors(w, own, unit), staged_factors(w, own + STAGED_ROW, unit)};
+        const int own = factors_at + (r * TILE + 8 * n) * STAGED_ROW;
+        const Quad factors[2] = {staged_factors(w, own), staged_factors(w, own + STAGED_ROW)};
         FOR_UNROLLED (int t = 0; t < kTiles; ++t)
-          add_unit(w, sums.tiles[t][r].columns[n], inputs[t], Pair(bytes[2 * n], bytes[2 * n + 1]), factors);
+          add_unit(w, sums.tiles[first + t][r].columns[n], inputs[t], Pair(bytes[2 * n], bytes[2 * n + 1]), factors);
       }
     }
   }
 }
 
 FN void multiply_stage(Gemm job, const Area& area, Sums& sums, int stage) {
-  multiply_token_tiles<TOKEN_TILES>(job, area, sums, stage);
+  if (!job.ragged) return multiply_token_tiles<TOKEN_TILES>(job.matmul.weights, sums, stage, 0);
+  FOR_UNROLLED (int t = 0; t < TOKEN_TILES; ++t) {
+    if (has_tokens(job, area, token_place(t))) multiply_token_tiles<1>(job.matmul.weights, sums, stage, t);
+  }
 }
 
 #include "gemm.h"

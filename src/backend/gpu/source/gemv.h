@@ -95,7 +95,7 @@ FN void add_batch(Gemv job, Tokens tokens, INOUT(RowSums) own, INOUT(Batch) batc
     }
     FOR_UNROLLED (int t = 0; t < TOKENS; ++t) {
       if (t >= job.tile || (t > 0 && t >= tokens.count)) continue;
-      Slice x = get_slice(p.weights, job.x, job.prologue ? t : input_row(p, entry_of(p, tokens, t)), unit);
+      Slice x = get_slice(p.weights, job.x, job.prologue || !p.listed ? t : input_row(p, entry_of(p, tokens, t)), unit);
       FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
         if (i < ROWS || p.gated) own.sums[i][t] += weight * unit_dot(p.weights, expanded[i], x);
       }
@@ -232,6 +232,8 @@ FN void gemv(Gemv job, int block) {
   if (job.prologue) {
     FOR_ROLLED (int t = 0; t < tokens.count; ++t) pack_row(job.row, input_row(p, entry_of(p, tokens, t)), job.x, t);
     barrier();
+  } else if (!p.listed) {
+    job.x.rows = packed_at(job.x, first_token, 0);  // each token is then at a constant offset
   }
   FOR_ROLLED (int pass = 0; pass < job.block_rows; pass += pass_rows) {
     multiply_rows(job, tokens, batch, band, pass + pass_rows < job.block_rows ? pass_rows : 0);

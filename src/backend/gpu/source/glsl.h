@@ -122,6 +122,7 @@ void await_copies() {}
 
 // Arithmetic.
 
+int pinned(int value) { return value; }
 uint float_bits(float value) { return floatBitsToUint(value); }
 float bits_float(uint bits) { return uintBitsToFloat(bits); }
 int nearest(float value) { return int(roundEven(value)); }

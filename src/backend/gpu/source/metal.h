@@ -78,6 +78,7 @@ FN void await_copies() {}
 
 // Arithmetic.
 
+FN int pinned(int value) { return value; }
 FN uint float_bits(float value) { return as_type<uint>(value); }
 FN float bits_float(uint bits) { return as_type<float>(bits); }
 FN int nearest(float value) { return int(rint(value)); }

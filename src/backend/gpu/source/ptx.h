@@ -138,6 +138,12 @@ FN Words load_matrices(int offset) {
 
 // Arithmetic.
 
+// The same number, which the compiler may not take apart. It would keep each part in a register of its own.
+FN int pinned(int value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 FN uint float_bits(float value) { return __float_as_uint(value); }
 FN float bits_float(uint bits) { return __uint_as_float(bits); }
 FN int nearest(float value) { return __float2int_rn(value); }
