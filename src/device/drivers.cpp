@@ -65,15 +65,14 @@ size_t checked_offset(const Memory& memory, size_t offset, size_t bytes) {
   return offset;
 }
 
-// A decode step ends within the spin. After that, waking late from a nap costs under 2%.
-bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit) {
-  constexpr std::chrono::milliseconds kSpin{8};
+// It never yields: beside a build, that would cost a time slice, which is several tokens.
+bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit, std::chrono::milliseconds spin) {
   constexpr std::chrono::microseconds kNap{100};
   const auto start = std::chrono::steady_clock::now();
   while (!done()) {
     const auto waited = std::chrono::steady_clock::now() - start;
     if (waited > time_limit) return false;
-    waited < kSpin ? std::this_thread::yield() : std::this_thread::sleep_for(kNap);
+    if (waited >= spin) std::this_thread::sleep_for(kNap);
   }
   return true;
 }

@@ -15,8 +15,12 @@ std::vector<std::shared_ptr<Device>> open_each(size_t count, const std::function
 // Returns `offset`. Throws unless that many bytes from there lie within the memory.
 size_t checked_offset(const Memory& memory, size_t offset, size_t bytes);
 
-// Polls `done`, and returns false if it is still false at the time limit.
-bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit);
+// A decode step ends within this. After it, waking late from a nap costs under 2%.
+constexpr std::chrono::milliseconds kStepSpin{8};
+
+// Polls `done`, and returns false if it is still false at the time limit. It keeps its core for the first `spin`.
+bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit,
+                std::chrono::milliseconds spin = kStepSpin);
 
 // Lends each caller an object that no other thread is using, and keeps it for the next.
 template <class T>

@@ -53,6 +53,7 @@ static_assert(std::ranges::all_of(
 static_assert(!is_sticky(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) && !is_sticky(CUDA_ERROR_INVALID_IMAGE));
 static_assert(same(kMostThreads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
 static_assert(same(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+static_assert(same(kCacheBytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
 static_assert(same(kKernelTimeout, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT));
 static_assert(same(kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED));
 static_assert(same(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
@@ -63,6 +64,7 @@ static_assert(same(kDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZ
 static_assert(same(kNonBlocking, CU_STREAM_NON_BLOCKING));
 static_assert(same(kCaptureThisThread, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 static_assert(same(kWaitUntilAtLeast, CU_STREAM_WAIT_VALUE_GEQ));
+static_assert(same(kMapToDevice, CU_MEMHOSTREGISTER_DEVICEMAP));
 static_assert(same(kMapToDevice, CU_MEMHOSTALLOC_DEVICEMAP));
 static_assert(same(Location{}.type, CU_MEM_LOCATION_TYPE_DEVICE));
 static_assert(same(Allocation{}.type, CU_MEM_ALLOCATION_TYPE_PINNED));

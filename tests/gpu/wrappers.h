@@ -10,6 +10,7 @@ FN Words small_halves(Words w) {
 }
 
 BEGIN_KERNEL
+see_finished_launches();
 await_inputs();
 const int t = thread_index();
 const int id = ((block_z() * 2 + block_y()) * 2 + block_x()) * THREADS + t;
@@ -23,6 +24,7 @@ const auto put_all = [&](Words words) {
   for (int i = 0; i < 4; ++i) put(words[i]);
 };
 prefetch(in);
+prefetch_bytes(ARGUMENT(0), 4096);
 const Words a = load_words(in);
 const Words b = load_words(in + 16);
 const float eighths = float(int(a[0]) >> 20) * 0.125f;

@@ -47,7 +47,7 @@ void run_experts(abi::Entry* entry, const op::Moe& op, const std::byte* weights,
                  CpuExperts::Scratch& scratch, ThreadPool& pool) {
   list_misses(op, weights, step, scratch);
   const int tokens = static_cast<int>(step.choices.size()) / op.used;
-  if (scratch.entries.empty()) return void(std::fill_n(step.out, size_t{1} * tokens * op.down.rows, 0));
+  if (scratch.entries.empty() && tokens <= kFewTokens) return void(std::fill_n(step.out, tokens * op.down.rows, 0));
 
   const ExpertLayout layout = layout_of(op);
   const int hidden_bytes = row_bytes(Form::bytes, op.up.rows);
@@ -63,13 +63,9 @@ void run_experts(abi::Entry* entry, const op::Moe& op, const std::byte* weights,
       .x = {reinterpret_cast<char*>(const_cast<std::byte*>(step.x)), row_bytes(Form::bytes, op.up.columns)},
       .hidden = {scratch.hidden.data(), hidden_bytes},
       .out = {reinterpret_cast<char*>(step.out), row_bytes(Form::floats, op.down.rows)}};
-  // Long runs of rows suit the prefetcher, and a few for each thread keep them all busy.
-  const auto in_parallel = [&](int pieces) {
-    launch({pool}, hone::Work{entry, &call, pieces, std::clamp(pieces / (2 * pool.threads()), 1, 16)});
-  };
-  in_parallel(call.expert_count * op.up.rows / 32);
+  launch({pool}, hone::Work{entry, &call, call.expert_count * op.up.rows / 32});
   call.adding = true;
-  in_parallel(op.down.rows / 32);
+  launch({pool}, hone::Work{entry, &call, op.down.rows / 32, std::max(1, op.down.rows / 32 / (2 * pool.threads()))});
 }
 
 std::string format_text(Type type) {

@@ -11,6 +11,7 @@
 namespace hone::gpu {
 namespace {
 
+constexpr double kPlaneSlowdown = 6;  // of the CPU's arithmetic on weights that are packed for a GPU, from its peak
 constexpr size_t kMostMoves = 16;  // after a step; they take the CPU's bandwidth too
 
 }  // namespace
@@ -94,7 +95,7 @@ Cost ExpertCache::cpu_cost(int layer, int expert, int tokens) const {
   const op::Moe& op = *layers_[layer].op;
   const double rate = std::min(slots_.rate(layer, expert), 1.0F);
   return {.bytes = (1 - std::pow(1 - rate, tokens)) * static_cast<double>(layers_[layer].expert_bytes),
-          .integer_macs = tokens * rate * op.cost(0).integer_macs / op.used};
+          .integer_macs = tokens * rate * op.cost(0).integer_macs / op.used * kPlaneSlowdown};
 }
 
 // The most used first, until the CPU would finish the rest in half the time of the uploads. In the other half the device

@@ -12,7 +12,7 @@ namespace hone::gpu {
 namespace {
 
 double measure_bus(Device& device, Memory& to) {
-  const size_t bytes = std::min(to.size, 64 * kMiB);
+  const size_t bytes = std::min(to.size, 256 * kMiB);
   const auto from = device.allocate(bytes, Place::host);
   std::memset(from->host, 0, bytes);
   double best = 0;

@@ -18,7 +18,7 @@ Form Lowering::kept_form(Value value) const {
 
 // Only buffers of one size and sort of contents share memory, so that stale contents are always valid ones.
 Operand Lowering::add_buffer(size_t row_bytes, int contents, Home home, std::optional<int> rows) {
-  const auto bytes = round_up<size_t>(row_bytes * rows.value_or(capacity()), 256);
+  const auto bytes = round_up<size_t>(row_bytes * rows.value_or(target_.workload == Workload::one ? 1 : round_up(capacity(), kTokenRun)), 256);
   const int kind = kinds_.try_emplace({contents, bytes}, kinds_.size()).first->second;
   plan_.buffers.push_back({.bytes = bytes, .memory = home, .kind = kind, .row_bytes = row_bytes});
   return {Operand::Kind::buffer, plan_.buffers.size() - 1};
@@ -76,6 +76,17 @@ RowProgram Lowering::program_for(Result& result, Form wanted) {
   return usable ? *result.rows : plain(result);
 }
 
+// Whether the launch that wrote a buffer had all that this program reads.
+bool Lowering::precedes(const RowProgram& program, Operand buffer) const {
+  const auto writes = [&](const Stage& stage) { return std::ranges::count(stage.writes, id(buffer)) > 0; };
+  const std::vector<plan::BufferId>& known = std::ranges::find_if(stages_, writes)->reads;
+  Code code("", 256);
+  program.describe(code, "row");
+  return std::ranges::all_of(code.arguments, [&](Operand operand) {
+    return operand.kind != Operand::Kind::buffer || std::ranges::count(known, id(operand)) > 0;
+  });
+}
+
 void Lowering::emit_matmul(Result& result, Form wanted) {
   MatmulSpec spec = *std::exchange(result.matmul, std::nullopt);
   Result& x = *result.matmul_input;
@@ -83,6 +94,7 @@ void Lowering::emit_matmul(Result& result, Form wanted) {
   const bool fuse = options_.step.value_or(GpuStepSettings()).fuse != 0;
   if (!result.tiled && fuse && GemvKernel::takes_prologue(target_, spec)) {
     spec.prologue = program_for(x, taken);
+    spec.early = spec.routing == MatmulSpec::Routing::gather && precedes(*spec.prologue, spec.router.logits);
   } else {
     spec.x = form(x, taken);
   }

@@ -63,6 +63,7 @@ class Lowering final : public plan::Backend<Stage> {
   Operand floats(Result& result) { return form(result, Form::floats); }
   RowProgram plain(Result& result) { return {.width = result.width, .x = kept(result)}; }
   RowProgram program_for(Result& result, Form wanted);
+  [[nodiscard]] bool precedes(const RowProgram& program, Operand buffer) const;
   void emit_matmul(Result& result, Form wanted);
   Result matmul(MatmulSpec spec, const Matrix& weight, In bias, Result& x);
 

@@ -40,6 +40,7 @@ enum DeviceAttribute : int {
   kIntegrated = 18,
   kCapabilityMajor = 75,
   kCapabilityMinor = 76,
+  kCacheBytes = 38,
   kMostSharedBytes = 97,
   kHasVirtualMemory = 102,
 };
@@ -110,6 +111,8 @@ struct LaunchConfig {
   X(cuMemFree_v2, Pointer)                                            \
   X(cuMemHostAlloc, void**, size_t, unsigned)                         \
   X(cuMemHostGetDevicePointer_v2, Pointer*, void*, unsigned)          \
+  X(cuMemHostRegister_v2, void*, size_t, unsigned)                    \
+  X(cuMemHostUnregister, void*)                                       \
   X(cuMemFreeHost, void*)                                             \
   X(cuMemGetAllocationGranularity, size_t*, const Allocation*, int)   \
   X(cuMemAddressReserve, Pointer*, size_t, size_t, Pointer, uint64_t) \

@@ -40,9 +40,9 @@ void Context::check(Result result, std::string_view action) const {
   if (result != kSuccess) fail("cannot {} on {}: {}", action, name_, driver.describe(result));
 }
 
-void Context::wait(Stream stream) const {
+void Context::wait(Stream stream, std::chrono::milliseconds spin) const {
   Result result = kNotReady;
-  if (!wait_until([&] { return (result = driver.cuStreamQuery(stream)) != kNotReady; }, time_limit_)) {
+  if (!wait_until([&] { return (result = driver.cuStreamQuery(stream)) != kNotReady; }, time_limit_, spin)) {
     mark_stuck(key_, fmt::format("{} did not finish its work in {:g} s", name_, time_limit_.count() / 1000.0));
     require_not_stuck(key_);
   }

@@ -9,6 +9,7 @@
 
 #include "base/shared_library.h"
 #include "device/cuda/api.h"
+#include "device/drivers.h"
 
 namespace hone::gpu::cuda {
 
@@ -32,7 +33,7 @@ class Context {
   // `action` completes "cannot ...". A sticky error loses the card.
   void check(Result result, std::string_view action) const;
   // Returns when the stream is empty. A failure, or the time limit, loses the card.
-  void wait(Stream stream) const;
+  void wait(Stream stream, std::chrono::milliseconds spin = kStepSpin) const;
 
   [[nodiscard]] int attribute(DeviceAttribute which) const;
   [[nodiscard]] int architecture() const { return 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor); }

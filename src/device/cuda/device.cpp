@@ -70,6 +70,7 @@ Properties read_properties(const Context& context, int version, const Nvrtc& nvr
       .lanes = 32,
       .most_threads = context.attribute(kMostThreads),
       .shared_bytes = context.attribute(kMostSharedBytes),
+      .cache_bytes = static_cast<size_t>(context.attribute(kCacheBytes)),
       .tile = allowed.matrices ? 16 : 0,
       .features = allowed,
   };
@@ -144,15 +145,17 @@ class CudaDevice final : public Device {
     if (bytes != 0) transfer("copy memory", [&](Stream s) { return driver_.cuMemcpyAsync(target, source, bytes, s); });
   }
 
+  // It leaves its core to the threads that compute meanwhile.
   void copy_all(std::span<const Transfer> transfers) override {
-    transfer("copy memory", [&](Stream stream) {
+    const auto start = [&](Stream stream) {
       Result result = kSuccess;
       for (const auto& [to, to_offset, from, from_offset, bytes] : transfers) {
         if (result != kSuccess) break;
         result = driver_.cuMemcpyAsync(address_of(*to, to_offset, bytes), address_of(*from, from_offset, bytes), bytes, stream);
       }
       return result;
-    });
+    };
+    transfer("copy memory", start, {});
   }
 
   void zero(Memory& memory, size_t offset, size_t bytes) override {
@@ -194,11 +197,11 @@ class CudaDevice final : public Device {
 
  private:
   // On a stream of the calling thread's own, so that it waits neither for a step nor for other transfers.
-  void transfer(std::string_view action, const std::function<Result(Stream)>& start) {
+  void transfer(std::string_view action, const std::function<Result(Stream)>& start, std::chrono::milliseconds spin = kStepSpin) {
     context_.enter();
     transfer_streams_.lend([&](const OwnStream& stream) {
       context_.check(start(stream.handle), action);
-      context_.wait(stream.handle);
+      context_.wait(stream.handle, spin);
     });
   }
 

@@ -1,7 +1,6 @@
 #include "device/cuda/handover.h"
 
 #include <future>
-#include <thread>
 
 namespace hone::gpu::cuda {
 
@@ -36,7 +35,7 @@ Result Handover::run(Stream stream, const std::function<Result()>& enqueue, std:
   });
 
   for (uint32_t index = 0; index < tasks.size(); ++index) {
-    while (posted() <= index && !ended) std::this_thread::yield();
+    wait_until([&] { return posted() > index || ended; }, std::chrono::hours(24));  // the other thread keeps the time
     if (posted() <= index) break;
     tasks[index]();
     returned() = index + 1;

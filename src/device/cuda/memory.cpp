@@ -17,8 +17,10 @@ std::string allocating(size_t bytes) { return "allocate " + format_bytes(bytes);
 CudaMemory::CudaMemory(const Context& context, size_t bytes, Place place) : cleanup_(context) {
   context.enter();
   size = std::max<size_t>(bytes, 4);  // the driver refuses to allocate nothing
-  if (place != Place::device) {
+  if (place == Place::host) {
     pin(context);
+  } else if (place == Place::pinned) {
+    pin_huge_pages(context);
   } else if (size >= kPageBytes && context.attribute(kHasVirtualMemory) != 0) {
     map(context);
   } else {
@@ -34,6 +36,18 @@ void CudaMemory::pin(const Context& context) {
   cleanup_.add(driver.cuMemFreeHost, pinned);
   context.check(driver.cuMemHostGetDevicePointer_v2(&address, pinned, 0), "map main memory");
   host = static_cast<std::byte*>(pinned);
+}
+
+// The driver's own pages are small, which slows both their pinning and the CPU's reading.
+void CudaMemory::pin_huge_pages(const Context& context) {
+  const Driver& driver = context.driver;
+  pages_ = Reservation(size, Reservation::Pages::huge);
+  host = pages_.data();
+  // Some systems cannot pin a program's own memory, and any refusal means the same to the caller.
+  const Result result = driver.cuMemHostRegister_v2(host, size, kMapToDevice);
+  context.check(result == kSuccess || is_sticky(result) ? result : kOutOfMemory, "pin " + format_bytes(size));
+  cleanup_.add(driver.cuMemHostUnregister, static_cast<void*>(host));
+  context.check(driver.cuMemHostGetDevicePointer_v2(&address, host, 0), "map main memory");
 }
 
 void CudaMemory::allocate(const Context& context) {

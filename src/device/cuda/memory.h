@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/memory.h"
 #include "device/cuda/context.h"
 #include "device/gpu.h"
 
@@ -11,9 +12,11 @@ class CudaMemory final : public Memory {
 
  private:
   void pin(const Context& context);
+  void pin_huge_pages(const Context& context);
   void allocate(const Context& context);
   void map(const Context& context);
 
+  Reservation pages_;
   Cleanup cleanup_;
 };
 

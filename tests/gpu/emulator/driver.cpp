@@ -156,6 +156,8 @@ int attribute(DeviceAttribute which) {
       return setting("ARCHITECTURE", 90) % 10;
     case kMostSharedBytes:
       return setting("SHARED", 99) * 1024;
+    case kCacheBytes:
+      return setting("CACHE", 64 << 10) << 10;
     case kHasVirtualMemory:
       return 1;
   }
@@ -257,7 +259,6 @@ Result cuMemFree_v2(Pointer address) {
 
 Result cuMemHostAlloc(void** host, size_t bytes, unsigned) {
   return in_context([&]() -> Result {
-    if (bytes >> 10 >= static_cast<size_t>(setting("PINNED", 1 << 30))) return kOutOfMemory;
     const Pointer address = emulator::allocate(bytes, current);
     *host = emulator::host_bytes(address, bytes, current);
     return give(&pinned[*host], address);
@@ -274,6 +275,15 @@ Result cuMemFreeHost(void* host) {
     return kSuccess;
   });
 }
+
+Result cuMemHostRegister_v2(void* host, size_t bytes, unsigned) {
+  return in_context([&]() -> Result {
+    if (setting("UNPINNED", 0) != 0) return kInvalidValue;
+    return give(&pinned[host], emulator::adopt({static_cast<std::byte*>(host), bytes}, current));
+  });
+}
+
+Result cuMemHostUnregister(void* host) { return cuMemFreeHost(host); }
 
 Result cuMemGetAllocationGranularity(size_t* granule, const Allocation*, int) { return give(granule, kGranule); }
 

@@ -39,10 +39,11 @@ struct Free {
 };
 
 struct Allocation {
-  std::unique_ptr<std::byte[], Free> bytes;
+  std::byte* bytes = nullptr;
   size_t size = 0;
   const void* owner = nullptr;
   std::unique_ptr<History[], Free> words;  // from the first time that a kernel writes to it
+  std::unique_ptr<std::byte[], Free> owned;
 };
 
 // An address is an allocation's number and an offset, which starts just short of a carry out of 32 bits.
@@ -188,11 +189,17 @@ void* put_shared(int offset, const void* value, int size, Kind kind) {
 
 }  // namespace
 
-uint64_t allocate(size_t bytes, const void* owner) {
-  Allocation& allocation = allocations.emplace_back(Allocation{.size = bytes, .owner = owner});
-  allocation.bytes.reset(static_cast<std::byte*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256)));
-  std::memset(allocation.bytes.get(), 0xff, bytes);
+uint64_t adopt(std::span<std::byte> bytes, const void* owner) {
+  allocations.push_back({bytes.data(), bytes.size(), owner});
   return ((allocations.size() - 1) << kOffsetBits) + kFirstOffset;
+}
+
+uint64_t allocate(size_t bytes, const void* owner) {
+  auto* fresh = static_cast<std::byte*>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  std::memset(fresh, 0xff, bytes);
+  const uint64_t address = adopt({fresh, bytes}, owner);
+  allocations.back().owned.reset(fresh);
+  return address;
 }
 
 size_t release(uint64_t address) { return std::exchange(allocations.at(address >> kOffsetBits), {}).size; }

@@ -24,6 +24,7 @@ unsigned shuffle_word(unsigned value, int mask);
 unsigned lanes_max(unsigned value);
 void await_launch();
 void await_inputs();
+inline void see_finished_launches() {}
 bool is_spare(int threads);
 unsigned take_ticket(unsigned long long counter);
 unsigned count_block(unsigned long long counter);
@@ -32,6 +33,7 @@ void reset_counter(unsigned long long counter);
 
 unsigned shared_increment(int offset);
 void prefetch(unsigned long long address);
+inline void prefetch_bytes(unsigned long long /*address*/, int /*bytes*/) {}
 void copy_to_shared(int offset, unsigned long long address);
 void await_copies();
 Vector<unsigned, 4> load_matrices(int offset);

@@ -100,24 +100,57 @@ struct PlaneUnits {
 
 constexpr int kPlaneTile = 4;  // tokens
 
-// 32 rows from `first` on, for each of `count` rows of bytes.
+// 32 rows of an expert's matrix.
+struct PlaneRows {
+  const PlaneExpert& expert;
+  const PlaneMatrix& matrix;
+  int first;
+
+  [[nodiscard]] int row_units() const { return matrix.columns / 32; }
+};
+
+// The rows lie in several short runs, which end before the hardware's prefetcher has found them.
 template <PlaneFormat kFormat>
-void multiply_planes(const PlaneExpert& expert, const PlaneMatrix& matrix, int first, const char* const* x, int count,
-                     float (&out)[kPlaneTile][32]) {
-  const int units = matrix.columns / 32;
+HONE_INLINE void prefetch_units(const PlaneRows& rows, int unit) {
+  const Size own = Size{rows.first} * rows.row_units() + unit;
+  const auto ask = [&](Size plane, int eighths) {  // of a byte, for each unit
+    FOR_UNROLLED (int line = 0; line < eighths * kLanes / 8; line += kCacheLine)
+      __builtin_prefetch(rows.expert.weights + plane + own * eighths / 8 + line, 0, 2);
+  };
+  if (kFormat.bits >= 4) ask(rows.matrix.first, 128);
+  if (kFormat.bits & 10) ask(rows.matrix.second, kFormat.bits == 8 ? 128 : 64);
+  if (kFormat.bits & 1) ask(rows.matrix.single, 32);
+  ask(rows.matrix.factors, kFormat.has_min && !kFormat.factored ? 32 : 16);
+  if (kFormat.factored && unit % 64 == 0) ask(rows.matrix.blocks, 4);
+}
+
+constexpr int kAheadUnits = 256;
+
+// For each of `count` rows of bytes. `next` are the rows that this thread will probably take after these.
+template <PlaneFormat kFormat, int kTile>
+void multiply_tile(const PlaneRows& rows, const PlaneRows& next, const char* const* x, int count, float (*out)[32]) {
+  const PlaneMatrix& matrix = rows.matrix;
+  const int units = rows.row_units();
   for (int row = 0; row < 32; ++row) {
-    Floats sums[kPlaneTile] = {};
+    Floats sums[kTile] = {};
     for (int unit = 0; unit < units; unit += kLanes) {
-      const PlaneUnits<kFormat> weights(expert.weights, matrix, Size{first + row} * units + unit);
-      FOR_UNROLLED (int t = 0; t < kPlaneTile; ++t) {
+      const int ahead = row * units + unit + min(kAheadUnits, 32 * units);
+      ahead < 32 * units ? prefetch_units<kFormat>(rows, ahead) : prefetch_units<kFormat>(next, ahead - 32 * units);
+      const PlaneUnits<kFormat> weights(rows.expert.weights, matrix, Size{rows.first + row} * units + unit);
+      FOR_UNROLLED (int t = 0; t < kTile; ++t) {
         if (t < count) sums[t] += lane_indices() + unit < units ? weights.dot(x[t], matrix.columns, unit) : Floats(0);
       }
     }
-    const float bias = matrix.bias != nullptr ? matrix.bias[expert.expert * matrix.rows + first + row] : 0;
-    FOR_UNROLLED (int t = 0; t < kPlaneTile; ++t) {
+    const float bias = matrix.bias != nullptr ? matrix.bias[rows.expert.expert * matrix.rows + rows.first + row] : 0;
+    FOR_UNROLLED (int t = 0; t < kTile; ++t) {
       if (t < count) out[t][row] = sum_of(sums[t]) + bias;
     }
   }
+}
+
+template <PlaneFormat kFormat>
+void multiply_planes(const PlaneRows& rows, const PlaneRows& next, const char* const* x, int count, float (*out)[32]) {
+  count == 1 ? multiply_tile<kFormat, 1>(rows, next, x, 1, out) : multiply_tile<kFormat, kPlaneTile>(rows, next, x, count, out);
 }
 
 inline void store_unit(const float* values, char* row, int width, int unit) {
@@ -138,18 +171,22 @@ struct PlaneExperts {
   static void run(const PlaneArguments& call, int first, int last) {
     if (call.adding) return add_results(call, 32 * first, 32 * last);
     const int units = call.up.rows / 32;
-    for (int piece = first; piece < last; ++piece) make_hidden(call, call.experts[piece / units], piece % units);
+    for (int piece = first; piece < last; ++piece) {
+      const int after = min(piece + 1, call.expert_count * units - 1);
+      make_hidden(call, call.experts[piece / units], piece % units, {call.experts[after / units], call.up, after % units * 32});
+    }
   }
 
-  static void make_hidden(const PlaneArguments& call, const PlaneExpert& expert, int unit) {
+  static void make_hidden(const PlaneArguments& call, const PlaneExpert& expert, int unit, const PlaneRows& next) {
+    const PlaneRows gates{expert, call.gate, 32 * unit};
     for (int entry = expert.first; entry < expert.first + expert.count; entry += kPlaneTile) {
       const int count = min(kPlaneTile, expert.first + expert.count - entry);
       const char* x[kPlaneTile];
       for (int t = 0; t < count; ++t) x[t] = call.x.at<char>(call.entries[entry + t].token);
       float up[kPlaneTile][32];
       float gate[kPlaneTile][32];
-      multiply_planes<kUp>(expert, call.up, 32 * unit, x, count, up);
-      multiply_planes<kGate>(expert, call.gate, 32 * unit, x, count, gate);
+      multiply_planes<kUp>({expert, call.up, 32 * unit}, gates, x, count, up);
+      multiply_planes<kGate>(gates, next, x, count, gate);
       for (int t = 0; t < count; ++t) {
         for (int i = 0; i < 32; i += kLanes)
           store(up[t] + i, kActivation(load<Floats>(up[t] + i), load<Floats>(gate[t] + i)));
@@ -162,14 +199,17 @@ struct PlaneExperts {
     for (int token = 0; token < call.tokens; ++token) {
       for (int row = first_row; row < last_row; row += kLanes) store(call.out.at(token) + row, Floats(0));
     }
-    for (const PlaneExpert* expert = call.experts; expert < call.experts + call.expert_count; ++expert) {
+    const PlaneExpert* end = call.experts + call.expert_count;
+    for (const PlaneExpert* expert = call.experts; expert < end; ++expert) {
       for (int entry = expert->first; entry < expert->first + expert->count; entry += kPlaneTile) {
         const int count = min(kPlaneTile, expert->first + expert->count - entry);
         const char* hidden[kPlaneTile];
         for (int t = 0; t < count; ++t) hidden[t] = call.hidden.at<char>(entry + t);
         for (int row = first_row; row < last_row; row += 32) {
           float results[kPlaneTile][32];
-          multiply_planes<kDown>(*expert, call.down, row, hidden, count, results);
+          const bool last = row + 32 == last_row;
+          const PlaneRows next{expert[last && expert + 1 < end ? 1 : 0], call.down, last ? first_row : row + 32};
+          multiply_planes<kDown>({*expert, call.down, row}, next, hidden, count, results);
           for (int t = 0; t < count; ++t) {
             const auto [token, weight] = call.entries[entry + t];
             for (int i = 0; i < 32; ++i) call.out.at(token)[row + i] += weight * results[t][i];

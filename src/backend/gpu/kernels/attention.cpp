@@ -252,10 +252,10 @@ class CudaFlashAttention final : public FlashAttention {
  private:
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
     if (for_many()) return {{Knob::threads, {256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
-    return {{Knob::threads, {256, 128, 64, 512}},
+    return {{Knob::threads, {256, 128, 64}},
             {Knob::tile, {8, 16}},
             {Knob::split, {1, 2, 4}},
-            {Knob::prefetch, {128, 0, 32, 64}}};
+            {Knob::prefetch, {0, 128}}};
   }
 };
 

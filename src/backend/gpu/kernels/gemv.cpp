@@ -1,7 +1,10 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 
 #include "backend/gpu/kernels/matmul.h"
+#include "backend/gpu/kernels/packing.h"
 #include "base/numbers.h"
 
 namespace hone::gpu {
@@ -11,7 +14,11 @@ constexpr int kChoicesAt = 512;  // in shared memory
 constexpr int kLargestPrologue = 24 << 10;
 
 int tile_of(const Target& target, const MatmulSpec& spec) {
-  return target.workload == Workload::one || (spec.routing != MatmulSpec::Routing::dense && !spec.lists) ? 1 : kFewTokens;
+  return target.workload == Workload::one || spec.routing != MatmulSpec::Routing::dense ? 1 : kFewTokens;
+}
+
+int prologue_bytes(const Target& target, const MatmulSpec& spec) {
+  return (spec.lists ? kFewTokens : tile_of(target, spec)) * row_bytes(GemvKernel::input_form(*spec.weight), spec.input_width());
 }
 
 int prologue_at(const MatmulSpec& spec) { return round_up(kChoicesAt + std::max(16 * spec.used(), 4 * kFewTokens), 128); }
@@ -29,23 +36,38 @@ double bytes_of(const MatmulSpec& spec) {
   return 1.0 * spec.sides() * spec.used() * spec.weight->rows * static_cast<double>(spec.weight->row_bytes());
 }
 
-struct Division {
-  int team = 0;
-  int block_rows = 0;
-};
+}  // namespace
 
-// Into about `blocks`. Few long rows take teams wider than a subgroup.
-Division divide(const MatmulSpec& spec, const Settings& settings, int lanes, double blocks) {
+double GemvKernel::bytes() const {
+  double total = 0;
+  for (const MatmulSpec& part : parts_) total += bytes_of(part);
+  return total;
+}
+
+// The parts share the device in proportion to their bytes. Few long rows take teams wider than a subgroup.
+GemvKernel::Division GemvKernel::division(const MatmulSpec& spec, const Settings& settings) const {
+  const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() / spec.rows_each();
   const int threads = settings[Knob::threads];
   const int units = summed_units(spec);
-  int team = std::clamp(static_cast<int>(std::bit_floor<unsigned>(units)), 8, lanes);
+  int team = std::clamp(static_cast<int>(std::bit_floor<unsigned>(units)), 8, device().lanes);
   const auto pass_rows = [&] { return threads / team * settings[Knob::tile]; };
   while (team < threads && 2 * team <= units && ceil_div(spec.result_width(), pass_rows()) < blocks / 3) team *= 2;
   const auto passes = static_cast<int>(spec.result_width() / (std::max(blocks, 1.0) * pass_rows()) + 0.99);
   return {team, std::max(passes, 1) * pass_rows()};
 }
 
-}  // namespace
+bool GemvKernel::is_dense() const {
+  return std::ranges::count(parts_, MatmulSpec::Routing::dense, &MatmulSpec::routing) == std::ssize(parts_);
+}
+
+void GemvKernel::fetch_ahead(const GemvKernel& later) {
+  for (const MatmulSpec& part : later.parts_) {
+    for (const Operand matrix : {part.matrix, part.gate_matrix}) {
+      if (matrix) ahead_.emplace_back(matrix, planes_of(*part.weight).bytes / 16 * 16);
+    }
+  }
+  if (default_code().arguments.size() > kMostArguments) ahead_.clear();
+}
 
 Form GemvKernel::input_form(const Matrix& weight) {
   return type_info(weight.type).quantised() ? Form::bytes : Form::floats;
@@ -53,13 +75,13 @@ Form GemvKernel::input_form(const Matrix& weight) {
 
 bool GemvKernel::takes_prologue(const Target& target, const MatmulSpec& spec) {
   const int room = std::min(kLargestPrologue, target.device->shared_bytes - prologue_at(spec));
-  const int tile = tile_of(target, spec);
   // Few lists have more than one or two entries.
-  return target.workload < Workload::batch && (tile == 1 || spec.routing == MatmulSpec::Routing::scatter) &&
-         tile * row_bytes(input_form(*spec.weight), spec.input_width()) <= room;
+  const bool brief = spec.lists ? spec.routing == MatmulSpec::Routing::scatter : tile_of(target, spec) == 1;
+  return target.workload < Workload::batch && brief && prologue_bytes(target, spec) <= room;
 }
 
 bool GemvKernel::joins(const MatmulSpec& spec) const {
+  if (tile_of(target(), spec) != tile_of(target(), parts_[0])) return false;  // one would pay for the other's registers
   return std::ranges::all_of(parts_, [&](const MatmulSpec& part) {
     return !part.router.logits || !spec.router.logits || part.router.experts == spec.router.experts;
   });
@@ -72,28 +94,31 @@ std::vector<Choices> GemvKernel::choices(Workload /*workload*/) const {
     subgroups += part.result_width();
     loads = std::max(loads, part.sides());
   }
-  const bool one = target().workload == Workload::one;
+  const bool one = tile_of(target(), parts_[0]) == 1;
+  const bool listed = static_cast<bool>(parts_[0].lists);
   // In floats, converting the activations takes as long as a row does.
   const int most_rows = lacks_byte_dot(device()) ? 4 / loads : 2;
-  const int rows = !one ? 2 / loads : subgroups >= 64 * device().units ? most_rows : 1;
-  const int unroll = std::max(1, (one ? 4 : 2) / (rows * loads));
-  return {{Knob::threads, {one && device().api != Api::metal ? 512 : 256, 128, 256, 512, 1024}},
+  const int rows = !one ? 2 / loads : listed ? (summed_units(parts_[0]) <= device().lanes ? 4 : 2) / loads : subgroups >= 64 * device().units ? most_rows : 1;
+  const int unroll = std::max(1, 4 / (rows * loads));
+  return {{Knob::threads, {one && !listed && device().api != Api::metal ? 512 : 256, 128, 256, 512, 1024}},
           {Knob::tile, {rows, 1, 2, 4}},
           {Knob::unroll, {unroll, 1, 2, 4}},
           {Knob::split, {2, 1, 2, 4, 8}},
-          {Knob::prefetch, {device().api == Api::cuda ? 128 : 0, 0, 32, 64, 128}}};
+          {Knob::prefetch, {device().api == Api::cuda ? 128 : 0, 0, 128}}};
 }
 
 bool GemvKernel::allows(const Settings& settings) const {
-  return settings[Knob::tile] * settings[Knob::unroll] <= (target().workload == Workload::one ? 8 : 4) &&
+  return settings[Knob::tile] * settings[Knob::unroll] <= (tile_of(target(), parts_[0]) == 1 ? 8 : 4) &&
          (settings[Knob::prefetch] == 0 || device().api == Api::cuda);
 }
 
-Traffic GemvKernel::traffic(const Settings& /*settings*/, const StepSize& step) const {
+Traffic GemvKernel::traffic(const Settings& settings, const StepSize& step) const {
   const auto largest = std::ranges::max_element(parts_, {}, &MatmulSpec::token_macs);
   const bool dots = type_info(largest->weight->type).quantised() && !lacks_byte_dot(device());
   return traffic_of(step.tokens, dots ? Unit::int8_dots : Unit::floats, [&](const MatmulSpec& part) {
-    const int tile = tile_of(target(), part);
+    // A list's entries take turns at weights that fit the registers, and otherwise read them again.
+    const bool kept = part.lists && summed_units(part) <= settings[Knob::unroll] * division(part, settings).team;
+    const int tile = kept ? kFewTokens : tile_of(target(), part);
     const int whole = step.tokens / tile;
     return whole * bytes_read(part, tile, tile) + bytes_read(part, step.tokens % tile, tile);
   });
@@ -104,14 +129,15 @@ Code GemvKernel::code(const Settings& settings) const {
   code.define("ROWS", settings[Knob::tile]);
   code.define("UNROLL", settings[Knob::unroll]);
   code.define("ROW_QUADS", 1);
-  if (target().workload != Workload::one && code.threads <= 256) code.define("RESIDENT_BLOCKS", 512 / code.threads);
+  const bool many = tile_of(target(), parts_[0]) > 1;
+  if (many && code.threads <= 256) code.define("RESIDENT_BLOCKS", 512 / code.threads);
+  code.define("TOKEN_RUN", many && !lacks_byte_dot(device()) ? kTokenRun : 1);
+  code.define("AHEAD", std::max(1, static_cast<int>(ahead_.size())));
   code.define("FLOAT_DOT", lacks_byte_dot(device()) ? 1 : 0);
-  double total_bytes = 0;
-  for (const MatmulSpec& part : parts_) total_bytes += bytes_of(part);
 
+  const auto largest = std::ranges::max_element(parts_, {}, bytes_of);
   for (const MatmulSpec& part : parts_) {
-    const double blocks = settings[Knob::split] * device().units * bytes_of(part) / total_bytes / part.rows_each();
-    const auto [team, block_rows] = divide(part, settings, device().lanes, blocks);
+    const auto [team, block_rows] = division(part, settings);
     const int tile = tile_of(target(), part);
     code.call("Gemv", "gemv", ceil_div(part.result_width(), block_rows), target().each(part.lists ? 1 : tile),
               {.each = part.rows_each()});
@@ -124,7 +150,12 @@ Code GemvKernel::code(const Settings& settings) const {
     code.set("team", team);
     code.set("block_rows", block_rows);
     // More than the cache holds would push itself out.
-    code.set("prefetch_stride", total_bytes < 32 * kMiB ? settings[Knob::prefetch] : 0);
+    code.set("prefetch_stride", bytes() < 32 * kMiB ? settings[Knob::prefetch] : 0);
+    code.set("blocks", code.calls().back().blocks);
+    for (size_t i = 0; i < ahead_.size() && &part == &*largest; ++i) {
+      code.pass(fmt::format("ahead[{}].at", i), ahead_[i].first);
+      code.pass(fmt::format("ahead[{}].bytes", i), Operand::number(ahead_[i].second), "int");
+    }
     if (part.router.logits && !part.choices) part.router.describe(code, "router");
 
     const Form form = input_form(*part.weight);
@@ -133,9 +164,10 @@ Code GemvKernel::code(const Settings& settings) const {
     code.reserve_shared(prologue_at(part));
     if (!part.prologue) continue;
     code.set("prologue", true);
+    code.set("early", part.early);
     code.set("x.in_shared", true);
     code.assign("x.rows", "Address(" + std::to_string(prologue_at(part)) + ")");
-    code.reserve_shared(prologue_at(part) + tile * row_bytes(form, part.input_width()));
+    code.reserve_shared(prologue_at(part) + prologue_bytes(target(), part));
     part.prologue->describe(code, "row");
   }
   return code;

@@ -9,6 +9,7 @@
 namespace hone::gpu {
 
 constexpr int kFewTokens = 16;     // more go to the matrix unit
+constexpr int kTokenRun = 4;       // a GEMV may read rows up to the next multiple of this
 constexpr int kBatchTokens = 128;  // more fill the device without splitting K
 
 constexpr Workload workload_of(int tokens) {

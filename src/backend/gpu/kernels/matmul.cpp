@@ -92,11 +92,11 @@ Cost RouteKernel::cost(int tokens, int /*depth*/) const {
 
 Code RouteKernel::code(const Settings& /*settings*/) const {
   const int lanes = device().lanes;
-  Code code("router.h", std::clamp(spec_.lists ? 256 : 128, lanes, device().most_threads));
+  Code code("router.h", std::clamp(spec_.lists ? 512 : 128, lanes, device().most_threads));
   const int tokens = spec_.lists ? kFewTokens : code.threads / lanes;
   code.define("USED", spec_.used());
   code.define("EXPERTS_EACH", ceil_div(spec_.weight->count, lanes));
-  code.reserve_shared(512 + 4 * tokens * spec_.used());
+  code.reserve_shared(528 + 20 * tokens * spec_.used());
   code.call("Route", "route", 1, target().each(tokens));
   spec_.router.describe(code, "router");
   code.pass("tokens", Operand::count(target().rows), "int");

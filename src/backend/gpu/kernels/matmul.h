@@ -27,6 +27,7 @@ struct MatmulSpec {
   Operand x;  // in the form that the kernel takes
   Operand result;
   std::optional<RowProgram> prologue;  // gives x, in a GEMV
+  bool early = false;                  // the launch before this one writes nothing that the prologue reads
 
   Routing routing{};
   Router router;
@@ -73,10 +74,23 @@ class GemvKernel final : public MatmulKernel {
   [[nodiscard]] Code code(const Settings& settings) const override;
   [[nodiscard]] Traffic traffic(const Settings& settings, const StepSize& step) const override;
 
+  [[nodiscard]] double bytes() const;  // of weights, for one token
+  [[nodiscard]] bool is_dense() const;
+  // Has it bring a dense launch's weights into the device's cache.
+  void fetch_ahead(const GemvKernel& later);
+
  private:
+  struct Division {
+    int team = 0;
+    int block_rows = 0;
+  };
+
+  [[nodiscard]] Division division(const MatmulSpec& spec, const Settings& settings) const;
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override;
   [[nodiscard]] bool allows(const Settings& settings) const override;
   [[nodiscard]] bool joins(const MatmulSpec& spec) const override;
+
+  std::vector<std::pair<Operand, size_t>> ahead_;  // matrices, and their bytes
 };
 
 // It multiplies in the form of its input: halves or, under CUDA, bytes.

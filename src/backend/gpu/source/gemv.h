@@ -8,10 +8,17 @@
 #include "rows.h"
 #include "unit_dot.h"
 
+// Weights of a later launch, which are fetched into the cache while the memory has little else to do.
+struct Ahead {
+  Address at;
+  int bytes;
+};
+
 struct Gemv {
   int first_y;
   Matmul matmul;
   bool prologue;  // each block packs x for itself, in shared memory
+  bool early;     // and may do so while the launch before it runs
   Row row;
   Packed x;
   Router router;
@@ -19,6 +26,8 @@ struct Gemv {
   int team;
   int block_rows;
   int prefetch_stride;  // bytes; 0 for no prefetching
+  int blocks;
+  Ahead ahead[AHEAD];
 };
 
 // Shared memory holds a list's entries or, for each of a token's experts, its number, its weight and its place.
@@ -26,15 +35,15 @@ struct Gemv {
 
 // What a block multiplies.
 struct Tokens {
-  int first;  // unless they are listed
+  int first;  // of the step, or of the list
   int count;
-  int expert;  // if they are
+  int expert;  // of the list
   Address place;
 };
 
 FN bool by_token(Matmul p) { return p.routing != DENSE && !p.listed; }
 FN int entry_of(Matmul p, Tokens tokens, int t) {
-  return p.listed ? int(shared_word(CHOICES_AT + t * 4)) : tokens.first + t;
+  return p.listed ? int(shared_word(CHOICES_AT + (tokens.first + t) * 4)) : tokens.first + t;
 }
 
 // Rows of the result, and units in the sum for each.
@@ -81,6 +90,12 @@ struct RowSums {
   float sums[ROWS * SIDES][TOKENS];
 };
 
+FN int x_row(Gemv job, Tokens tokens, int t) {
+  if (!job.matmul.listed) return t;
+  return job.prologue ? tokens.first : input_row(job.matmul, entry_of(job.matmul, tokens, t));
+}
+
+// Tokens go in whole runs, so that their loads overlap. Buffers have rows to spare for that.
 FN void add_batch(Gemv job, Tokens tokens, INOUT(RowSums) own, INOUT(Batch) batch, int first_unit) {
   Matmul p = job.matmul;
   FOR_UNROLLED (int k = 0; k < UNROLL; ++k) {
@@ -93,11 +108,14 @@ FN void add_batch(Gemv job, Tokens tokens, INOUT(RowSums) own, INOUT(Batch) batc
     FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
       if (i < ROWS || p.gated) expanded[i] = expand_unit(p.weights, batch.units[k][i]);
     }
-    FOR_UNROLLED (int t = 0; t < TOKENS; ++t) {
-      if (t >= job.tile || (t > 0 && t >= tokens.count)) continue;
-      Slice x = get_slice(p.weights, job.x, job.prologue || !p.listed ? t : input_row(p, entry_of(p, tokens, t)), unit);
-      FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
-        if (i < ROWS || p.gated) own.sums[i][t] += weight * unit_dot(p.weights, expanded[i], x);
+    FOR_UNROLLED (int run = 0; run < TOKENS; run += TOKEN_RUN) {
+      if (run > 0 && run >= tokens.count) continue;
+      FOR_UNROLLED (int t = run; t < run + TOKEN_RUN; ++t) {
+        if (t >= job.tile) continue;
+        Slice x = get_slice(p.weights, job.x, x_row(job, tokens, t), unit);
+        FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
+          if (i < ROWS || p.gated) own.sums[i][t] += weight * unit_dot(p.weights, expanded[i], x);
+        }
       }
     }
   }
@@ -123,7 +141,10 @@ FN Epilogue row_epilogue(Matmul p, Tokens tokens, int entry, int row) {
 // A lane finishes one result in each eight.
 #define FINISHES ((ROWS * TOKENS + 7) / 8)
 
-// On entry `batch` holds these rows' first weights. On return it holds those of the rows `next_rows` further on.
+FN bool is_one_batch(Gemv job) { return summed_units(job.matmul) <= UNROLL * job.team; }
+
+// On entry `batch` holds these rows' first weights. On return it holds those of the rows `next_rows` further on, unless
+// that is negative.
 FN void multiply_rows(Gemv job, Tokens tokens, INOUT(Batch) batch, Band band, int next_rows) {
   Matmul p = job.matmul;
   int member = thread_index() % job.team;
@@ -140,7 +161,7 @@ FN void multiply_rows(Gemv job, Tokens tokens, INOUT(Batch) batch, Band band, in
     add_batch(job, tokens, own, batch, first);
   }
   Band next = {band.first + next_rows, band.end};
-  if (next_rows > 0) fetch_batch(job, tokens, batch, next, 0);
+  if (next_rows > 0 || (next_rows == 0 && !is_one_batch(job))) fetch_batch(job, tokens, batch, next, 0);
 
   FOR_UNROLLED (int f = 0; f < FINISHES; ++f) {
     if (8 * f >= ROWS * job.tile || (f > 0 && 8 * f >= ROWS * tokens.count)) continue;
@@ -180,10 +201,9 @@ FN void share_choices(Gemv job, int token) {
       store_shared_choice(p, slot, Pair(load_early(at), load_early(at + Address(4))));
     }
   } else if (subgroup_index() == 0) {
-    Choices choices = choose_experts(job.router, token);
-    FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
-      if (lane_index() == 0) store_shared_choice(p, slot, choice_pair(choices, slot));
-    }
+    float total = choose_experts(job.router, token, CHOICES_AT);
+    for (int slot = lane_index(); slot < USED; slot += LANES)
+      store_shared_choice(p, slot, chosen(job.router, CHOICES_AT + slot * 16, total));
   }
   barrier();
 }
@@ -192,13 +212,27 @@ FN void share_choices(Gemv job, int token) {
 FN void share_list(Matmul p, int token, INOUT(Tokens) tokens) {
   int entry = token * p.used + block_z();
   Address list = p.lists + Address(entry * p.capacity * 4);
+  tokens.first = 0;
   tokens.count = int(load_early(list));
-  if (tokens.count == 0) return;
   tokens.expert = int(load_early(p.choices + Address(entry * 8)));
-  tokens.place = expert_place(p, tokens.expert);
-  if (thread_index() < tokens.count)
+  if (thread_index() + 1 < p.capacity)
     store_shared_word(CHOICES_AT + thread_index() * 4, load_early(list + Address(4 + thread_index() * 4)));
   barrier();
+  if (tokens.count > 0) tokens.place = expert_place(p, tokens.expert);
+}
+
+FN void make_inputs(Gemv job, Tokens tokens) {
+  FOR_ROLLED (int t = 0; t < tokens.count; ++t)
+    pack_row(job.row, input_row(job.matmul, entry_of(job.matmul, tokens, t)), job.x, t);
+  barrier();
+}
+
+FN void fetch_ahead(Gemv job, int block) {
+  FOR_UNROLLED (int i = 0; i < AHEAD; ++i) {
+    int each = ceil_div(job.ahead[i].bytes, 256 * job.blocks) * 256;
+    int bytes = min(each, job.ahead[i].bytes - block * each);
+    if (bytes > 0) prefetch_bytes(job.ahead[i].at + Address(block * each), bytes);
+  }
 }
 
 // The weights' loads start as soon as their addresses are known, mostly while the launch before this one still runs.
@@ -213,11 +247,15 @@ FN void gemv(Gemv job, int block) {
   Band band = {first_row + thread_index() / job.team * ROWS, min(first_row + job.block_rows, result_rows(p))};
   Batch batch;
 
+  if (job.early) {
+    see_finished_launches();
+    make_inputs(job, tokens);
+  }
   if (p.routing == GATHER) await_inputs();
   if (by_token(p)) share_choices(job, first_token);
   if (p.listed) share_list(p, first_token, tokens);
   if (tokens.count > 0) fetch_batch(job, tokens, batch, band, 0);
-  bool fetched_all = job.block_rows == pass_rows && summed_units(p) <= UNROLL * job.team;
+  bool fetched_all = job.block_rows == pass_rows && is_one_batch(job);
   if (p.routing == DENSE && job.prefetch_stride > 0 && first_token == 0 && !fetched_all) {
     int units = row_units(p.weights);
     prefetch_units(p.weights, p.matrix, first_row * units, (band.end - first_row) * units, job.prefetch_stride);
@@ -225,18 +263,21 @@ FN void gemv(Gemv job, int block) {
       prefetch_units(p.weights, p.gate_matrix, first_row * units, (band.end - first_row) * units, job.prefetch_stride);
     }
   }
-  if (job.prologue && job.row.normed && block == 0) prefetch_range(job.row.weight, job.row.run * 4, 32);
+  if (job.prologue && !job.early && job.row.normed && block == 0) prefetch_range(job.row.weight, job.row.run * 4, 32);
+  fetch_ahead(job, block);
   if (p.routing != GATHER) await_inputs();
   if (tokens.count == 0) return;
 
-  if (job.prologue) {
-    FOR_ROLLED (int t = 0; t < tokens.count; ++t) pack_row(job.row, input_row(p, entry_of(p, tokens, t)), job.x, t);
-    barrier();
-  } else if (!p.listed) {
-    job.x.rows = packed_at(job.x, first_token, 0);  // each token is then at a constant offset
-  }
+  if (job.prologue && !job.early) make_inputs(job, tokens);
+  if (!job.prologue && !p.listed) job.x.rows = packed_at(job.x, first_token, 0);  // each token is then at a constant offset
   FOR_ROLLED (int pass = 0; pass < job.block_rows; pass += pass_rows) {
-    multiply_rows(job, tokens, batch, band, pass + pass_rows < job.block_rows ? pass_rows : 0);
+    int next_rows = pass + pass_rows < job.block_rows ? pass_rows : -1;
+    // Most lists have one entry, so they take turns at the weights in the registers.
+    int turns = p.listed ? tokens.count : 1;
+    FOR_ROLLED (int turn = 0; turn < turns; ++turn) {
+      Tokens own = {tokens.first + turn, p.listed ? 1 : tokens.count, tokens.expert, tokens.place};
+      multiply_rows(job, own, batch, band, turn + 1 < turns ? 0 : next_rows);
+    }
     band.first += pass_rows;
   }
 }

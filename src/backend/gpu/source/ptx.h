@@ -43,6 +43,13 @@ FN void await_inputs() {
 #endif
 }
 
+// Ahead of await_inputs(), lets any load see what was written before the launch that this one overlaps.
+FN void see_finished_launches() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
 // Whether this thread is beyond the first `threads`, and is to end at once. Later barriers do not wait for it.
 FN bool is_spare(int threads) { return thread_index() >= threads; }
 
@@ -111,6 +118,16 @@ FN uint shared_increment(int offset) { return atomicAdd(&shared_at<uint>(offset)
 // The address is rounded down to its sector, which keeps a constant offset out of the instruction. With one, ptxas 12.9
 // often crashes on sm_120 and sm_121.
 FN void prefetch(Address address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address & ~31ull)); }
+
+// The whole block calls this, for a multiple of 16 bytes. Hopper's copy engine does not hold up the block's own loads.
+FN void prefetch_bytes(Address address, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (thread_index() == 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+#else
+#pragma unroll 1
+  for (int at = thread_index() * 128; at < bytes; at += blockDim.x * 128) prefetch(address + at);
+#endif
+}
 
 FN void copy_to_shared(int offset, Address address) {
 #if __CUDA_ARCH__ >= 800

@@ -11,59 +11,51 @@ struct Router {
   Address scales;
 };
 
-struct Choices {
-  int experts[USED];
-  float weights[USED];
-};
-
 // Keys are in the order of their logits, and above 0, which marks an expert as taken.
 FN uint logit_key(uint bits) { return max((bits & 0x80000000u) != 0u ? ~bits : bits | 0x80000000u, 1u); }
 FN float key_logit(uint key) { return bits_float((key & 0x80000000u) != 0u ? key & 0x7fffffffu : ~key); }
 
-// One subgroup calls this, and every lane gets the result. Whatever the logits, the experts exist.
-FN Choices choose_experts(Router router, int token) {
+// One subgroup calls this. Whatever the logits, the experts exist. Each slot has 16 bytes of shared memory from `at` on,
+// which are for lane slot % LANES to read with `chosen`. Returns the sum that the weights are to be divided by.
+// The loop is rolled, since code that runs once is fetched more slowly than it runs.
+FN float choose_experts(Router router, int token, int at) {
   uint keys[EXPERTS_EACH];
   FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
     int expert = i * LANES + lane_index();
     uint bits = load_early(float_at(router.logits, router.experts, token, min(expert, router.experts - 1)));
     keys[i] = expert < router.experts ? logit_key(bits) : 0u;
   }
-  Choices choices;
   float top = 0.0f;
   float total = 0.0f;
-  FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
+  FOR_ROLLED (int slot = 0; slot < USED; ++slot) {
     uint own = 0u;
-    int own_expert = 0;
-    FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
-      if (keys[i] > own) own_expert = i * LANES + lane_index();
-      own = max(own, keys[i]);
-    }
+    FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) own = max(own, keys[i]);
+    uint first = 0u;  // of this lane's experts with that key, inverted
+    FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i)
+      first = max(first, keys[i] == own ? ~uint(i * LANES + lane_index()) : 0u);
     uint best = lanes_max(own);
-    int expert = int(~lanes_max(own == best ? ~uint(own_expert) : 0u));
+    uint expert = ~lanes_max(own == best ? first : 0u);
     FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
-      if (i * LANES + lane_index() == expert) keys[i] = 0u;
+      if (uint(i * LANES + lane_index()) == expert) keys[i] = 0u;
     }
     if (slot == 0) top = key_logit(best);
-    choices.experts[slot] = expert;
-    choices.weights[slot] = power_of_two((key_logit(best) - top) * LOG2_E);
-    total += choices.weights[slot];
+    float weight = power_of_two((key_logit(best) - top) * LOG2_E);
+    total += weight;
+    if (lane_index() == slot % LANES) store_shared_pair(at + slot * 16, Pair(expert, float_bits(weight)));
   }
-  if (!router.renormalize) {
-    float rest = 0.0f;
-    FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
-      if (keys[i] != 0u) rest += power_of_two((key_logit(keys[i]) - top) * LOG2_E);
-    }
-    total += team_sum(rest, LANES);
+  if (router.renormalize) return total;
+  float rest = 0.0f;
+  FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
+    if (keys[i] != 0u) rest += power_of_two((key_logit(keys[i]) - top) * LOG2_E);
   }
-  FOR_UNROLLED (int slot = 0; slot < USED; ++slot)
-    choices.weights[slot] *=
-        (router.scaled ? load_float(router.scales + Address(choices.experts[slot] * 4)) : 1.0f) / total;
-  return choices;
+  return total + team_sum(rest, LANES);
 }
 
-// A choice is stored as a pair: the expert, and its weight.
-FN Pair choice_pair(Choices choices, int slot) {
-  return Pair(uint(choices.experts[slot]), float_bits(choices.weights[slot]));
+// A choice is a pair: the expert, and its weight.
+FN Pair chosen(Router router, int at, float total) {
+  Pair choice = shared_pair(at);
+  float scale = router.scaled ? load_float(router.scales + Address(choice[0] * 4u)) : 1.0f;
+  return Pair(choice[0], float_bits(bits_float(choice[1]) * (scale / total)));
 }
 
 #define NO_EXPERT 0xffffffffu
@@ -83,16 +75,20 @@ struct Route {
   Address lists;
 };
 
+// Shared memory holds each entry's expert, and then 16 bytes for each to choose it in.
 FN void list_entries(Route job, int first, int count) {
   for (int i = thread_index(); i < count; i += THREADS) {
     Address list = job.lists + Address((first + i) * (1 + job.block_tokens) * 4);
     uint expert = shared_word(FREE_SHARED + i * 4);
     int length = 0;
     bool leads = expert != NO_EXPERT;
-    for (int other = 0; other < count && leads; ++other) {
-      if (shared_word(FREE_SHARED + other * 4) != expert) continue;
-      leads = other >= i;
-      if (leads) store_word(list + Address(4 * ++length), uint(first + other));
+    for (int token = 0; token < count; token += USED) {
+      int same = -1;
+      FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
+        if (shared_word(FREE_SHARED + (token + slot) * 4) == expert) same = token + slot;
+      }
+      leads = leads && (same < 0 || same >= i);
+      if (leads && same >= 0) store_word(list + Address(4 * ++length), uint(first + same));
     }
     store_word(list, uint(length));
   }
@@ -103,11 +99,11 @@ FN void route(Route job, int block) {
   int first = block_y() * job.block_tokens;
   int count = min(job.block_tokens, job.tokens - first);
   for (int own = subgroup_index(); own < count; own += THREADS / LANES) {
-    Choices choices = choose_experts(job.router, first + own);
-    FOR_UNROLLED (int slot = 0; slot < USED; ++slot) {
-      if (lane_index() != slot % LANES) continue;
+    int slots_at = FREE_SHARED + (ceil_div(job.block_tokens * USED, 4) + own * USED) * 16;
+    float total = choose_experts(job.router, first + own, slots_at);
+    for (int slot = lane_index(); slot < USED; slot += LANES) {
       Address at = Address(((first + own) * USED + slot) * 8);
-      Pair choice = choice_pair(choices, slot);
+      Pair choice = chosen(job.router, slots_at + slot * 16, total);
       if (job.cached) store_pair(job.host_choices + at, choice);
       if (job.cached && load_address(job.places + Address(choice[0] * 8u)) == Address(0)) choice = Pair(NO_EXPERT, 0u);
       store_pair(job.choices + at, choice);
