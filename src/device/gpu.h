@@ -53,7 +53,6 @@ struct Properties {
   int lanes = 0;         // threads in a subgroup (a warp): a power of two, at least 8
   int most_threads = 0;  // in a block
   int shared_bytes = 0;  // the most that a block may have
-  size_t cache_bytes = 0;  // of its last level, if kernels can prefetch into that
   int tile = 0;          // the side of the float16 tiles that it multiplies: 8 or 16, or 0 if it has none
   // The most work in one run or replay, since a watchdog resets a GPU that takes too long. Infinite if there is none.
   double submission_flops = 200e9;

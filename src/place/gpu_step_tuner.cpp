@@ -24,7 +24,6 @@ struct GpuMove {
 std::vector<GpuMove> gpu_moves(const gpu::Properties& device) {
   std::vector<GpuMove> moves{{"fuse", &GpuStepSettings::fuse, 0, false}};
   if (device.api == gpu::Api::cuda && device.tile > 0) moves.push_back({"int8", &GpuStepSettings::int8, 0, true});
-  if (device.cache_bytes > 0) moves.push_back({"ahead", &GpuStepSettings::ahead, 0, false});
   for (const int links : {1, 3, 15}) {
     if (device.features.chains) moves.push_back({"chain", &GpuStepSettings::chain, links, false});
   }

@@ -22,7 +22,6 @@ struct Chip {
   double memory_gib;
   double gb_per_s;
   double bus_gb_per_s;  // about four fifths of its link's
-  size_t cache_mib = 0;
 };
 
 // `macs` are a multiprocessor's in a cycle, by Unit. Halves are summed in floats.
@@ -30,7 +29,6 @@ KnownCard card(gpu::Properties device, const Chip& chip, std::array<double, gpu:
   device.identity = device.uuid = device.name;
   device.memory = gib(chip.memory_gib);
   device.units = chip.units;
-  device.cache_bytes = chip.cache_mib * kMiB;
   device.lanes = 32;
   device.most_threads = 1024;
   for (double& rate : macs) rate *= chip.units * chip.ghz * 1e9;
@@ -80,10 +78,10 @@ std::string plain_name(std::string_view name) {
 
 std::span<const KnownCard> known_cards() {
   static const std::vector<KnownCard> cards{
-      nvidia("RTX 3060", {28, 1.78, 12, 360, 25, 3}, 86),   nvidia("RTX 3090", {82, 1.70, 24, 936, 25, 6}, 86),
-      nvidia("RTX 4060", {24, 2.46, 8, 272, 12.5, 24}, 89),  nvidia("RTX 4070", {46, 2.48, 12, 504, 25, 36}, 89),
-      nvidia("RTX 4090", {128, 2.52, 24, 1008, 25, 72}, 89), nvidia("RTX 5070", {48, 2.51, 12, 672, 50, 48}, 120),
-      nvidia("RTX 5090", {170, 2.41, 32, 1792, 50, 96}, 120), nvidia("H100", {132, 1.83, 80, 3350, 50, 50}, 90),
+      nvidia("RTX 3060", {28, 1.78, 12, 360, 25}, 86),   nvidia("RTX 3090", {82, 1.70, 24, 936, 25}, 86),
+      nvidia("RTX 4060", {24, 2.46, 8, 272, 12.5}, 89),  nvidia("RTX 4070", {46, 2.48, 12, 504, 25}, 89),
+      nvidia("RTX 4090", {128, 2.52, 24, 1008, 25}, 89), nvidia("RTX 5070", {48, 2.51, 12, 672, 50}, 120),
+      nvidia("RTX 5090", {170, 2.41, 32, 1792, 50}, 120), nvidia("H100", {132, 1.83, 80, 3350, 50}, 90),
       amd("RX 7800 XT", {60, 2.43, 16, 624, 25}),        amd("RX 7900 XTX", {96, 2.50, 24, 960, 25}),
       apple("M4 Pro", {20, 1.58, 48, 273}),              apple("M4 Max", {40, 1.58, 64, 546})};
   return cards;

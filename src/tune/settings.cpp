@@ -31,7 +31,7 @@ std::string describe(const StepSettings& settings) {
 }
 
 std::string describe(const GpuStepSettings& settings) {
-  return fmt::format("chain={} fuse={} int8={} ahead={}", settings.chain, settings.fuse, settings.int8, settings.ahead);
+  return fmt::format("chain={} fuse={} int8={}", settings.chain, settings.fuse, settings.int8);
 }
 
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {

@@ -80,7 +80,6 @@ struct GpuStepSettings {
   int chain = 8;  // under CUDA, the most dependent kernels that share a launch
   int fuse = 1;   // whether a GEMV does the row operators before it
   int int8 = 1;   // under CUDA, whether quantised weights meet the tensor cores as bytes, or else as halves
-  int ahead = 1;  // under CUDA, whether the next layer's weights are prefetched while experts are chosen
 
   bool operator==(const GpuStepSettings&) const = default;
 };

@@ -53,7 +53,6 @@ static_assert(std::ranges::all_of(
 static_assert(!is_sticky(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES) && !is_sticky(CUDA_ERROR_INVALID_IMAGE));
 static_assert(same(kMostThreads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
 static_assert(same(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
-static_assert(same(kCacheBytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
 static_assert(same(kKernelTimeout, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT));
 static_assert(same(kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED));
 static_assert(same(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));

@@ -24,7 +24,6 @@ const auto put_all = [&](Words words) {
   for (int i = 0; i < 4; ++i) put(words[i]);
 };
 prefetch(in);
-prefetch_bytes(ARGUMENT(0), 4096);
 const Words a = load_words(in);
 const Words b = load_words(in + 16);
 const float eighths = float(int(a[0]) >> 20) * 0.125f;

@@ -8,11 +8,11 @@ namespace hone::gpu {
 namespace {
 
 // Tokens over which the averages forget. A prompt counts as far fewer than it has, since the reply differs from it.
-constexpr float kSlowTokens = 256;
-constexpr float kQuickTokens = 16;
-constexpr float kMostStepTokens = 64;
-constexpr float kQuickWeight = 0.25F;
-constexpr float kPayback = 32;  // tokens within which a swap must save one miss
+constexpr float kSlowTokens = 512;
+constexpr float kQuickTokens = 4;
+constexpr float kMostStepTokens = 128;
+constexpr float kQuickWeight = 0.1F;
+constexpr float kPayback = 24;  // tokens within which a swap must save one miss
 
 }  // namespace
 

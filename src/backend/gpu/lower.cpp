@@ -44,25 +44,6 @@ void find_host_waits(Plan& plan) {
   }
 }
 
-// From the router until the experts are chosen, the memory is nearly idle. So the router's launch fetches the weights
-// of the next dense one after the experts, if the cache has room for those and the experts' too.
-void fetch_ahead(Plan& plan, size_t cache_bytes) {
-  GemvKernel* router = nullptr;
-  double between = 0;  // bytes, since experts were gathered
-  for (const Stage& stage : plan.launches) {
-    auto* gemv = dynamic_cast<GemvKernel*>(stage.kernel.get());
-    if (gemv == nullptr) continue;
-    if (!gemv->is_dense()) {
-      between += gemv->bytes();
-      continue;
-    }
-    if (router != nullptr && between > 0 && between + gemv->bytes() < 0.75 * static_cast<double>(cache_bytes))
-      router->fetch_ahead(*gemv);
-    router = gemv;
-    between = 0;
-  }
-}
-
 }  // namespace
 
 Lowering::Lowering(Plans& plans, const Target& target, const Options& options)
@@ -307,7 +288,6 @@ Plans::Plans(const Graph& whole, const Properties& device, const Options& option
     plan::build(own, decomposed.graph, lowering);
     find_checked_values(own);
     find_host_waits(own);
-    if (workload == Workload::one && options.step.value_or(GpuStepSettings()).ahead != 0) fetch_ahead(own, device.cache_bytes);
   }
 }
 

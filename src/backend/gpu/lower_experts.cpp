@@ -7,6 +7,8 @@
 
 namespace hone::gpu {
 
+constexpr int kLongestGemvList = 8;  // on average
+
 bool Lowering::lists_experts(const Target& target, const op::Moe& op) {
   return target.workload != Workload::one && op.up.rows % 4 == 0 && op.down.rows % 4 == 0;
 }
@@ -24,11 +26,11 @@ void Lowering::emit_uploads(int layer, Operand logits) {
 }
 
 // Returns where the host has the choices, if the experts are cached.
-Operand Lowering::emit_routing(MatmulSpec& spec, bool tiled) {
+Operand Lowering::emit_routing(MatmulSpec& spec) {
   const op::Moe& op = *spec.router.experts;
   spec.choices = add_buffer(sizeof(ChoiceRecord) * op.used, kChoices);
   const Operand host_choices = spec.places ? add_buffer(sizeof(ChoiceRecord) * op.used, kChoices, kHost) : Operand{};
-  if (lists_experts(target_, op) && !tiled) {
+  if (lists_experts(target_, op) && !spec.lists_by_expert) {
     spec.list_capacity = 1 + kFewTokens;
     spec.lists = add_buffer(size_t{4} * spec.list_capacity * op.used, kLists);
   }
@@ -66,7 +68,10 @@ Lowering::Result Lowering::lower(const op::Moe& op, const Node& node) {
   Result& x = results_[node.inputs[0]];
   if (x.matmul) ++x.readers;  // it may be wanted in several forms
   const bool listed = lists_experts(target_, op);
-  const bool tiled = listed && GemmKernel::serves(target_, op.up) && GemmKernel::serves(target_, op.down);
+  // The matrix unit pays only where an expert has many tokens.
+  const bool short_lists = target_.workload == Workload::batch && kBatchTokens * op.used <= kLongestGemvList * op.up.count;
+  const bool tiled = listed && !short_lists && GemmKernel::serves(target_, op.up) && GemmKernel::serves(target_, op.down);
+  spec.lists_by_expert = tiled || (listed && short_lists);
   const std::optional<int> layer = cached_layer(here_);
   if (!listed && !layer) return expert_matmuls(op, spec, tiled, x);
 
@@ -79,13 +84,13 @@ Lowering::Result Lowering::lower(const op::Moe& op, const Node& node) {
     emit(std::make_unique<RowsKernel>(target_, RowsSpec{program, sent}));
     const bool uploads = target_.workload == Workload::chunk && section_ == kBody;
     if (uploads) emit_uploads(*layer, spec.router.logits);
-    const Operand choices = emit_routing(spec, tiled);
+    const Operand choices = emit_routing(spec);
     if (uploads) order(stages_.size() - 2, stages_.size() - 1);
     missed = emit_host({HostWork::Kind::misses, *layer}, std::array{sent, choices}, node.width);
   } else {
-    emit_routing(spec, tiled);
+    emit_routing(spec);
   }
-  if (tiled) {
+  if (spec.lists_by_expert) {
     spec.list_capacity = capacity() + 1;
     spec.lists = add_buffer(size_t{4} * op.used, kLists, kDevice, spec.list_capacity * op.up.count / op.used + 1);
     emit(std::make_unique<GroupKernel>(target_, spec));

@@ -91,7 +91,7 @@ class Lowering final : public plan::Backend<Stage> {
   [[nodiscard]] std::optional<int> cached_layer(Value value) const;
   Result lower(const op::Moe& op, const Node& node);
   void emit_uploads(int layer, Operand logits);
-  Operand emit_routing(MatmulSpec& spec, bool tiled);
+  Operand emit_routing(MatmulSpec& spec);
   Result expert_matmuls(const op::Moe& op, MatmulSpec spec, bool tiled, Result& x);
 
   Plan& plan_;

@@ -40,7 +40,6 @@ enum DeviceAttribute : int {
   kIntegrated = 18,
   kCapabilityMajor = 75,
   kCapabilityMinor = 76,
-  kCacheBytes = 38,
   kMostSharedBytes = 97,
   kHasVirtualMemory = 102,
 };

@@ -70,7 +70,6 @@ Properties read_properties(const Context& context, int version, const Nvrtc& nvr
       .lanes = 32,
       .most_threads = context.attribute(kMostThreads),
       .shared_bytes = context.attribute(kMostSharedBytes),
-      .cache_bytes = static_cast<size_t>(context.attribute(kCacheBytes)),
       .tile = allowed.matrices ? 16 : 0,
       .features = allowed,
   };

@@ -18,12 +18,14 @@ Result Handover::run(Stream stream, const std::function<Result()>& enqueue, std:
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds kPoll{500};
   posted() = returned() = 0;
+  std::promise<void> enqueued;
   std::promise<void> served;
   std::atomic<bool> ended = false;
   auto driving = std::async(std::launch::async, [&, done = served.get_future()] {
     const std::shared_ptr<void> on_leaving(nullptr, [&](void*) { ended = true; });
     context_.enter();
     const Result launched = enqueue();
+    enqueued.set_value();
     uint32_t seen = 0;
     for (auto since = Clock::now(); launched == kSuccess && done.wait_for(kPoll) != std::future_status::ready;) {
       if (context_.driver.cuStreamQuery(stream) != kNotReady) break;
@@ -34,6 +36,7 @@ Result Handover::run(Stream stream, const std::function<Result()>& enqueue, std:
     return launched;
   });
 
+  enqueued.get_future().wait_for(kPoll);  // the CPU's workers may hold every other core
   for (uint32_t index = 0; index < tasks.size(); ++index) {
     wait_until([&] { return posted() > index || ended; }, std::chrono::hours(24));  // the other thread keeps the time
     if (posted() <= index) break;

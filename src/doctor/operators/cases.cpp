@@ -256,6 +256,7 @@ void add_experts(Cases& cases) {
   cases.push_back({"ExpertsGelu", false, biased(geglu, f16), kHalves});
   cases.push_back({"Experts", true, experts(q4_0, q4_0, q5_1, 96, 32, 7, 3, true), kBytesTwice});
   cases.push_back({"ExpertsMany", false, experts(q8_0, q8_0, q8_0, 32, 32, 70, 8, true), kBytesTwice});
+  cases.push_back({"ExpertsSparse", false, experts(q4_0, q4_0, q8_0, 64, 32, 34, 2, true), kBytesTwice, 8, {{128}, {3}, {20, 9}, {150}}});
   cases.push_back({"ExpertsFactored", false, experts(q4_k, q4_k, q6_k, 256, 256, 3, 2, false), kBytesTwice});
   cases.push_back({"ExpertsMixed", false, experts(q8_0, iq4_nl, f16, 64, 40, 4, 1, false), kBytesTwice});
   cases.push_back({"ExpertsHalves", false, experts(bf16, bf16, bf16, 40, 24, 5, 5, true), kHalves});
@@ -270,6 +271,7 @@ void add_experts(Cases& cases) {
   add_cached("CachedExpertsFactored", false, experts(q4_k, q4_k, q6_k, 256, 256, 4, 2, false), 1);
   add_cached("CachedExpertsClamped", false, biased(clamped_swiglu, mxfp4), 2);
   add_cached("CachedExpertsNone", false, experts(q8_0, iq4_nl, q8_0, 64, 64, 5, 2, true), 0);
+  add_cached("CachedExpertsSparse", false, experts(q4_0, q4_0, q8_0, 64, 32, 34, 2, true), 20);
   add_cached("CachedExpertsAll", false, experts(q8_0, q8_0, q8_0, 32, 32, 6, 2, true), 6);
 }
 

@@ -156,8 +156,6 @@ int attribute(DeviceAttribute which) {
       return setting("ARCHITECTURE", 90) % 10;
     case kMostSharedBytes:
       return setting("SHARED", 99) * 1024;
-    case kCacheBytes:
-      return setting("CACHE", 64 << 10) << 10;
     case kHasVirtualMemory:
       return 1;
   }

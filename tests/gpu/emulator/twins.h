@@ -33,7 +33,6 @@ void reset_counter(unsigned long long counter);
 
 unsigned shared_increment(int offset);
 void prefetch(unsigned long long address);
-inline void prefetch_bytes(unsigned long long /*address*/, int /*bytes*/) {}
 void copy_to_shared(int offset, unsigned long long address);
 void await_copies();
 Vector<unsigned, 4> load_matrices(int offset);

@@ -255,7 +255,7 @@ class CudaFlashAttention final : public FlashAttention {
     return {{Knob::threads, {256, 128, 64}},
             {Knob::tile, {8, 16}},
             {Knob::split, {1, 2, 4}},
-            {Knob::prefetch, {0, 128}}};
+            {Knob::prefetch, {128, 0}}};
   }
 };
 

@@ -26,6 +26,7 @@ Code Code::chain(std::vector<const Code*> links) {
     code.reserve_shared(link->shared_bytes + kOwnSharedBytes);
     code.arguments.insert(code.arguments.end(), link->arguments.begin(), link->arguments.end());
   }
+  code.define("RESIDENT_BLOCKS", 2);
   code.links_ = std::move(links);
   return code;
 }

@@ -58,7 +58,6 @@ std::vector<Choices> GemmKernel::choices(Workload /*workload*/) const {
           {Knob::tile, {short_lists ? 32 : 128, 128, 64, 32}},
           {Knob::vectors, {narrow ? 32 : 128, 128, 64, 32, 256}},
           {Knob::stages, {2, 1}},
-          {Knob::prefetch, device().cache_bytes > 0 && (batch || parts_[0].lists) ? std::vector{1, 0} : std::vector{0}},
           {Knob::split, batch ? std::vector{narrow ? 2 : 1, 1, 2, 4} : std::vector{1}}};
 }
 
@@ -104,7 +103,6 @@ Code GemmKernel::code(const Settings& settings) const {
     }
     describe(code, part, 1.0 * rows / (part.weight->rows * part.sides()));
     code.pass_rows("x", part.x, part.weight->columns);
-    code.set("prefetching", settings[Knob::prefetch] > 0);
     code.set("ragged", batch || part.lists);
   }
   return code;

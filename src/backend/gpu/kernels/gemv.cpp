@@ -1,10 +1,7 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <bit>
 
 #include "backend/gpu/kernels/matmul.h"
-#include "backend/gpu/kernels/packing.h"
 #include "base/numbers.h"
 
 namespace hone::gpu {
@@ -21,7 +18,7 @@ int prologue_bytes(const Target& target, const MatmulSpec& spec) {
   return (spec.lists ? kFewTokens : tile_of(target, spec)) * row_bytes(GemvKernel::input_form(*spec.weight), spec.input_width());
 }
 
-int prologue_at(const MatmulSpec& spec) { return round_up(kChoicesAt + std::max(16 * spec.used(), 4 * kFewTokens), 128); }
+int prologue_at(const MatmulSpec& spec) { return round_up(kChoicesAt + std::max(16 * spec.used(), 4 * spec.list_capacity), 128); }
 
 // CUDA always has the instruction.
 bool lacks_byte_dot(const Properties& device) { return device.api != Api::cuda && !device.features.byte_dot; }
@@ -46,7 +43,7 @@ double GemvKernel::bytes() const {
 
 // The parts share the device in proportion to their bytes. Few long rows take teams wider than a subgroup.
 GemvKernel::Division GemvKernel::division(const MatmulSpec& spec, const Settings& settings) const {
-  const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() / spec.rows_each();
+  const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() / (spec.lists_by_expert ? 2 : 1) / spec.rows_each();
   const int threads = settings[Knob::threads];
   const int units = summed_units(spec);
   int team = std::clamp(static_cast<int>(std::bit_floor<unsigned>(units)), 8, device().lanes);
@@ -54,19 +51,6 @@ GemvKernel::Division GemvKernel::division(const MatmulSpec& spec, const Settings
   while (team < threads && 2 * team <= units && ceil_div(spec.result_width(), pass_rows()) < blocks / 3) team *= 2;
   const auto passes = static_cast<int>(spec.result_width() / (std::max(blocks, 1.0) * pass_rows()) + 0.99);
   return {team, std::max(passes, 1) * pass_rows()};
-}
-
-bool GemvKernel::is_dense() const {
-  return std::ranges::count(parts_, MatmulSpec::Routing::dense, &MatmulSpec::routing) == std::ssize(parts_);
-}
-
-void GemvKernel::fetch_ahead(const GemvKernel& later) {
-  for (const MatmulSpec& part : later.parts_) {
-    for (const Operand matrix : {part.matrix, part.gate_matrix}) {
-      if (matrix) ahead_.emplace_back(matrix, planes_of(*part.weight).bytes / 16 * 16);
-    }
-  }
-  if (default_code().arguments.size() > kMostArguments) ahead_.clear();
 }
 
 Form GemvKernel::input_form(const Matrix& weight) {
@@ -118,7 +102,7 @@ Traffic GemvKernel::traffic(const Settings& settings, const StepSize& step) cons
   return traffic_of(step.tokens, dots ? Unit::int8_dots : Unit::floats, [&](const MatmulSpec& part) {
     // A list's entries take turns at weights that fit the registers, and otherwise read them again.
     const bool kept = part.lists && summed_units(part) <= settings[Knob::unroll] * division(part, settings).team;
-    const int tile = kept ? kFewTokens : tile_of(target(), part);
+    const int tile = kept ? part.list_capacity - 1 : tile_of(target(), part);
     const int whole = step.tokens / tile;
     return whole * bytes_read(part, tile, tile) + bytes_read(part, step.tokens % tile, tile);
   });
@@ -132,15 +116,18 @@ Code GemvKernel::code(const Settings& settings) const {
   const bool many = tile_of(target(), parts_[0]) > 1;
   if (many && code.threads <= 256) code.define("RESIDENT_BLOCKS", 512 / code.threads);
   code.define("TOKEN_RUN", many && !lacks_byte_dot(device()) ? kTokenRun : 1);
-  code.define("AHEAD", std::max(1, static_cast<int>(ahead_.size())));
   code.define("FLOAT_DOT", lacks_byte_dot(device()) ? 1 : 0);
 
-  const auto largest = std::ranges::max_element(parts_, {}, bytes_of);
   for (const MatmulSpec& part : parts_) {
     const auto [team, block_rows] = division(part, settings);
     const int tile = tile_of(target(), part);
-    code.call("Gemv", "gemv", ceil_div(part.result_width(), block_rows), target().each(part.lists ? 1 : tile),
-              {.each = part.rows_each()});
+    const int blocks = ceil_div(part.result_width(), block_rows);
+    if (part.lists_by_expert) {
+      code.call("Gemv", "gemv", blocks, {}, {.each = part.weight->count});
+      code.set("experts", part.weight->count);
+    } else {
+      code.call("Gemv", "gemv", blocks, target().each(tile), {.each = part.rows_each()});
+    }
     code.define("TOKENS", tile);
     code.define("SIDES", part.sides());
     code.define("USED", part.used());
@@ -151,11 +138,6 @@ Code GemvKernel::code(const Settings& settings) const {
     code.set("block_rows", block_rows);
     // More than the cache holds would push itself out.
     code.set("prefetch_stride", bytes() < 32 * kMiB ? settings[Knob::prefetch] : 0);
-    code.set("blocks", code.calls().back().blocks);
-    for (size_t i = 0; i < ahead_.size() && &part == &*largest; ++i) {
-      code.pass(fmt::format("ahead[{}].at", i), ahead_[i].first);
-      code.pass(fmt::format("ahead[{}].bytes", i), Operand::number(ahead_[i].second), "int");
-    }
     if (part.router.logits && !part.choices) part.router.describe(code, "router");
 
     const Form form = input_form(*part.weight);

@@ -33,6 +33,7 @@ struct MatmulSpec {
   Router router;
   Operand choices;  // if a launch has made them
   Operand lists;    // if a block takes one expert's tokens, and not one token's experts
+  bool lists_by_expert = false;  // or else by entry, for each kFewTokens tokens
   int list_capacity = 0;
   Operand places;  // in the expert cache; the matrices are then offsets
 
@@ -74,23 +75,17 @@ class GemvKernel final : public MatmulKernel {
   [[nodiscard]] Code code(const Settings& settings) const override;
   [[nodiscard]] Traffic traffic(const Settings& settings, const StepSize& step) const override;
 
-  [[nodiscard]] double bytes() const;  // of weights, for one token
-  [[nodiscard]] bool is_dense() const;
-  // Has it bring a dense launch's weights into the device's cache.
-  void fetch_ahead(const GemvKernel& later);
-
  private:
   struct Division {
     int team = 0;
     int block_rows = 0;
   };
 
+  [[nodiscard]] double bytes() const;  // of weights, for one token
   [[nodiscard]] Division division(const MatmulSpec& spec, const Settings& settings) const;
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override;
   [[nodiscard]] bool allows(const Settings& settings) const override;
   [[nodiscard]] bool joins(const MatmulSpec& spec) const override;
-
-  std::vector<std::pair<Operand, size_t>> ahead_;  // matrices, and their bytes
 };
 
 // It multiplies in the form of its input: halves or, under CUDA, bytes.
@@ -118,10 +113,10 @@ class GemmKernel final : public MatmulKernel {
   [[nodiscard]] bool joins(const MatmulSpec& spec) const override;
 };
 
-// Chooses each token's experts. For a GEMV it also lists the entries of each kFewTokens tokens by expert.
+// Chooses each token's experts. It can also list the entries of each kFewTokens tokens by expert.
 class RouteKernel final : public Kernel {
  public:
-  // `spec.lists` is set only for a GEMV. `host_choices` gets a copy, if the experts are cached.
+  // `spec.lists` is set only for that. `host_choices` gets a copy, if the experts are cached.
   RouteKernel(const Target& target, MatmulSpec spec, Operand host_choices)
       : Kernel(target), spec_(std::move(spec)), host_choices_(host_choices) {}
 
@@ -135,7 +130,7 @@ class RouteKernel final : public Kernel {
   Operand host_choices_;
 };
 
-// For a GEMM, lists all of each expert's entries.
+// For more tokens, lists all of each expert's entries.
 class GroupKernel final : public Kernel {
  public:
   GroupKernel(const Target& target, MatmulSpec spec) : Kernel(target), spec_(std::move(spec)) {}

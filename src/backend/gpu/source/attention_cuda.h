@@ -31,6 +31,19 @@ struct Head {
   FN Words words(uint own, uint fixed) const {
     return STAGES > 0 ? shared_words(staged + own + (kPagesAt + fixed)) : load_words(global + own + fixed);
   }
+
+  // Calls use(i, words) for the words at each offset(i). Left to itself, the compiler may start each load from global
+  // memory only when the one before it has been used.
+  template <int kCount, class Offset, class Use>
+  FN void for_each_words(uint own, Offset offset, Use use) const {
+    constexpr int kTogether = STAGES > 0 ? 1 : WIDE || BANDS > 1 || kCount < 16 ? 8 : 16;
+    FOR_UNROLLED (int first = 0; first < kCount; first += kTogether) {
+      Words loaded[kTogether];
+      FOR_UNROLLED (int i = 0; i < kTogether; ++i) loaded[i] = words(own, offset(first + i));
+      if (STAGES == 0) sync_lanes();
+      FOR_UNROLLED (int i = 0; i < kTogether; ++i) use(first + i, loaded[i]);
+    }
+  }
 };
 
 // Index h is for row lane / 4 + 8h.
@@ -65,17 +78,16 @@ FN void score(KvCache c, Head head, float (&scores)[2][16]) {
     integers[j] = Words(kBiasBits);
     floats[j] = Quad(0.0f);
   }
-  FOR_UNROLLED (int chunk = 0; chunk < kChunks; ++chunk) {
-    const Words queries[2] = {shared_words(query_operand_at(chunk, 0)), shared_words(query_operand_at(chunk, 1))};
-    FOR_UNROLLED (int j = 0; j < 8; ++j) {
-      const int channel = chunk * kChunkChannels;
-      const Words keys = channel_words(c, head.words(own, key_offset(c, 2 * j, channel)), channel);
-      FOR_UNROLLED (int k = 0; k < 2; ++k) {
-        if (kQuantised) mma_signed_bytes(integers[j], queries[k], keys[2 * k], keys[2 * k + 1]);
-        if (!kQuantised) mma_halves(floats[j], queries[k], keys[2 * k], keys[2 * k + 1]);
-      }
+  Words queries[2];
+  const auto offset = [&](int i) { return key_offset(c, i % 8 * 2, i / 8 * kChunkChannels); };
+  head.for_each_words<8 * kChunks>(own, offset, [&](int i, Words words) {
+    const Words keys = channel_words(c, words, i / 8 * kChunkChannels);
+    FOR_UNROLLED (int k = 0; k < 2; ++k) {
+      if (i % 8 == 0) queries[k] = shared_words(query_operand_at(i / 8, k));
+      if (kQuantised) mma_signed_bytes(integers[i % 8], queries[k], keys[2 * k], keys[2 * k + 1]);
+      if (!kQuantised) mma_halves(floats[i % 8], queries[k], keys[2 * k], keys[2 * k + 1]);
     }
-  }
+  });
   FOR_UNROLLED (int first = 0; first < 16; first += 4) {
     const Quad scales = kQuantised ? as_quad(head.words(quarter() * 64, scales_at(c) + first * 4)) : Quad(1.0f);
     const Quad offsets = scales * -kBias;
@@ -132,13 +144,14 @@ FN void sum_bytes(KvCache c, Warp& warp, Head head, float (&weights)[2][16]) {
           permute(permute(bits[0], bits[1], 0x40), permute(bits[2], bits[3], 0x40), 0x5410);
     }
   }
-  FOR_UNROLLED (int n = 0; n < SIZE / 8; ++n) {
-    const Words values = channel_words(c, head.words(lane_index() * 16, value_offset(c, 0, 8 * n)), 8 * n);
+  const auto offset = [&](int n) { return value_offset(c, 0, 8 * n); };
+  head.for_each_words<SIZE / 8>(lane_index() * 16, offset, [&](int n, Words words) {
+    const Words values = channel_words(c, words, 8 * n);
     Words sums(kBiasBits);
     mma_mixed_bytes(sums, operands[0], values[0], values[1]);
     mma_mixed_bytes(sums, operands[1], values[2], values[3]);
     warp.sums[n] = warp.sums[n] + (as_quad(sums) - Quad(kBias)) * Quad(unit[0], unit[0], unit[1], unit[1]);
-  }
+  });
 }
 
 // Of this lane's 16 positions, those from `written` on may hold NaNs.
@@ -152,14 +165,14 @@ FN void sum_halves(KvCache c, Warp& warp, Head head, float (&weights)[2][16], in
         operands[word / 2][word % 2 * 2 + h] = pack_halves(weights[h][i], weights[h][i + 1]);
       mask[word] = i + 1 < written ? ~0u : i < written ? 0xffffu : 0u;
     }
-    FOR_UNROLLED (int n = 0; n < SIZE / 8; ++n) {
-      const Words values = head.words(lane_index() * 32, value_offset(c, first, 8 * n));
+    const auto offset = [&](int n) { return value_offset(c, first, 8 * n); };
+    head.for_each_words<SIZE / 8>(lane_index() * 32, offset, [&](int n, Words values) {
       const bool paired = kPairs && n % 2 == 1;
       FOR_UNROLLED (int k = 0; k < 2; ++k) {
         const Words rows = paired ? Words(0u, operands[k][0], 0u, operands[k][2]) : operands[k];
         mma_halves(warp.sums[n - paired], rows, values[2 * k] & mask[2 * k], values[2 * k + 1] & mask[2 * k + 1]);
       }
-    }
+    });
   }
 }
 
@@ -276,7 +289,6 @@ FN void flash_attention(Attention job, int block) {
   FOR_ROLLED (int page = first_page; page < split.last_page; page += WIDE ? 1 : kWarps) {
     const Head head{STAGES == 2 ? 0 : head_in_page(job, split, page, block),
                     STAGES == 2 ? page % 2 * head_bytes(c) : 0};
-    if (!WIDE && page + kWarps < split.last_page) prefetch_page(c, head_in_page(job, split, page + kWarps, block));
     if (STAGES == 1) {
       barrier();
       stage_page(c, head.global, 0);

@@ -37,10 +37,6 @@ FN void store_sums(Matmul p, Area area, int token_tile) {
 
 FN void multiply_area(Gemm job, Area area) {
   Matmul p = job.matmul;
-  int first_unit = area.first_row * row_units(p.weights);
-  int units = min(p.gated ? BLOCK_ROWS / 2 : BLOCK_ROWS, p.weights.rows - area.first_row) * row_units(p.weights);
-  if (job.prefetching) prefetch_units(p.weights, matrix_at(p, false, area.place), first_unit, units, 128);
-  if (job.prefetching && p.gated) prefetch_units(p.weights, matrix_at(p, true, area.place), first_unit, units, 128);
   FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i)
     area.sources[i] = input_row(p, entry_at(p, area, own_item(i) / TOKEN_PIECES));
   FOR_UNROLLED (int i = 0; i < UNITS_EACH; ++i)

@@ -11,7 +11,6 @@ struct Gemm {
   Packed x;
   bool ragged;  // many of a block's tokens may be missing
   int experts;
-  bool prefetching;  // the block is the only one to read its weights, a few bytes of each row at a time
 };
 
 // A stage is the block's rows and then its tokens, STAGED_ROW bytes each. A token is fetched in TOKEN_PIECES.

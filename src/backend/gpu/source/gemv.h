@@ -8,12 +8,6 @@
 #include "rows.h"
 #include "unit_dot.h"
 
-// Weights of a later launch, which are fetched into the cache while the memory has little else to do.
-struct Ahead {
-  Address at;
-  int bytes;
-};
-
 struct Gemv {
   int first_y;
   Matmul matmul;
@@ -22,12 +16,11 @@ struct Gemv {
   Row row;
   Packed x;
   Router router;
+  int experts;  // if each has a list of its own; otherwise 0
   int tile;  // tokens
   int team;
   int block_rows;
   int prefetch_stride;  // bytes; 0 for no prefetching
-  int blocks;
-  Ahead ahead[AHEAD];
 };
 
 // Shared memory holds a list's entries or, for each of a token's experts, its number, its weight and its place.
@@ -208,15 +201,16 @@ FN void share_choices(Gemv job, int token) {
   barrier();
 }
 
-// The block's y and z name an entry, whose list it takes.
-FN void share_list(Matmul p, int token, INOUT(Tokens) tokens) {
-  int entry = token * p.used + block_z();
-  Address list = p.lists + Address(entry * p.capacity * 4);
+// The block takes the list of the expert that its z names, or of the entry that its y and z do.
+FN void share_list(Gemv job, int token, INOUT(Tokens) tokens) {
+  Matmul p = job.matmul;
+  int index = token * p.used + block_z();
+  Address list = p.lists + Address(index * p.capacity * 4);
   tokens.first = 0;
   tokens.count = int(load_early(list));
-  tokens.expert = int(load_early(p.choices + Address(entry * 8)));
-  if (thread_index() + 1 < p.capacity)
-    store_shared_word(CHOICES_AT + thread_index() * 4, load_early(list + Address(4 + thread_index() * 4)));
+  tokens.expert = job.experts > 0 ? index : int(load_early(p.choices + Address(index * 8)));
+  for (int i = thread_index(); i + 1 < p.capacity; i += THREADS)
+    store_shared_word(CHOICES_AT + i * 4, load_early(list + Address(4 + i * 4)));
   barrier();
   if (tokens.count > 0) tokens.place = expert_place(p, tokens.expert);
 }
@@ -227,20 +221,12 @@ FN void make_inputs(Gemv job, Tokens tokens) {
   barrier();
 }
 
-FN void fetch_ahead(Gemv job, int block) {
-  FOR_UNROLLED (int i = 0; i < AHEAD; ++i) {
-    int each = ceil_div(job.ahead[i].bytes, 256 * job.blocks) * 256;
-    int bytes = min(each, job.ahead[i].bytes - block * each);
-    if (bytes > 0) prefetch_bytes(job.ahead[i].at + Address(block * each), bytes);
-  }
-}
-
 // The weights' loads start as soon as their addresses are known, mostly while the launch before this one still runs.
 // A scatter follows its gather, so the router's results are complete by then.
 FN void gemv(Gemv job, int block) {
   Matmul p = job.matmul;
   int first_token = (job.first_y + block_y()) * (p.listed ? 1 : job.tile);
-  if (first_token >= p.tokens || block_z() >= (p.listed ? p.used : 1)) return;
+  if (first_token >= p.tokens || block_z() >= (job.experts > 0 ? job.experts : p.listed ? p.used : 1)) return;
   Tokens tokens = {first_token, min(job.tile, p.tokens - first_token), 0, Address(0)};
   int first_row = block * job.block_rows;
   int pass_rows = THREADS / job.team * ROWS;
@@ -253,7 +239,7 @@ FN void gemv(Gemv job, int block) {
   }
   if (p.routing == GATHER) await_inputs();
   if (by_token(p)) share_choices(job, first_token);
-  if (p.listed) share_list(p, first_token, tokens);
+  if (p.listed) share_list(job, first_token, tokens);
   if (tokens.count > 0) fetch_batch(job, tokens, batch, band, 0);
   bool fetched_all = job.block_rows == pass_rows && is_one_batch(job);
   if (p.routing == DENSE && job.prefetch_stride > 0 && first_token == 0 && !fetched_all) {
@@ -264,7 +250,6 @@ FN void gemv(Gemv job, int block) {
     }
   }
   if (job.prologue && !job.early && job.row.normed && block == 0) prefetch_range(job.row.weight, job.row.run * 4, 32);
-  fetch_ahead(job, block);
   if (p.routing != GATHER) await_inputs();
   if (tokens.count == 0) return;
 

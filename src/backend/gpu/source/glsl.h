@@ -117,7 +117,6 @@ uint shared_increment(int at) {
 }
 
 void prefetch(Address at) {}
-void prefetch_bytes(Address at, int bytes) {}
 void see_finished_launches() {}
 void copy_to_shared(int offset, Address at) { store_shared_words(offset, load_words(at)); }
 void await_copies() {}

@@ -73,7 +73,6 @@ FN uint shared_increment(int at) {
 }
 
 FN void prefetch(Address at) {}
-FN void prefetch_bytes(Address at, int bytes) {}
 FN void see_finished_launches() {}
 FN void copy_to_shared(int offset, Address at) { store_shared_words(offset, load_words(at)); }
 FN void await_copies() {}

@@ -119,16 +119,6 @@ FN uint shared_increment(int offset) { return atomicAdd(&shared_at<uint>(offset)
 // often crashes on sm_120 and sm_121.
 FN void prefetch(Address address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address & ~31ull)); }
 
-// The whole block calls this, for a multiple of 16 bytes. Hopper's copy engine does not hold up the block's own loads.
-FN void prefetch_bytes(Address address, int bytes) {
-#if __CUDA_ARCH__ >= 900
-  if (thread_index() == 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-#else
-#pragma unroll 1
-  for (int at = thread_index() * 128; at < bytes; at += blockDim.x * 128) prefetch(address + at);
-#endif
-}
-
 FN void copy_to_shared(int offset, Address address) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_window(offset)), "l"(address) : "memory");
