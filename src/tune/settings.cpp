@@ -31,7 +31,7 @@ std::string describe(const StepSettings& settings) {
 }
 
 std::string describe(const GpuStepSettings& settings) {
-  return fmt::format("chain={} fuse={} int8={}", settings.chain, settings.fuse, settings.int8);
+  return fmt::format("chain={} fuse={} int8={}", settings.chain == 0 ? "auto" : std::to_string(settings.chain), settings.fuse, settings.int8);
 }
 
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {

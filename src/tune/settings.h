@@ -77,7 +77,7 @@ std::string describe(const StepSettings& settings);
 
 // The choices for a whole step on a GPU.
 struct GpuStepSettings {
-  int chain = 8;  // under CUDA, the most dependent kernels that share a launch
+  int chain = 0;  // under CUDA, the most dependent kernels that share a launch. 0: as suits the card
   int fuse = 1;   // whether a GEMV does the row operators before it
   int int8 = 1;   // under CUDA, whether quantised weights meet the tensor cores as bytes, or else as halves
 

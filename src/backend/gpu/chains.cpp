@@ -13,8 +13,12 @@ bool may_link(const Code* code, const Properties& device) {
 
 }  // namespace
 
+// Overlapped launches are faster than chains. Longer chains gain 1%, and take far longer to compile.
+int default_links(const Properties& device) { return device.features.overlap ? 1 : 3; }
+
 std::vector<Chain> find_chains(std::span<const Stage> stages, int links, const Properties& device,
                                const std::function<const Code*(const Stage&)>& code_of) {
+  if (links == 0) links = default_links(device);
   std::vector<Chain> chains;
   while (!stages.empty()) {
     std::vector<const Code*> codes;

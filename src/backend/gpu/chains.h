@@ -24,7 +24,9 @@ struct Chain {
   void add_to(Submissions& submissions, std::span<const std::pair<const Stage*, Work>> works, Address counters) const;
 };
 
-// Of at most `links` each. `code_of` is null for the host's stages, and what it gives must outlive the chains.
+int default_links(const Properties& device);
+
+// Of at most `links` each, or as many as are the default if that is 0. `code_of` is null for the host's stages, and what it gives must outlive the chains.
 std::vector<Chain> find_chains(std::span<const Stage> stages, int links, const Properties& device,
                                const std::function<const Code*(const Stage&)>& code_of);
 

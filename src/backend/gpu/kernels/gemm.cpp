@@ -53,12 +53,13 @@ std::vector<Choices> GemmKernel::choices(Workload /*workload*/) const {
   for (const MatmulSpec& part : parts_) rows += part.weight->rows * part.sides();
   const bool batch = target().workload == Workload::batch;
   const bool short_lists = batch && parts_[0].lists;
-  const bool narrow = batch && !parts_[0].lists && rows < 128 * device().units;
+  const int each = batch && !parts_[0].lists ? rows / device().units : 128;
+  const int block_rows = each >= 128 ? 128 : each >= 48 ? 64 : 32;
   return {{Knob::threads, {short_lists ? 128 : 256, 256, 128}},
           {Knob::tile, {short_lists ? 32 : 128, 128, 64, 32}},
-          {Knob::vectors, {narrow ? 32 : 128, 128, 64, 32, 256}},
+          {Knob::vectors, {block_rows, 128, 64, 32, 256}},
           {Knob::stages, {2, 1}},
-          {Knob::split, batch ? std::vector{narrow ? 2 : 1, 1, 2, 4} : std::vector{1}}};
+          {Knob::split, batch ? std::vector{128 / block_rows, 1, 2, 4} : std::vector{1}}};
 }
 
 bool GemmKernel::allows(const Settings& settings) const {
