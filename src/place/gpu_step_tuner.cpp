@@ -25,7 +25,7 @@ struct GpuMove {
 std::vector<GpuMove> gpu_moves(const gpu::Properties& device) {
   std::vector<GpuMove> moves{{"fuse", &GpuStepSettings::fuse, 0, false}};
   if (device.api == gpu::Api::cuda && device.tile > 0) moves.push_back({"int8", &GpuStepSettings::int8, 0, true});
-  for (const int links : {1, 3, 8}) {
+  for (const int links : {1, 4, 8}) {
     if (device.features.chains && links != gpu::default_links(device)) moves.push_back({"chain", &GpuStepSettings::chain, links, false});
   }
   return moves;

@@ -171,8 +171,9 @@ class Search {
     const double absent = 1 - 1.0 * stage.cache_slots / demand_.experts;
     const double uploaded = std::min(absent, 1.0 * stage.upload_slots / demand_.experts);
     const double missed = missed_fraction(1 - absent);
+    const double left = missed * (1 - share_of_bus(gpu.bus_bytes, *hardware_.cpu));
     stage.decode_seconds += kSecondsAHandover / 2 + std::max((1 - missed) * decode_seconds(segment.experts, gpu),
-                                                             missed * decode_seconds(segment.experts, *hardware_.cpu));
+                                                             left * decode_seconds(segment.experts, *hardware_.cpu));
     const Cost cost{static_cast<double>(segment.expert_bytes) / demand_.step_tokens, segment.experts.integer_macs};
     const double bus = gpu.bus_bytes > 0 ? uploaded * cost.bytes / gpu.bus_bytes : 0;
     const double on_cpu = decode_seconds(cost, *hardware_.cpu);

@@ -15,6 +15,12 @@ double expected_seconds(const Cost& cost, const Limits& limits, double efficienc
 double decode_seconds(const Cost& cost, const Limits& limits) { return expected_seconds(cost, limits, 0.25); }
 double prefill_seconds(const Cost& cost, const Limits& limits) { return expected_seconds(cost, limits, 0.35); }
 
+// Kernels reach a little less of the bus's rate than of the memory's. Where the CPU alone fills its memory's channels,
+// the two only slow each other, and nothing is lost.
+double share_of_bus(double bus_bytes, const Limits& cpu) {
+  return bus_bytes > 0 ? 0.9 * bus_bytes / (0.9 * bus_bytes + cpu.bytes) : 0;
+}
+
 size_t weight_bytes(const Graph& graph) {
   size_t bytes = 0;
   for (const Matrix* matrix : graph.matrices()) bytes += matrix->bytes();

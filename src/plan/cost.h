@@ -26,6 +26,9 @@ double decode_step_bytes(const Graph& graph, const StateLayout& layout, int dept
 double decode_seconds(const Cost& cost, const Limits& limits);
 // In prefill, `cost.bytes` is the token's part of the weights that its step reads.
 double prefill_seconds(const Cost& cost, const Limits& limits);
+
+// Of weights in main memory that a GPU and the CPU divide so as to end together, the GPU's part.
+double share_of_bus(double bus_bytes, const Limits& cpu);
 // Of the choices of experts, those that miss a cache with this fraction of them. It assumes that routers have favourites.
 constexpr double missed_fraction(double held) { return (1 - held) * (1 - held); }
 constexpr double kSecondsALayer = 35e-6;     // in decode, for a layer's small operators and waits

@@ -14,7 +14,7 @@ bool may_link(const Code* code, const Properties& device) {
 }  // namespace
 
 // Overlapped launches are faster than chains. Longer chains gain 1%, and take far longer to compile.
-int default_links(const Properties& device) { return device.features.overlap ? 1 : 3; }
+int default_links(const Properties& device) { return device.features.overlap ? 1 : 4; }
 
 std::vector<Chain> find_chains(std::span<const Stage> stages, int links, const Properties& device,
                                const std::function<const Code*(const Stage&)>& code_of) {

@@ -12,12 +12,15 @@
 namespace hone::gpu {
 namespace {
 
-// Assumed, since no card has been measured.
-constexpr double kSecondsALaunch = 2e-6;
+// From an H100, the one card that has been measured.
+constexpr double kSecondsALaunch = 1.5e-6;  // unless launches overlap
 constexpr double kSecondsAKernel = 2e-6;  // to fill and empty the device, in a chain too
 constexpr double kSecondsAWait = 30e-6;
 constexpr double kReadEfficiency = 0.85;
 constexpr double kMultiplyEfficiency = 0.5;
+// Unpacking and scaling take the float units, which bound the tensor cores' rate at these multiples of their own.
+constexpr double kMatmulFloats = 2.2;
+constexpr double kAttentionFloats = 6;
 
 class Counter {
  public:
@@ -32,7 +35,7 @@ class Counter {
     }
     const auto [launches, waits, handovers] = program_.prepare_step().tally();
     std::tie(counts_.launches, counts_.host_waits, counts_.handovers) = std::tie(launches, waits, handovers);
-    counts_.seconds += launches * kSecondsALaunch + waits * kSecondsAWait;
+    counts_.seconds += (program_.device().properties().features.overlap ? 0 : launches * kSecondsALaunch) + waits * kSecondsAWait;
     return counts_;
   }
 
@@ -76,9 +79,11 @@ class Counter {
     const double state = traffic.unit != Unit::floats && traffic.weight_bytes == 0
                              ? std::min(traffic.state_bytes, size.sequences * stage.kernel->cost(1, size.depth + size.tokens).bytes)
                              : traffic.state_bytes;
+    const double rate = std::min(kMultiplyEfficiency * rates_.macs[static_cast<int>(traffic.unit)],
+                                 (traffic.weight_bytes > 0 ? kMatmulFloats : kAttentionFloats) * rates_.macs[static_cast<int>(Unit::floats)]);
     counts_.seconds += kSecondsAKernel + (fetched + sent) / rates_.bus_bytes +
                        std::max((weights + state + read + written) / (kReadEfficiency * rates_.bytes),
-                                macs / (kMultiplyEfficiency * rates_.macs[static_cast<int>(traffic.unit)]));
+                                macs / rate);
   }
 
   [[nodiscard]] double table_bytes_of_step() const {
@@ -100,10 +105,14 @@ class Counter {
       return;
     }
     Cost cost;
+    double reading = 0;  // seconds
     if (stage.host.kind == HostWork::Kind::misses) {
       const ExpertCache::Forecast forecast = program_.experts()->forecast(index, tokens);
       missed_ = forecast.missed;
       cost = forecast.cpu;
+      counts_.uploaded_bytes += forecast.read_bytes;
+      counts_.bus_bytes += forecast.read_bytes;
+      reading = forecast.read_bytes / rates_.bus_bytes;
     } else {
       const Node& node = program_.graph()[index];
       const auto* moe = std::get_if<op::Moe>(&node.op);
@@ -113,6 +122,7 @@ class Counter {
     }
     counts_.cpu += cost;
     host_done_ = counts_.seconds + kSecondsAHandover / 2 + decode_seconds(cost, rates_.cpu);
+    counts_.seconds += reading;
   }
 
   const Program& program_;

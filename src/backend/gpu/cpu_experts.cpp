@@ -16,6 +16,8 @@
 namespace hone::gpu {
 namespace {
 
+constexpr uint32_t kForCpu = ChoiceRecord::kForCpu;
+
 abi::PlaneMatrix plane_matrix(const Matrix& matrix, size_t offset, const std::vector<float>& bias) {
   const Planes planes = planes_of(matrix);
   const auto at = [&](size_t plane) { return static_cast<abi::Size>(offset + plane); };
@@ -23,11 +25,13 @@ abi::PlaneMatrix plane_matrix(const Matrix& matrix, size_t offset, const std::ve
           at(planes.single), at(planes.factors), at(planes.blocks), bias.empty() ? nullptr : bias.data()};
 }
 
-// Sorts the entries that have no place by expert.
+// Sorts the CPU's entries by expert.
 void list_misses(const op::Moe& op, const std::byte* weights, const CpuExperts::Step& step, CpuExperts::Scratch& lists) {
   const size_t expert_bytes = layout_of(op).bytes;
   lists.next.assign(op.up.count, 0);
-  for (const ChoiceRecord& choice : step.choices) lists.next[choice.expert] += step.places[choice.expert] == 0 ? 1 : 0;
+  for (const auto& [expert, weight] : step.choices) {
+    if (expert >= kForCpu) ++lists.next[expert - kForCpu];
+  }
   lists.experts.clear();
   int total = 0;
   for (int expert = 0; expert < op.up.count; ++expert) {
@@ -38,7 +42,7 @@ void list_misses(const op::Moe& op, const std::byte* weights, const CpuExperts::
   }
   lists.entries.resize(total);
   for (int i = 0; const auto& [expert, weight] : step.choices) {
-    if (step.places[expert] == 0) lists.entries[lists.next[expert]++] = {i / op.used, weight};
+    if (expert >= kForCpu) lists.entries[lists.next[expert - kForCpu]++] = {i / op.used, weight};
     ++i;
   }
 }
@@ -141,14 +145,14 @@ class PlaneExpertsKernel final : public cpu::Kernel {
         value = static_cast<float>(bytes.emplace_back(static_cast<int8_t>(std::clamp(64 * value, -127.0F, 127.0F)))) / 64;
       pack_row(bytes, &x[token * stride]);
       const std::vector<float> logits = random.floats(kExperts);
-      for (const auto& [expert, weight] : op.route(logits)) choices.push_back({static_cast<uint32_t>(expert), weight});
+      for (const auto& [expert, weight] : op.route(logits)) choices.push_back({kForCpu + expert, weight});
       op.reference({{row, logits}, std::span(expected).subspan(token * kResults, kResults)});
     }
 
     std::vector<float> out(expected.size(), NAN);
     CpuExperts::Scratch scratch;
     ThreadPool pool(1);
-    run_experts(variant.entry, op, weights.data(), {choices, std::array<Address, kExperts>{}, x.data(), out.data()},
+    run_experts(variant.entry, op, weights.data(), {choices, x.data(), out.data()},
                 scratch, pool);
     RelativeError error;
     error.add(out, expected);

@@ -13,8 +13,7 @@ namespace hone::gpu {
 class CpuExperts {
  public:
   struct Step {
-    std::span<const ChoiceRecord> choices;  // [token][slot]
-    std::span<const Address> places;        // [expert]; those that have one are left out
+    std::span<const ChoiceRecord> choices;  // [token][slot]; it takes those that are marked for it
     const std::byte* x = nullptr;           // rows of bytes
     float* out = nullptr;                   // rows of floats
   };

@@ -14,6 +14,8 @@ namespace {
 constexpr double kPlaneSlowdown = 6;  // of the CPU's arithmetic on weights that are packed for a GPU, from its peak
 constexpr size_t kMostMoves = 16;  // after a step; they take the CPU's bandwidth too
 
+bool is_on_device(Address place) { return place != 0 && (place & (kOverBus | kEitherWay)) == 0; }
+
 }  // namespace
 
 ExpertCache::ExpertCache(Device& device, const Plans& plans, const Options& options, ThreadPool& pool)
@@ -32,7 +34,11 @@ ExpertCache::ExpertCache(Device& device, const Plans& plans, const Options& opti
   for (auto& buffer : buffers_) {
     if (options_.upload_slots > 0) buffer = device.allocate(options_.upload_slots * largest, Place::device);
   }
-  if (options.weights) load(pool);
+  if (options.weights) {
+    load(pool);
+  } else {
+    for (Layer& layer : layers_) layer.pinned = device.allocate(0, Place::pinned);  // to be counted as such
+  }
 }
 
 void ExpertCache::load(ThreadPool& pool) {
@@ -71,18 +77,23 @@ std::span<Address> ExpertCache::places(int layer) {
   return std::span(places_).subspan(size_t{1} * layer * options_.experts, layers_[layer].op->up.count);
 }
 
-std::span<const Address> ExpertCache::begin(int tokens) {
+std::span<const Address> ExpertCache::begin(int tokens, int outputs) {
   if (uploading_.valid()) std::exchange(uploading_, {}).wait();  // of a step that failed
   uploads_ = false;
   for (int index = 0; Layer& layer : layers_) {
     const std::span<Address> own = places(index);
-    for (int expert = 0; expert < layer.op->up.count; ++expert) {
+    const Workload workload = workload_of(layer.in_body ? tokens : outputs);
+    const bool reads = layer.pinned && workload < Workload::chunk;
+    for (int expert = 0, absent = 0; expert < layer.op->up.count; ++expert) {
       const int slot = slots_.slot_of(index, expert);
       own[expert] = slot < 0 ? 0 : layer.slots->address + slot * layer.expert_bytes;
+      // Several tokens miss enough experts for any fixed division to be even, and each expert is then read once.
+      if (slot < 0 && reads && (workload == Workload::one || options_.goes_over_bus(absent++)))
+        own[expert] = layer.pinned->address + expert * layer.expert_bytes + (workload == Workload::one ? kEitherWay : kOverBus);
     }
     layer.choices.clear();
     layer.uploaded.clear();
-    if (layer.in_body && workload_of(tokens) == Workload::chunk) layer.uploaded = choose_uploads(index, tokens);
+    if (layer.in_body && workload == Workload::chunk) layer.uploaded = choose_uploads(index, tokens);
     for (size_t slot = 0; const int expert : layer.uploaded)
       own[expert] = buffers_[index % 2]->address + slot++ * layer.expert_bytes;
     uploads_ |= !layer.uploaded.empty();
@@ -120,9 +131,13 @@ ExpertCache::Forecast ExpertCache::forecast(int layer, int tokens) const {
   const Layer& own = layers_[layer];
   Forecast forecast{static_cast<double>(own.uploaded.size() * own.expert_bytes)};
   for (int expert = 0; expert < own.op->up.count; ++expert) {
-    if (places_[size_t{1} * layer * options_.experts + expert] != 0) continue;
+    const Address place = places_[size_t{1} * layer * options_.experts + expert];
+    if (is_on_device(place)) continue;
+    const double over_bus = (place & kOverBus) != 0 ? 1 : (place & kEitherWay) != 0 ? options_.bus_share() : 0;
+    const Cost cost = cpu_cost(layer, expert, tokens);
+    forecast.read_bytes += over_bus * cost.bytes;
     forecast.missed += slots_.rate(layer, expert) / static_cast<float>(own.op->used);
-    forecast.cpu += cpu_cost(layer, expert, tokens);
+    forecast.cpu += {(1 - over_bus) * cost.bytes, (1 - over_bus) * cost.integer_macs};
   }
   return forecast;
 }
@@ -154,13 +169,15 @@ void ExpertCache::upload(int layer) {
 
 void ExpertCache::compute_misses(int layer, int tokens, const ChoiceRecord* choices, const std::byte* x, float* out) {
   Layer& own = layers_[layer];
-  own.choices.assign(choices, choices + ptrdiff_t{1} * tokens * own.op->used);
+  const std::span marked(choices, size_t{1} * tokens * own.op->used);
+  own.choices.assign(marked.begin(), marked.end());
+  for (ChoiceRecord& choice : own.choices) choice.expert &= ~ChoiceRecord::kForCpu;
   const auto exists = [&](ChoiceRecord choice) { return std::cmp_less(choice.expert, own.op->up.count); };
   if (!std::ranges::all_of(own.choices, exists)) {
     own.choices.clear();
     throw KernelFault("the kernel \"choose experts\" names one that does not exist; please report this");
   }
-  cpu_->compute(layer, own.weights(), {own.choices, places(layer), x, out});
+  cpu_->compute(layer, own.weights(), {marked, x, out});
 }
 
 void ExpertCache::rebalance() {
@@ -169,7 +186,7 @@ void ExpertCache::rebalance() {
     if (choices.empty()) continue;
     slots_.count(index, choices);
     traffic_.chosen += choices.size();
-    for (const ChoiceRecord& choice : choices) traffic_.on_device += places(index)[choice.expert] != 0 ? 1 : 0;
+    for (const ChoiceRecord& choice : choices) traffic_.on_device += is_on_device(places(index)[choice.expert]) ? 1 : 0;
   }
   if (moving_.valid()) {
     if (moving_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;

@@ -11,14 +11,14 @@
 namespace hone::gpu {
 
 // A device's tier of the expert cache. Main memory holds every expert of the cached layers, and the device the most used.
-// The CPU computes the others while the device works. For a prompt, those of the others that many tokens will choose
+// The CPU computes the others while the device works, but for a share that the device reads over the bus. For a prompt, those of the others that many tokens will choose
 // are uploaded instead, each while the layer before it runs.
 class ExpertCache {
  public:
   ExpertCache(Device& device, const Plans& plans, const Options& options, ThreadPool& pool);
 
   // Starts a step, and returns its table of places. Uploads between steps change nothing until `rebalance`.
-  std::span<const Address> begin(int tokens);
+  std::span<const Address> begin(int tokens, int outputs);
   // Whether this step has uploads.
   [[nodiscard]] bool uploads() const { return uploads_; }
   // The two kinds of HostWork.
@@ -30,7 +30,8 @@ class ExpertCache {
   // Of what the current step has to do in a layer, on average.
   struct Forecast {
     double uploaded_bytes = 0;
-    double missed = 0;  // the fraction of the choices that are left to the CPU
+    double read_bytes = 0;  // by kernels, over the bus
+    double missed = 0;      // the fraction of the choices that are not on the device
     Cost cpu;
   };
   [[nodiscard]] Forecast forecast(int layer, int tokens) const;

@@ -2,8 +2,15 @@
 
 #include "backend/gpu/check.h"
 #include "backend/gpu/runner.h"
+#include "plan/cost.h"
 
 namespace hone::gpu {
+
+double CachedExperts::bus_share() const { return share_of_bus(bus_bytes, cpu); }
+
+bool CachedExperts::goes_over_bus(int before) const {
+  return static_cast<int>((before + 2) * bus_share()) > static_cast<int>((before + 1) * bus_share());
+}
 
 bool can_cache(const op::Moe& op) {
   const auto quantised = [](const Matrix* matrix) { return type_info(matrix->type).quantised(); };

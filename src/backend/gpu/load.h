@@ -23,6 +23,11 @@ struct CachedExperts {
   int upload_slots = 0;       // for a prompt, in each of two buffers
   Limits cpu;
   double bus_bytes = 0;  // a second
+
+  // Of the experts that are missed, the part that the device reads over the bus while the CPU computes the others.
+  [[nodiscard]] double bus_share() const;
+  // Whether that has the next one, after `before` others. It does if that ends the layer sooner.
+  [[nodiscard]] bool goes_over_bus(int before) const;
 };
 
 struct Options {

@@ -79,6 +79,7 @@ Lowering::Result Lowering::lower(const op::Moe& op, const Node& node) {
   if (layer) {
     spec.places = Operand::table(Count::experts);
     spec.places.offset = sizeof(Address) * *layer * options_.cached.experts;
+    for (int turn = 0; turn < 32; ++turn) spec.bus_turns |= options_.cached.goes_over_bus(turn) ? 1U << turn : 0;
     const RowProgram program = program_for(x, Form::bytes);
     const Operand sent = add_rows(Form::bytes, x.width, kHost);
     emit(std::make_unique<RowsKernel>(target_, RowsSpec{program, sent}));

@@ -168,7 +168,7 @@ void Program::begin(std::span<const Chunk> chunks, const std::function<void(Spli
   const Workload workload = workload_of(tokens);
   SplitPolicies policies = split_policies_[workload];
   if (alter) std::ranges::for_each(policies, alter);
-  tables_.fill(chunks, inputs_, policies, experts_ ? experts_->begin(tokens) : std::span<const Address>());
+  tables_.fill(chunks, inputs_, policies, experts_ ? experts_->begin(tokens, static_cast<int>(inputs_.outputs.size())) : std::span<const Address>());
   for (int table = 0; table < kTables; ++table) {
     const auto count = static_cast<Count>(table);
     if (counts()[count] > table_capacity(count, options_)) fail("a step has more context than a GPU takes");

@@ -16,7 +16,8 @@ Result Handover::await(Stream stream, uint32_t tasks) const {
 // another thread makes them all.
 Result Handover::run(Stream stream, const std::function<Result()>& enqueue, std::span<const Task> tasks) {
   using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::microseconds kPoll{500};
+  constexpr std::chrono::milliseconds kPoll{10};  // each time, it takes a worker's core
+  constexpr std::chrono::microseconds kStart{500};
   posted() = returned() = 0;
   std::promise<void> enqueued;
   std::promise<void> served;
@@ -36,7 +37,7 @@ Result Handover::run(Stream stream, const std::function<Result()>& enqueue, std:
     return launched;
   });
 
-  enqueued.get_future().wait_for(kPoll);  // the CPU's workers may hold every other core
+  enqueued.get_future().wait_for(kStart);  // the CPU's workers may hold every other core
   for (uint32_t index = 0; index < tasks.size(); ++index) {
     wait_until([&] { return posted() > index || ended; }, std::chrono::hours(24));  // the other thread keeps the time
     if (posted() <= index) break;

@@ -100,9 +100,9 @@ std::unique_ptr<Runner> load_on_cpu(const Graph& graph, int bits, int threads) {
                           std::span(usable_tiers()).first(1));
 }
 
-// The limits are of a slow CPU on a fast bus, so that a prompt uploads all that it can.
+// By these limits a prompt uploads all that it can, and the CPU and the bus divide other steps' misses.
 gpu::CachedExperts cached_experts(const Graph& graph, int slots) {
-  gpu::CachedExperts cached{.slots = slots, .upload_slots = 2, .cpu = {1e6, 1e6, 1e6}, .bus_bytes = 1e12};
+  gpu::CachedExperts cached{.slots = slots, .upload_slots = 2, .cpu = {1e9, 1e6, 1e6}, .bus_bytes = 1e9};
   for (Value value = 0; value < graph.size(); ++value) {
     const auto* experts = std::get_if<op::Moe>(&graph[value].op);
     if (experts == nullptr) continue;

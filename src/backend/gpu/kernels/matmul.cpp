@@ -103,7 +103,10 @@ Code RouteKernel::code(const Settings& /*settings*/) const {
   code.set("block_tokens", tokens);
   code.pass_result("choices", spec_.choices);
   code.pass_if("cached", "places", spec_.places);
-  if (host_choices_) code.pass_result("host_choices", host_choices_);
+  if (host_choices_) {
+    code.pass_result("host_choices", host_choices_);
+    code.pass("bus_turns", Operand::number(spec_.bus_turns), "uint");
+  }
   code.set("listing", static_cast<bool>(spec_.lists));
   if (spec_.lists) code.pass_result("lists", spec_.lists);
   return code;

@@ -36,6 +36,7 @@ struct MatmulSpec {
   bool lists_by_expert = false;  // or else by entry, for each kFewTokens tokens
   int list_capacity = 0;
   Operand places;  // in the expert cache; the matrices are then offsets
+  uint32_t bus_turns = 0;  // as in source/router.h
 
   [[nodiscard]] int used() const { return routing == Routing::dense ? 1 : router.experts->used; }
   // Experts that lie side by side in a row, and rows for a token.

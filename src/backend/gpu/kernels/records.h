@@ -39,9 +39,15 @@ struct SplitRecord {
 
 // One of a token's experts.
 struct ChoiceRecord {
+  static constexpr uint32_t kForCpu = 1U << 31;  // in the host's copy
+
   uint32_t expert = 0;
   float weight = 0;
 };
+
+// A cached expert's place is its address, or 0 if only the CPU can compute it. These mark an address in main memory.
+constexpr Address kOverBus = 1;    // the device reads it from there
+constexpr Address kEitherWay = 2;  // that, or the CPU takes it, as the token's other choices decide
 
 // The lengths of the tables, and of the longest chunk. A page's record is its address; an output's or a draft's, its
 // row. Attention with a window has its own records of tokens and splits. An expert's record is its address in the

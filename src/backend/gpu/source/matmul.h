@@ -35,7 +35,8 @@ struct Matmul {
 
 // What to add to the matrices' addresses.
 FN Address expert_place(Matmul p, int expert) {
-  return p.cached ? load_address(p.places + Address(expert * 8)) : Address(expert) * Address(p.weights.bytes);
+  if (!p.cached) return Address(expert) * Address(p.weights.bytes);
+  return load_address(p.places + Address(expert * 8)) >> 2 << 2;  // less its marks
 }
 
 FN Address matrix_at(Matmul p, bool gate, Address place) { return (gate ? p.gate_matrix : p.matrix) + place; }

@@ -65,15 +65,29 @@ struct Route {
   int tokens;
   int block_tokens;
   Address choices;  // [token][slot]
-  // An expert that has no place in the cache is left to the CPU, which is told all the choices.
+  // The CPU is told all the choices, and which are its own. Places are as in kernels/records.h.
   bool cached;
   Address places;
+  uint bus_turns;  // of a token's experts that may go either way, a bit for each that the device takes
   Address host_choices;
   // [entry][1 + block_tokens]: for the block's first entry of each expert, a count and then all those entries. The
   // other entries' lists are empty.
   bool listing;
   Address lists;
 };
+
+#define EITHER_WAY 2u
+#define FOR_CPU 0x80000000u
+
+FN bool is_for_cpu(Route job, int slots_at, int slot) {
+  uint turn = 0u;
+  FOR_UNROLLED (int other = 0; other < USED; ++other) {
+    uint marks = load_word(job.places + Address(shared_word(slots_at + other * 16) * 8u));
+    if (other < slot && (marks & EITHER_WAY) != 0u) ++turn;
+  }
+  Address place = load_address(job.places + Address(shared_word(slots_at + slot * 16) * 8u));
+  return place == Address(0) || ((uint(place) & EITHER_WAY) != 0u && (job.bus_turns >> turn % 32u & 1u) == 0u);
+}
 
 // Shared memory holds each entry's expert, and then 16 bytes for each to choose it in.
 FN void list_entries(Route job, int first, int count) {
@@ -101,11 +115,13 @@ FN void route(Route job, int block) {
   for (int own = subgroup_index(); own < count; own += THREADS / LANES) {
     int slots_at = FREE_SHARED + (ceil_div(job.block_tokens * USED, 4) + own * USED) * 16;
     float total = choose_experts(job.router, first + own, slots_at);
+    sync_lanes();
     for (int slot = lane_index(); slot < USED; slot += LANES) {
       Address at = Address(((first + own) * USED + slot) * 8);
       Pair choice = chosen(job.router, slots_at + slot * 16, total);
-      if (job.cached) store_pair(job.host_choices + at, choice);
-      if (job.cached && load_address(job.places + Address(choice[0] * 8u)) == Address(0)) choice = Pair(NO_EXPERT, 0u);
+      bool for_cpu = job.cached && is_for_cpu(job, slots_at, slot);
+      if (job.cached) store_pair(job.host_choices + at, Pair(choice[0] | (for_cpu ? FOR_CPU : 0u), choice[1]));
+      if (for_cpu) choice = Pair(NO_EXPERT, 0u);
       store_pair(job.choices + at, choice);
       if (job.listing) store_shared_word(FREE_SHARED + (own * USED + slot) * 4, choice[0]);
     }
