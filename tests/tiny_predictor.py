@@ -6,7 +6,7 @@ import shutil
 import torch
 from safetensors.torch import load_file, save_file
 from tiny_gguf import convert, write_gguf
-from tiny_models import randomise
+from tiny_models import TinyModel, randomise
 
 GGUF_NAMES = {
     "fc": "eh_proj",
@@ -60,3 +60,17 @@ class TinyPredictor(torch.nn.Module):
             tensors[f"{extra}nextn.{short}.weight"] = getattr(self, name).weight.detach().numpy() + ("norm" in name)
         keys |= {"block_count": count + 1, "nextn_predict_layers": 1}
         return write_gguf(directory / "model.gguf", self.model.family, keys, tensors)
+
+
+@torch.no_grad()
+def counting_predictor(source, directory):
+    """Its model counts upwards, so there is nothing to copy. It counts too, from the "token" or the "hidden row"."""
+    model = TinyModel("qwen35", {"tie_word_embeddings": False}, directory)
+    predictor, size = TinyPredictor(model), model.module.config.hidden_size
+    for weight in [*model.module.parameters(), *predictor.parameters()]:
+        weight.zero_()
+    one, onwards = torch.eye(size), torch.eye(size).roll(1, 0)
+    model.module.model.embed_tokens.weight.copy_(one[torch.arange(263) % size])
+    model.module.lm_head.weight[:size] = onwards
+    predictor.fc.weight.copy_(torch.cat([one, 0 * one] if source == "token" else [0 * one, onwards], dim=1))
+    return predictor

@@ -265,10 +265,12 @@ class ModelHost::Impl {
   // For the model that was loaded last: two searches at once would spoil each other's timings.
   void tune_when_idle(const Slot& slot) {
     if (options.engine.tuning != Tuning::automatic || options.tune_options.empty()) return;
+    const bool on_gpu = slot.engine->info().on_gpu;
+    // The tuner loads a few layers beside the model, for which a limit on the GPU's memory leaves no room.
+    if (on_gpu && (options.engine.memory != 0 || options.engine.device.find('=') != std::string::npos)) return;
     std::vector<std::string> command{
         executable_path().string(), "tune", absolute(slot.path).string(), "--quiet", "--budget", "30"};
     command.insert(command.end(), options.tune_options.begin(), options.tune_options.end());
-    const bool on_gpu = slot.engine->info().on_gpu;
     command.insert(command.end(), {"--device", on_gpu ? options.engine.device : "cpu"});
     if (on_gpu) command.emplace_back("--sample");
     const auto activity_count = [this] { return requests > 0 ? ++activity : activity.load(); };

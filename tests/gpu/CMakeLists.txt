@@ -15,7 +15,8 @@ target_compile_options(gpu_test PRIVATE -O1)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_subdirectory(emulator)
   add_dependencies(gpu_test hone_emulator)
-  target_sources(gpu_test PRIVATE check_test.cpp emulator_test.cpp machines_test.cpp reload_test.cpp twins_test.cpp)
+  target_sources(gpu_test PRIVATE check_test.cpp counts_test.cpp emulator_test.cpp machines_test.cpp reload_test.cpp
+                                  twins_test.cpp)
   target_link_libraries(gpu_test PRIVATE hone_emulated_machine)
 
   add_executable(kernel_report kernel_report.cpp)

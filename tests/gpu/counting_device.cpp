@@ -143,7 +143,7 @@ void CountingDevice::replay(const Recording& recording) {
 }
 
 double CountingDevice::count(const Job& job) {
-  for (const char* result : {"result", "result.rows", "matmul.result"}) fetched_.erase(job[result]);
+  for (const char* result : {"result", "result.rows", "matmul.result.rows"}) fetched_.erase(job[result]);
   if (job.type() == "Copy" && static_cast<Address>(job["from"]) < kFirstAddress) {
     const auto* from = reinterpret_cast<const std::byte*>(job["from"]);
     fetched_[job["to"]].assign(from, from + job["records"] * job["record_bytes"]);
@@ -167,6 +167,9 @@ double CountingDevice::count(const Job& job) {
     sums =
         job.taken(0, job["BLOCK_ROWS"], rows * sides) *
         (job["matmul.routing"] == 0 ? job.taken(1, job["BLOCK_TOKENS"], tokens) : static_cast<double>(tokens * used));
+  } else if (job["matmul.listed"] != 0) {
+    sums = job.taken(0, job["block_rows"], rows) * (job["experts"] > 0 ? static_cast<double>(tokens) : job.taken(1, 1, tokens)) *
+           static_cast<double>(sides * used);
   } else {
     const int64_t side_by_side = job["matmul.routing"] == 1 ? used : 1;
     const int64_t each = sides * used / side_by_side;

@@ -20,12 +20,13 @@ Properties properties_of(const std::string& name) {
                          .lanes = 32,
                          .most_threads = 1024,
                          .shared_bytes = 64 << 10,
-                         .tile = 16};
+                         .tile = 16,
+                         .features = {.chains = false}};
   std::map<std::string, Properties> all;
   for (const char* each : {"vulkan", "integrated", "unsplit", "metal", "cuda"}) all[each] = large;
   all["integrated"].units = 8;
   all["integrated"].tile = 0;
-  all["unsplit"].features = {.recordings = false, .split_attention = false};
+  all["unsplit"].features = {.recordings = false, .split_attention = false, .chains = false};
   all["metal"].api = Api::metal;
   all["metal"].shared_bytes = 32 << 10;
   all["metal"].tile = 8;

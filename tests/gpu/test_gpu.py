@@ -1,6 +1,8 @@
 """The GPU back ends, with no GPU: on the emulator, and through NVIDIA's own headers and compiler."""
 
+import functools
 import itertools
+import json
 import os
 import re
 import subprocess
@@ -71,6 +73,11 @@ def test_plans_for_well_known_machines(build):
     run_tests(build, "Plans.*")
 
 
+@pytest.mark.parametrize("pattern", ["Counts*", "CachedExperts.*"])
+def test_what_steps_really_do(build, pattern):
+    run_tests(build, pattern)
+
+
 @pytest.mark.full
 def test_a_model_is_loaded_again(build):
     run_tests(build, "*Reloads*")
@@ -88,7 +95,7 @@ def test_all_operators(build, back_end):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("architecture", [75, 90])
+@pytest.mark.parametrize("architecture", [75, 90])  # only the first chains its kernels
 def test_operators_with_a_real_cards_limits(build, architecture):
     shared, units = CARDS[architecture]
     run_tests(
@@ -104,7 +111,7 @@ def test_operators_with_a_real_cards_limits(build, architecture):
     ("bug", "complaint"),
     [
         ("barrier();=>", "a race|nothing has written"),
-        ("lane % 16 * stride=>lane % 8 * stride", "off by"),
+        ("lane % 16 * STAGED_ROW=>lane % 8 * STAGED_ROW", "off by"),
         ("Words value) { store_global(at,=>Words value) { store_global(at - (1 << 24),", "out of bounds"),
     ],
     ids=["a missing barrier", "a wrong lane", "a write out of bounds"],
@@ -151,9 +158,40 @@ def test_an_off_by_one_at_depth_fails_the_suite(build, bug, bits):
     assert float(error[1]) > 0.05  # five times the tolerance
 
 
-def test_decoding_takes_at_most_ten_launches_a_layer(build, headline):
-    counts = re.findall(r"(\d+) launches for one", output_of(build / "bin/kernel_report", headline))
-    assert LAYERS < max(map(int, counts)) <= 10 * LAYERS
+@pytest.fixture(scope="module")
+def counts(hone, headline):
+    """counts(card, *options) is what `hone tune --card` counts for a step of the benchmark model."""
+    return lambda card, *options: json.loads(
+        output_of(hone, "tune", headline, "--json", "--card", card, *map(str, options))
+    )["counts"]
+
+
+@pytest.mark.parametrize(("card", "most"), [("RTX 4090", 200), ("rtx-4070", 200), ("h100", 300), ("m4pro", 300)])
+def test_the_launches_for_a_token(counts, card, most):
+    step = counts(card)
+    assert LAYERS < step["launches"] <= most
+    assert step["host_waits"] == 1
+
+
+@pytest.mark.parametrize("card", ["rtx-4090", "m4-pro", "rx-7900-xtx"])
+def test_a_step_of_16_tokens_reads_each_weight_once(counts, card):
+    step = counts(card, "--tokens", 16, "--sequences", 16)
+    assert 1 <= step["weight_bytes"] / step["least_weight_bytes"] < 1.05
+
+
+def test_a_prompt_on_a_small_card(counts):
+    step = counts("rtx-4070", "--tokens", 2048)
+    slots = int(re.search(r"caches (\d+) of each", step["plan"])[1])
+    absent = 18.6 * 2**30 * (1 - slots / 256)
+    assert 0.85 * absent < step["uploaded_bytes"] < 1.03 * absent
+    assert step["written_bytes"] / 2048 < 8e6
+    assert step["multiply_adds"]["int8_matrices"] > 10 * step["multiply_adds"]["half_matrices"]
+
+
+def test_an_unknown_card_is_refused_with_the_known_ones(hone, headline):
+    result = subprocess.run([hone, "tune", headline, "--card", "voodoo"], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "RTX 4070" in result.stderr
 
 
 @pytest.mark.full
@@ -167,6 +205,7 @@ def test_our_declarations_agree_with_nvidias(build, nvidia):
 def nvrtc_report(build, nvidia, environment):
     """nvrtc_report(version, architecture, model) is what NVRTC 12 or 13 says of each kernel, once all have compiled."""
 
+    @functools.cache
     def report(version, architecture, model, *others):
         folder = nvidia if version == 12 else environment(HERE / "nvrtc13.yml") / "targets/x86_64-linux"
         shared, units = CARDS[architecture]
@@ -192,6 +231,19 @@ def test_default_kernels_keep_to_their_registers(nvrtc_report, headline, version
 
 
 @pytest.mark.full
+def test_two_blocks_of_a_prompts_matmul_fit_a_multiprocessor_of_ada(nvrtc_report, headline):
+    """It has 64K registers and 100 KiB of shared memory, of which the driver takes 1 KiB for each block."""
+    logs = [log for log in nvrtc_report(12, 89, headline) if re.match(r"Q.* for chunk", log) and '"gemv.h"' not in log]
+    assert len(logs) > 8
+    for log in logs:
+        threads, shared = (int(re.search(rf"#define {name} (\d+)", log)[1]) for name in ["THREADS", "SHARED_BYTES"])
+        assert '"gemm_bytes.h"' in log
+        assert " 0 bytes spill stores" in log
+        assert 2 * threads * int(re.search(r"Used (\d+) registers", log)[1]) <= 65536
+        assert 2 * (shared + 1024) <= 100 << 10
+
+
+@pytest.mark.full
 def test_the_tuners_other_candidates_compile_for_blackwell(nvrtc_report, headline):
     """A sample. For this chip alone, NVRTC 12.9 crashes on some forms of prefetch."""
     nvrtc_report(12, 120, headline, "2")
@@ -210,7 +262,7 @@ def test_default_kernels_compile_under_radv(build, headline, tmp_path, chip, mat
     for log in kernels:
         assert f"#define HAS_MATRICES {matrices:d}" in log
         name = log.partition("\n")[0]
-        tiled = '"gemm.h"' in log or '"attention_tiled.h"' in log
+        tiled = any(f'"{source}.h"' in log for source in ["gemm_halves", "attention_tiled", "delta_chunked"])
         assert ("v_wmma" in log) == (matrices and tiled), name
         assert "v_dot4" in log or not ('"gemv.h"' in log and "_K" in name), name
         assert int(re.search(r"Spilled VGPRs: (\d+)", log)[1]) <= 4, name

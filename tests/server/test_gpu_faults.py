@@ -86,17 +86,27 @@ def test_a_feature_that_fails_is_done_without_and_that_is_remembered(serve, faul
 
 
 @pytest.mark.full
-def test_a_gpu_does_not_load_the_mtp_layer(hone, fault, tiny_model, tmp_path):
-    from tiny_predictor import TinyPredictor
+@pytest.mark.parametrize("proposer", ["MTP layer", "draft model"])
+def test_a_gpu_drafts_and_goes_on_drafting_after_it_is_lost(hone, fault, tmp_path, proposer):
+    from tiny_predictor import counting_predictor
 
-    path = TinyPredictor(tiny_model("qwen35")).gguf(tmp_path)
+    predictor = counting_predictor("token", tmp_path)
+    path = predictor.gguf(tmp_path)
+    draft = ["--draft", path] if proposer == "draft model" else []
 
-    def weights(*options):
-        with Server([hone, "serve", path, "--port", 0, "--tuning", "off", *options], tmp_path) as server:
-            return server.http.get("/status").json()["memory"]["weights"]
+    with Server([hone, "serve", path, "--port", 0, "--tuning", "off", "--device", "cuda", *draft], tmp_path) as server:
 
-    assert weights("--device", "cpu") > weights("--device", "cpu", "--speculate", "off")
-    assert weights("--device", "cuda") == weights("--device", "cuda", "--speculate", "off")
+        def accepted():
+            return server.http.get("/status").json()["totals"]["accepted_tokens"]
+
+        assert log_lines(server, "drafts tokens on the GPU")
+        reply = reply_across(server, fault, None)
+        assert accepted() == server.http.get("/status").json()["totals"]["drafted_tokens"] > 0
+        assert reply_across(server, fault, "lost-once") == reply
+        before = accepted()
+        assert reply_across(server, fault, None) == reply
+        assert not log_lines(server, "will not draft")
+        assert accepted() > before or draft  # one as large as the model may be found too slow
 
 
 @pytest.mark.parametrize(

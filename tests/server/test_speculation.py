@@ -74,20 +74,9 @@ def test_the_catalogue_s_draft_model_is_used_once_it_is_here(home, tiny_model):
 
 @pytest.mark.parametrize("source", ["token", "hidden row"])
 def test_a_mtp_layer_that_knows_the_model_is_always_right(replies, source, tmp_path):
-    """The model counts upwards, so there is nothing to copy. The layer counts from one half of its input."""
-    import torch
-    from tiny_models import TinyModel
-    from tiny_predictor import TinyPredictor
+    from tiny_predictor import counting_predictor
 
-    model = TinyModel("qwen35", {"tie_word_embeddings": False}, tmp_path)
-    predictor, size = TinyPredictor(model), model.module.config.hidden_size
-    with torch.no_grad():
-        for weight in [*model.module.parameters(), *predictor.parameters()]:
-            weight.zero_()
-        one, onwards = torch.eye(size), torch.eye(size).roll(1, 0)
-        model.module.model.embed_tokens.weight.copy_(one[torch.arange(263) % size])
-        model.module.lm_head.weight[:size] = onwards
-        predictor.fc.weight.copy_(torch.cat([one, 0 * one] if source == "token" else [0 * one, onwards], dim=1))
+    predictor = counting_predictor(source, tmp_path)
     totals = replies(predictor.gguf(tmp_path), requests=[{}])[1]["totals"]
     assert totals["accepted_tokens"] == totals["drafted_tokens"] > 0
 
