@@ -67,8 +67,10 @@ class Tune final : public Verb {
                    "Test the search: restart it from the worst that --exhaustive found");
     arguments.flag("--explain", explain_,
                    "Show the plan, each kernel's source and its fraction of the limit; do not search");
-    arguments.number("--tokens", counted_.tokens, "With --explain: the tokens in the step that is counted on a GPU (default 1)", 1, 65535);
-    arguments.number("--sequences", counted_.sequences, "The sequences that those tokens belong to (default 1)", 1, 65535);
+    arguments.number("--tokens", counted_.tokens,
+                     "With --explain: the tokens in the step that is counted on a GPU (default 1)", 1, 65535);
+    arguments.number("--sequences", counted_.sequences, "The sequences that those tokens belong to (default 1)", 1,
+                     65535);
     arguments.number("--depth", counted_.depth, "The tokens before them in each sequence (default 0)", 0, 1 << 24);
     arguments.text("--card", "NAME", card_, "Only count that step, for a card that need not be here, such as rtx-4070");
     arguments.flag("--sample", sample_, "Load only a few layers on the GPU, as when a server has the model there");
@@ -93,7 +95,8 @@ class Tune final : public Verb {
 
  private:
   int count_for_card(const Model& model) const {
-    const auto report = place::report_step(model.graph, model_.options, model.context, place::known_card(card_), counted_);
+    const auto report =
+        place::report_step(model.graph, model_.options, model.context, place::known_card(card_), counted_);
     json_ ? fmt::println("{}", to_text(Json{{"counts", report.figures()}}, 2)) : fmt::print("{}", report.text());
     return 0;
   }
@@ -172,7 +175,8 @@ class Tune final : public Verb {
       next_line = elapsed() + 5;
       show(fmt::format("Tuning, {:.0f} of {:.0f} s: {}", elapsed(), budget_, kernel));
     };
-    const std::chrono::duration<double> budget(steps != nullptr ? budget_ - searched_seconds_ : budget_ - step_seconds_);
+    const std::chrono::duration<double> budget(steps != nullptr ? budget_ - searched_seconds_
+                                                                : budget_ - step_seconds_);
     finished_ &= steps != nullptr ? steps->run(tuner, mode, budget, progress) : tuner.run(mode, budget, progress);
     note_progress("");
     searched_seconds_ += elapsed();

@@ -66,7 +66,8 @@ size_t checked_offset(const Memory& memory, size_t offset, size_t bytes) {
 }
 
 // It never yields: beside a build, that would cost a time slice, which is several tokens.
-bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit, std::chrono::milliseconds spin) {
+bool wait_until(const std::function<bool()>& done, std::chrono::milliseconds time_limit,
+                std::chrono::milliseconds spin) {
   constexpr std::chrono::microseconds kNap{100};
   const auto start = std::chrono::steady_clock::now();
   while (!done()) {

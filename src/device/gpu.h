@@ -36,7 +36,8 @@ struct Features {
 
 // Each with its name, as it follows "without". The cheapest to lose come first.
 inline constexpr std::pair<bool Features::*, std::string_view> kFeatures[] = {
-    {&Features::overlap, "overlapped launches"},     {&Features::chains, "chained kernels"}, {&Features::recordings, "recordings"}, {&Features::handovers, "handovers to the CPU"},
+    {&Features::overlap, "overlapped launches"},     {&Features::chains, "chained kernels"},
+    {&Features::recordings, "recordings"},           {&Features::handovers, "handovers to the CPU"},
     {&Features::byte_dot, "integer dot products"},   {&Features::matrices, "its matrix unit"},
     {&Features::split_attention, "split attention"}, {&Features::halves, "16-bit arithmetic"}};
 
@@ -49,11 +50,12 @@ struct Properties {
   bool unified = false;  // its memory is the system's, but for `dedicated`
   size_t dedicated = 0;  // bytes of unified memory that the firmware keeps from the system; they are used first
   bool software = false;
-  int units = 0;         // multiprocessors, or an estimate
-  int lanes = 0;         // threads in a subgroup (a warp): a power of two, at least 8
-  int most_threads = 0;  // in a block
-  int shared_bytes = 0;  // the most that a block may have
-  int tile = 0;          // the side of the float16 tiles that it multiplies: 8 or 16, or 0 if it has none
+  int units = 0;              // multiprocessors, or an estimate
+  int lanes = 0;              // threads in a subgroup (a warp): a power of two, at least 8
+  int most_threads = 0;       // in a block
+  int shared_bytes = 0;       // the most that a block may have
+  int tile = 0;               // the side of the float16 tiles that it multiplies: 8 or 16, or 0 if it has none
+  bool quick_halves = false;  // its matrix unit sums halves in floats at the full rate, as a data centre's chips do
   // The most work in one run or replay, since a watchdog resets a GPU that takes too long. Infinite if there is none.
   double submission_flops = 200e9;
   // Those that are in use and could be given up.
@@ -130,7 +132,8 @@ class Device {
   virtual void copy(Memory& to, size_t to_offset, const Memory& from, size_t from_offset, size_t bytes) = 0;
   // Where the device has a copy engine, these run beside its launches.
   virtual void copy_all(std::span<const Transfer> transfers) {
-    for (const auto& [to, to_offset, from, from_offset, bytes] : transfers) copy(*to, to_offset, *from, from_offset, bytes);
+    for (const auto& [to, to_offset, from, from_offset, bytes] : transfers)
+      copy(*to, to_offset, *from, from_offset, bytes);
   }
   virtual void zero(Memory& memory, size_t offset, size_t bytes) = 0;
 

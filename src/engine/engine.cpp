@@ -48,7 +48,8 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions option
     model.graph = quantized(model.graph, weights.digest(), options);
     if (predictor) predictor->graph = quantized(predictor->graph, weights.digest(), options);
   }
-  auto [runner, layout] = place::load_reloadable(model.graph, options, model.context, place::open_api, proposers.companion());
+  auto [runner, layout] =
+      place::load_reloadable(model.graph, options, model.context, place::open_api, proposers.companion());
   engine->runner = std::move(runner);
   const Proposer::Loader load_companion = layout ? layout->load_companion : nullptr;
   const bool on_gpu = std::exchange(layout, std::nullopt).has_value();

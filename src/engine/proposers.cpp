@@ -109,7 +109,9 @@ Proposers::Proposers(const ModelFiles& files, const EngineOptions& options) {
   } catch (const Error& error) {
     logger().warn("the model's MTP layer will not be used: {}", error.what());
   }
-  const auto read_draft = [&] { draft_graph = build_model(draft_files.emplace(open_model_files(options.draft.model))).graph; };
+  const auto read_draft = [&] {
+    draft_graph = build_model(draft_files.emplace(open_model_files(options.draft.model))).graph;
+  };
   if (has_draft && !with_draft(options.draft, read_draft)) draft_files.reset();
 }
 

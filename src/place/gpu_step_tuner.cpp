@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "backend/gpu/chains.h"
+#include "backend/gpu/kernels/matmul.h"
 #include "backend/gpu/modules.h"
 #include "base/fail.h"
 #include "base/log.h"
@@ -24,9 +25,11 @@ struct GpuMove {
 
 std::vector<GpuMove> gpu_moves(const gpu::Properties& device) {
   std::vector<GpuMove> moves{{"fuse", &GpuStepSettings::fuse, 0, false}};
-  if (device.api == gpu::Api::cuda && device.tile > 0) moves.push_back({"int8", &GpuStepSettings::int8, 0, true});
+  if (device.api == gpu::Api::cuda && device.tile > 0)
+    moves.push_back({"bits", &GpuStepSettings::bits, gpu::GemmKernel::default_bits(device) == 8 ? 16 : 8, true});
   for (const int links : {1, 4, 8}) {
-    if (device.features.chains && links != gpu::default_links(device)) moves.push_back({"chain", &GpuStepSettings::chain, links, false});
+    if (device.features.chains && links != gpu::default_links(device))
+      moves.push_back({"chain", &GpuStepSettings::chain, links, false});
   }
   return moves;
 }
@@ -45,7 +48,9 @@ bool wins(const GpuStage& sample, const std::array<GpuStepSettings, 2>& pair, bo
   for (const int sequences : prompts ? std::vector{1} : std::vector{1, 4}) {
     std::deque<Stopwatch> stopwatches;
     for (const auto& runner : runners) stopwatches.emplace_back(*runner, 0, tokens, sequences);
-    const auto time = [&](size_t i) { return prompts ? stopwatches[i].prefill(tokens) : stopwatches[i].decode(tokens); };
+    const auto time = [&](size_t i) {
+      return prompts ? stopwatches[i].prefill(tokens) : stopwatches[i].decode(tokens);
+    };
     for (const size_t i : {0, 0, 1, 1}) time(i);  // the second run records the steps
     const double ratio = race(2, time)[1].ratio;
     if (ratio > 1) return false;

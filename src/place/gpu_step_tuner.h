@@ -12,7 +12,8 @@ namespace hone::place {
 GpuStage sample_stage(const GpuStage& stage, int copies);
 
 // Chooses a GPU's GpuStepSettings, by paired tests of whole steps on a sample of the model's layers. Every decision is
-// stored, for the graph `whole`. A test that has begun may outlast the deadline. Returns whether nothing is left to try.
+// stored, for the graph `whole`. A test that has begun may outlast the deadline. Returns whether nothing is left to
+// try.
 bool tune_gpu_steps(const GpuStage& stage, const Graph& whole, std::chrono::steady_clock::time_point deadline,
                     const Tuner::Progress& progress);
 

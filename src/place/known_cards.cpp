@@ -32,7 +32,8 @@ KnownCard card(gpu::Properties device, const Chip& chip, std::array<double, gpu:
   device.lanes = 32;
   device.most_threads = 1024;
   for (double& rate : macs) rate *= chip.units * chip.ghz * 1e9;
-  return {device, {chip.gb_per_s * 1e9, macs, chip.bus_gb_per_s * 1e9, kDesktop}, device.unified ? device.memory : gib(26)};
+  return {
+      device, {chip.gb_per_s * 1e9, macs, chip.bus_gb_per_s * 1e9, kDesktop}, device.unified ? device.memory : gib(26)};
 }
 
 KnownCard nvidia(std::string name, const Chip& chip, int architecture) {
@@ -41,6 +42,7 @@ KnownCard nvidia(std::string name, const Chip& chip, int architecture) {
                .name = std::move(name),
                .shared_bytes = (hopper ? 227 : 99) << 10,
                .tile = 16,
+               .quick_halves = hopper,
                .submission_flops = INFINITY,
                .features = {.overlap = architecture >= 90, .byte_dot = false, .halves = false}},
               chip, {hopper ? 4096.0 : 1024.0, hopper ? 2048.0 : 256.0, 256, 128});
@@ -64,7 +66,12 @@ KnownCard apple(std::string name, Chip chip) {
                .unified = true,
                .shared_bytes = 32 << 10,
                .tile = 8,
-               .features = {.overlap = false, .recordings = false, .byte_dot = false, .halves = false, .chains = false, .handovers = false}},
+               .features = {.overlap = false,
+                            .recordings = false,
+                            .byte_dot = false,
+                            .halves = false,
+                            .chains = false,
+                            .handovers = false}},
               chip, {128, 128, 32, 128});
 }
 
@@ -77,13 +84,18 @@ std::string plain_name(std::string_view name) {
 }  // namespace
 
 std::span<const KnownCard> known_cards() {
-  static const std::vector<KnownCard> cards{
-      nvidia("RTX 3060", {28, 1.78, 12, 360, 25}, 86),   nvidia("RTX 3090", {82, 1.70, 24, 936, 25}, 86),
-      nvidia("RTX 4060", {24, 2.46, 8, 272, 12.5}, 89),  nvidia("RTX 4070", {46, 2.48, 12, 504, 25}, 89),
-      nvidia("RTX 4090", {128, 2.52, 24, 1008, 25}, 89), nvidia("RTX 5070", {48, 2.51, 12, 672, 50}, 120),
-      nvidia("RTX 5090", {170, 2.41, 32, 1792, 50}, 120), nvidia("H100", {132, 1.83, 80, 3350, 50}, 90),
-      amd("RX 7800 XT", {60, 2.43, 16, 624, 25}),        amd("RX 7900 XTX", {96, 2.50, 24, 960, 25}),
-      apple("M4 Pro", {20, 1.58, 48, 273}),              apple("M4 Max", {40, 1.58, 64, 546})};
+  static const std::vector<KnownCard> cards{nvidia("RTX 3060", {28, 1.78, 12, 360, 25}, 86),
+                                            nvidia("RTX 3090", {82, 1.70, 24, 936, 25}, 86),
+                                            nvidia("RTX 4060", {24, 2.46, 8, 272, 12.5}, 89),
+                                            nvidia("RTX 4070", {46, 2.48, 12, 504, 25}, 89),
+                                            nvidia("RTX 4090", {128, 2.52, 24, 1008, 25}, 89),
+                                            nvidia("RTX 5070", {48, 2.51, 12, 672, 50}, 120),
+                                            nvidia("RTX 5090", {170, 2.41, 32, 1792, 50}, 120),
+                                            nvidia("H100", {132, 1.83, 80, 3350, 50}, 90),
+                                            amd("RX 7800 XT", {60, 2.43, 16, 624, 25}),
+                                            amd("RX 7900 XTX", {96, 2.50, 24, 960, 25}),
+                                            apple("M4 Pro", {20, 1.58, 48, 273}),
+                                            apple("M4 Max", {40, 1.58, 64, 546})};
   return cards;
 }
 

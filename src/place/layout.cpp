@@ -74,7 +74,11 @@ std::vector<GpuStage> gpu_stages(const Graph& graph, const Layout& layout, const
     gpu::Options own = gpu_options(graph, options, layout.demand.step_tokens);
     if (stage.last < layout.demand.segments.size()) own.step_outputs = own.step_tokens;
     if (stage.caches) {
-      own.cached = {{}, layout.demand.experts, stage.cache_slots, stage.upload_slots, *layout.hardware.cpu,
+      own.cached = {{},
+                    layout.demand.experts,
+                    stage.cache_slots,
+                    stage.upload_slots,
+                    *layout.hardware.cpu,
                     layout.hardware.gpus[*stage.gpu].limits.bus_bytes};
     }
     for (Value value = layout.cuts[stage.host_experts_from]; value < layout.cuts[stage.last]; ++value) {

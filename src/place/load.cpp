@@ -30,7 +30,8 @@ cpu::HostNodes host_nodes(const Graph& graph, const Layout& layout, const Engine
 }
 
 gpu::Options companion_options(const Companion& companion, const EngineOptions& options) {
-  gpu::Options own = gpu_options(companion.graph, {.threads = options.threads, .tuning = options.tuning}, gpu::kBatchTokens);
+  gpu::Options own =
+      gpu_options(companion.graph, {.threads = options.threads, .tuning = options.tuning}, gpu::kBatchTokens);
   own.step_outputs = companion.sequences;
   return own;
 }
@@ -98,7 +99,8 @@ class Loader {
     }
     RunnerLimits outside = state_limits(layout, runners);
     outside.weight_bytes = host.weight_bytes;
-    for (const Stage& stage : layout.placement.stages) outside.weight_bytes += stage.caches ? stage.host_expert_bytes : 0;
+    for (const Stage& stage : layout.placement.stages)
+      outside.weight_bytes += stage.caches ? stage.host_expert_bytes : 0;
     outside.scratch_bytes = host.scratch_bytes();
     if (experts) {
       outside.scratch_bytes += cpu::ExpertStream::scratch_bytes(graph_);
@@ -266,7 +268,8 @@ Loaded load(const Graph& graph, const EngineOptions& options, int own_context, c
   auto loaded = loader.with_layout([&](Layout layout) { return Loaded{loader.load(layout), std::move(layout)}; });
   if (loaded && loaded->layout->kept_bytes > 0) {
     const std::weak_ptr device = loaded->layout->cards[*loaded->layout->placement.stages.back().gpu].device;
-    loaded->layout->load_companion = [device, graph = reloading.companion->graph, own = companion_options(*reloading.companion, options)] {
+    loaded->layout->load_companion = [device, graph = reloading.companion->graph,
+                                      own = companion_options(*reloading.companion, options)] {
       return gpu::load_runner(device.lock(), graph, own);
     };
   }

@@ -29,8 +29,8 @@ struct Loaded {
 
 // For a model that can be loaded again later.
 struct Reloading {
-  int room = INT_MAX;              // tokens; it keeps room for more only where that costs no speed
-  const Losses* losses = nullptr;  // null the first time
+  int room = INT_MAX;                    // tokens; it keeps room for more only where that costs no speed
+  const Losses* losses = nullptr;        // null the first time
   const Companion* companion = nullptr;  // it gets room on a GPU, unless that costs the model much
 };
 

@@ -157,7 +157,8 @@ class Search {
     const auto slot_bytes = ceil_div<size_t>(stage.host_expert_bytes, demand_.experts);
     const size_t absent = left_of(demand_.experts, room / slot_bytes);
     stage.caches = true;
-    stage.upload_slots = static_cast<int>(std::min(absent, static_cast<size_t>(kUploadFraction * static_cast<double>(room)) / (2 * largest)));
+    stage.upload_slots = static_cast<int>(
+        std::min(absent, static_cast<size_t>(kUploadFraction * static_cast<double>(room)) / (2 * largest)));
     const size_t upload_bytes = 2 * largest * stage.upload_slots;
     stage.cache_slots = static_cast<int>(std::min<size_t>((room - upload_bytes) / slot_bytes, demand_.experts));
     stage.cache_bytes = upload_bytes + stage.cache_slots * slot_bytes;
@@ -177,7 +178,8 @@ class Search {
     const Cost cost{static_cast<double>(segment.expert_bytes) / demand_.step_tokens, segment.experts.integer_macs};
     const double bus = gpu.bus_bytes > 0 ? uploaded * cost.bytes / gpu.bus_bytes : 0;
     const double on_cpu = decode_seconds(cost, *hardware_.cpu);
-    stage.prefill_seconds += std::max(prefill_seconds(cost, gpu), std::min(absent * on_cpu, std::max(bus, (absent - uploaded) * on_cpu)));
+    stage.prefill_seconds +=
+        std::max(prefill_seconds(cost, gpu), std::min(absent * on_cpu, std::max(bus, (absent - uploaded) * on_cpu)));
   }
 
   // `on_disk` is a fraction of the host's experts.

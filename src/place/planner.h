@@ -65,12 +65,13 @@ struct Stage {
   size_t weight_bytes = 0;       // on the device, without the host's experts
   size_t host_expert_bytes = 0;  // all of them, in main memory or on the disk
   size_t state_bytes = 0;        // for the context
-  // Whether the GPU caches the host's experts. It then has room for this many of each layer's, and for a prompt's uploads.
+  // Whether the GPU caches the host's experts. It then has room for this many of each layer's, and for a prompt's
+  // uploads.
   bool caches = false;
   int cache_slots = 0;
   int upload_slots = 0;
-  size_t cache_bytes = 0;  // of both
-  double decode_seconds = 0;     // a token
+  size_t cache_bytes = 0;     // of both
+  double decode_seconds = 0;  // a token
   double prefill_seconds = 0;
 };
 

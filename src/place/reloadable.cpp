@@ -20,8 +20,13 @@ auto or_lost(const Step& step) try {
 
 class Reloadable final : public Runner {
  public:
-  Reloadable(Graph graph, EngineOptions options, int own_context, Opener open, std::optional<Companion> companion, Loaded& first)
-      : graph_(std::move(graph)), options_(std::move(options)), own_context_(own_context), open_(std::move(open)), companion_(std::move(companion)) {
+  Reloadable(Graph graph, EngineOptions options, int own_context, Opener open, std::optional<Companion> companion,
+             Loaded& first)
+      : graph_(std::move(graph)),
+        options_(std::move(options)),
+        own_context_(own_context),
+        open_(std::move(open)),
+        companion_(std::move(companion)) {
     for (const Card& card : first.layout->cards) losses_[card.key()] = 0;
     take(first);
   }
@@ -61,7 +66,8 @@ class Reloadable final : public Runner {
     // The room doubles even if the last load gave less than it planned, so that repeated reloads end.
     if (tokens > 0) room_ = std::max(2 * std::min(room_, INT_MAX / 2), tokens);
     try {
-      Loaded loaded = load(graph_, options_, own_context_, open_, {room_, &losses_, companion_ ? &*companion_ : nullptr});
+      Loaded loaded =
+          load(graph_, options_, own_context_, open_, {room_, &losses_, companion_ ? &*companion_ : nullptr});
       take(loaded);
     } catch (...) {
       for (auto& [key, count] : losses_) count = 0;  // nothing else will do, so they get another chance
@@ -107,7 +113,8 @@ class Reloadable final : public Runner {
 
 Loaded load_reloadable(const Graph& graph, const EngineOptions& options, int own_context, const Opener& open,
                        std::optional<Companion> companion) {
-  Loaded loaded = load(graph, options, own_context, open, {.room = kFirstContext, .companion = companion ? &*companion : nullptr});
+  Loaded loaded =
+      load(graph, options, own_context, open, {.room = kFirstContext, .companion = companion ? &*companion : nullptr});
   if (!loaded.layout) return loaded;
   auto runner = std::make_unique<Reloadable>(graph, options, own_context, open, std::move(companion), loaded);
   loaded.layout->load_companion = std::bind_front(&Reloadable::load_companion, runner.get());

@@ -29,7 +29,8 @@ StepReport report_step(std::span<const GpuStage> stages, const gpu::StepSize& st
   std::vector<std::string> names;
   for (const auto& [card, graph, options] : stages) {
     gpu::Rates rates = rates_of(gpu::measure_limits(*card.device));
-    rates.cpu = options.cached.layers.empty() && !options.host_nodes.empty() ? measure_cpu(threads) : options.cached.cpu;
+    rates.cpu =
+        options.cached.layers.empty() && !options.host_nodes.empty() ? measure_cpu(threads) : options.cached.cpu;
     report.counts += gpu::count_step(graph, card.properties(), options, step, rates);
     names.push_back(card.name());
   }
@@ -42,8 +43,10 @@ StepReport report_step(const Graph& graph, const EngineOptions& options, int own
   const auto& [properties, rates, host_bytes] = card;
   const DeviceChoice choice = parse_devices(options.device);
   const size_t cap = choice.gpus.empty() ? SIZE_MAX : choice.gpus[0].bytes.value_or(SIZE_MAX);
-  Layout layout{{{std::string(word_for(properties.api)), std::make_shared<gpu::DryDevice>(properties), cap}}, find_cuts(graph)};
-  const Limits limits{rates.bytes, rates.macs[properties.api == gpu::Api::cuda ? 0 : 1], rates.macs.back(), rates.bus_bytes};
+  Layout layout{{{std::string(word_for(properties.api)), std::make_shared<gpu::DryDevice>(properties), cap}},
+                find_cuts(graph)};
+  const Limits limits{rates.bytes, rates.macs[properties.api == gpu::Api::cuda ? 0 : 1], rates.macs.back(),
+                      rates.bus_bytes};
   layout.hardware = {.gpus = {figures_of(layout.cards[0], limits, properties.memory)},
                      .host_bytes = host_bytes,
                      .cpu = rates.cpu,
@@ -65,19 +68,26 @@ StepReport report_step(const Graph& graph, const EngineOptions& options, int own
 std::string StepReport::text() const {
   const gpu::StepCounts& c = counts;
   const auto mb = [](double bytes) { return fmt::format("{:.1f} MB", bytes / 1e6); };
-  std::string text = fmt::format("A step of {} token{} in {} sequence{} at depth {}: {}\n", step.tokens,
-                                 step.tokens == 1 ? "" : "s", step.sequences, step.sequences == 1 ? "" : "s", step.depth, plan);
-  const auto line = [&](std::string_view name, const std::string& value) { text += fmt::format("  {:26} {}\n", name, value); };
+  std::string text =
+      fmt::format("A step of {} token{} in {} sequence{} at depth {}: {}\n", step.tokens, step.tokens == 1 ? "" : "s",
+                  step.sequences, step.sequences == 1 ? "" : "s", step.depth, plan);
+  const auto line = [&](std::string_view name, const std::string& value) {
+    text += fmt::format("  {:26} {}\n", name, value);
+  };
   line("launches", fmt::format("{}, for {} kernels", c.launches, c.kernels));
   line("host waits", fmt::format("{}, and {} handovers to the CPU", c.host_waits, c.handovers));
-  line("weights read", fmt::format("{}, {:.2f} times the least", mb(c.weight_bytes), c.weight_bytes / c.least_weight_bytes));
+  line("weights read",
+       fmt::format("{}, {:.2f} times the least", mb(c.weight_bytes), c.weight_bytes / c.least_weight_bytes));
   line("state", mb(c.state_bytes));
   line("intermediates written", fmt::format("{}, {} a token", mb(c.written_bytes), mb(c.written_bytes / step.tokens)));
   line("intermediates read", fmt::format("{}, {} a token", mb(c.read_bytes), mb(c.read_bytes / step.tokens)));
   line("over the bus", fmt::format("{}, of which experts {}", mb(c.bus_bytes), mb(c.uploaded_bytes)));
-  for (int unit = 0; unit < gpu::kUnits; ++unit) line(kUnitNames[unit], fmt::format("{:.2f} G multiply-adds", c.macs[unit] / 1e9));
-  line("on the CPU", fmt::format("{:.2f} G multiply-adds, {}", (c.cpu.integer_macs + c.cpu.float_macs) / 1e9, mb(c.cpu.bytes)));
-  line("estimate, not measured", fmt::format("{:.1f} ms, or {:.0f} tokens/s", 1e3 * c.seconds, step.tokens / c.seconds));
+  for (int unit = 0; unit < gpu::kUnits; ++unit)
+    line(kUnitNames[unit], fmt::format("{:.2f} G multiply-adds", c.macs[unit] / 1e9));
+  line("on the CPU",
+       fmt::format("{:.2f} G multiply-adds, {}", (c.cpu.integer_macs + c.cpu.float_macs) / 1e9, mb(c.cpu.bytes)));
+  line("estimate, not measured",
+       fmt::format("{:.1f} ms, or {:.0f} tokens/s", 1e3 * c.seconds, step.tokens / c.seconds));
   return text;
 }
 

@@ -29,7 +29,8 @@ double prefill_seconds(const Cost& cost, const Limits& limits);
 
 // Of weights in main memory that a GPU and the CPU divide so as to end together, the GPU's part.
 double share_of_bus(double bus_bytes, const Limits& cpu);
-// Of the choices of experts, those that miss a cache with this fraction of them. It assumes that routers have favourites.
+// Of the choices of experts, those that miss a cache with this fraction of them. It assumes that routers have
+// favourites.
 constexpr double missed_fraction(double held) { return (1 - held) * (1 - held); }
 constexpr double kSecondsALayer = 35e-6;     // in decode, for a layer's small operators and waits
 constexpr double kSecondsAHandover = 60e-6;  // of a token's row, between two devices

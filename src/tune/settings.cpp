@@ -8,7 +8,8 @@
 namespace hone {
 
 std::string_view name_of(Workload workload) {
-  constexpr PerWorkload<std::string_view> kNames{{"one", "few", "batch", "chunk", "one, deep", "few, deep", "chunk, deep"}};
+  constexpr PerWorkload<std::string_view> kNames{
+      {"one", "few", "batch", "chunk", "one, deep", "few, deep", "chunk, deep"}};
   return kNames[workload];
 }
 
@@ -31,7 +32,8 @@ std::string describe(const StepSettings& settings) {
 }
 
 std::string describe(const GpuStepSettings& settings) {
-  return fmt::format("chain={} fuse={} int8={}", settings.chain == 0 ? "auto" : std::to_string(settings.chain), settings.fuse, settings.int8);
+  const auto or_auto = [](int value) { return value == 0 ? "auto" : std::to_string(value); };
+  return fmt::format("chain={} fuse={} bits={}", or_auto(settings.chain), settings.fuse, or_auto(settings.bits));
 }
 
 Settings nearest(const std::vector<Settings>& candidates, const Settings& wanted) {

@@ -79,7 +79,7 @@ std::string describe(const StepSettings& settings);
 struct GpuStepSettings {
   int chain = 0;  // under CUDA, the most dependent kernels that share a launch. 0: as suits the card
   int fuse = 1;   // whether a GEMV does the row operators before it
-  int int8 = 1;   // under CUDA, whether quantised weights meet the tensor cores as bytes, or else as halves
+  int bits = 0;   // under CUDA, 8 or 16: in which quantised weights meet the tensor cores. 0: as suits the card
 
   bool operator==(const GpuStepSettings&) const = default;
 };

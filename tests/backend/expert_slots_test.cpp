@@ -110,7 +110,7 @@ TEST(ExpertSlots, FollowATopicAsItDrifts) {
 TEST(ExpertSlots, UploadLittleWhereNothingCanBeLearnt) {
   const Outcome outcome = decode(0, 0, 2000);
   EXPECT_NEAR(outcome.hits, 1.0 * kSlots / kExperts, 0.01);
-  EXPECT_LT(outcome.uploads, 0.025);
+  EXPECT_LT(outcome.uploads, 0.001);
 }
 
 }  // namespace

@@ -168,7 +168,8 @@ double CountingDevice::count(const Job& job) {
         job.taken(0, job["BLOCK_ROWS"], rows * sides) *
         (job["matmul.routing"] == 0 ? job.taken(1, job["BLOCK_TOKENS"], tokens) : static_cast<double>(tokens * used));
   } else if (job["matmul.listed"] != 0) {
-    sums = job.taken(0, job["block_rows"], rows) * (job["experts"] > 0 ? static_cast<double>(tokens) : job.taken(1, 1, tokens)) *
+    sums = job.taken(0, job["block_rows"], rows) *
+           (job["experts"] > 0 ? static_cast<double>(tokens) : job.taken(1, 1, tokens)) *
            static_cast<double>(sides * used);
   } else {
     const int64_t side_by_side = job["matmul.routing"] == 1 ? used : 1;

@@ -106,7 +106,8 @@ TEST_P(StepsOfAFew, ReadEachWeightOnce) {
   EXPECT_EQ(done.launches, counts.launches);
 }
 
-INSTANTIATE_TEST_SUITE_P(Counts, StepsOfAFew, testing::Values("Emulated", "MetalDouble"), [](const auto& info) { return info.index == 0 ? "UnderCuda" : "UnderMetal"; });
+INSTANTIATE_TEST_SUITE_P(Counts, StepsOfAFew, testing::Values("Emulated", "MetalDouble"),
+                         [](const auto& info) { return info.index == 0 ? "UnderCuda" : "UnderMetal"; });
 
 TEST(Counts, ChainsSaveLaunchesWhereNoneOverlap) {
   const EmulatorSetting ada("ARCHITECTURE", "89");
@@ -176,7 +177,8 @@ TEST(CachedExperts, ThoseInUseMoveToTheDevice) {
     const ExpertTraffic before = runner->expert_traffic();
     const std::span<float> row = sequence.feed(tokens(1), 1)[0];
     const ExpertTraffic after = runner->expert_traffic();
-    return std::pair(after.chosen - before.chosen - (after.on_device - before.on_device), std::vector(row.begin(), row.end()));
+    return std::pair(after.chosen - before.chosen - (after.on_device - before.on_device),
+                     std::vector(row.begin(), row.end()));
   };
   const auto [cold, first] = missed();
   EXPECT_GT(cold, 2);
@@ -200,7 +202,8 @@ TEST(CachedExperts, AreRightInChains) {
 
 TEST(CachedExperts, AreRightWithoutHandovers) {
   const EmulatorFault fault("handovers");
-  const auto cards = cuda::open_devices({.drivers = {HONE_EMULATOR}, .compilers = {HONE_EMULATOR}, .allowed = {.handovers = false}});
+  const auto cards =
+      cuda::open_devices({.drivers = {HONE_EMULATOR}, .compilers = {HONE_EMULATOR}, .allowed = {.handovers = false}});
   EXPECT_LT(distance_from_reference(cards.at(0), mixture(2)), 0.03);
 }
 

@@ -40,7 +40,8 @@ std::vector<Options> ways_to_load(const Graph& graph) {
   for (Value value = 0; value < graph.size(); ++value) {
     if (routes(graph[value])) cached.layers.push_back(value);
   }
-  return {{.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_nodes = {{experts, {}}}}, {.cached = cached}};
+  return {
+      {.cache_bits = 8}, {.cache_bits = 16}, {.cache_bits = 4}, {.host_nodes = {{experts, {}}}}, {.cached = cached}};
 }
 
 // By source.
@@ -92,7 +93,7 @@ bool compile_with_nvrtc(const std::map<std::string, NamedCode>& kernels, const s
     const auto& [source, kernel] = *std::next(kernels.begin(), index);
     std::string log;
     try {
-      log = nvrtc.compile(expand_includes(source, "gpu"), emulator::setting("ARCHITECTURE", 90)).log;
+      log = nvrtc.compile(expand_includes(source, "gpu"), emulator::setting("ARCHITECTURE", 120)).log;
     } catch (const Error& error) {
       log = fmt::format("failed: {}\n", error.what());
       compiled = false;

@@ -65,6 +65,6 @@ store_pair(out, Pair(a[1], b[2]));                // 30
 store_words(out + 8, b);                          // 32
 out += 24;
 mma_16_bytes(sums, a[2], a[3], b[1]);
-put_all(sums);  // 36
+put_all(sums);                                                             // 36
 put(float_bits(fused_multiply_add(eighths + 0.001f, 1.0001f, -eighths)));  // 40
 END_KERNEL

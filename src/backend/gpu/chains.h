@@ -26,7 +26,8 @@ struct Chain {
 
 int default_links(const Properties& device);
 
-// Of at most `links` each, or as many as are the default if that is 0. `code_of` is null for the host's stages, and what it gives must outlive the chains.
+// Of at most `links` each, or as many as are the default if that is 0. `code_of` is null for the host's stages, and
+// what it gives must outlive the chains.
 std::vector<Chain> find_chains(std::span<const Stage> stages, int links, const Properties& device,
                                const std::function<const Code*(const Stage&)>& code_of);
 

@@ -31,7 +31,8 @@ int rows_of(const Probe::Part& part, const Stage& stage) {
 }
 
 bool has_new_chains(const Program& program) {
-  return std::ranges::any_of(program.chains(), [](const auto& entry) { return entry.second.binary->trust != Trust::checked; });
+  return std::ranges::any_of(program.chains(),
+                             [](const auto& entry) { return entry.second.binary->trust != Trust::checked; });
 }
 
 class Checker {
@@ -57,7 +58,9 @@ class Checker {
     auto expected = results.begin();
     for_each_batch([&](const Probe::Batch& /*batch*/, std::span<const Stage* const> stages) {
       const bool whole = stages.size() == program_.stages().size();
-      Submissions& step = steps.try_emplace(program_.tables().shape(), whole ? program_.prepare_step() : program_.prepare(stages)).first->second;
+      Submissions& step =
+          steps.try_emplace(program_.tables().shape(), whole ? program_.prepare_step() : program_.prepare(stages))
+              .first->second;
       const int tokens = program_.counts()[Count::tokens];
       const bool replayed = tokens <= kRecordedTokens && program_.device().properties().features.recordings;
       if (replayed) step.record();

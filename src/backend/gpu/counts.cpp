@@ -14,12 +14,13 @@ namespace {
 
 // From an H100, the one card that has been measured.
 constexpr double kSecondsALaunch = 1.5e-6;  // unless launches overlap
-constexpr double kSecondsAKernel = 2e-6;  // to fill and empty the device, in a chain too
+constexpr double kSecondsAKernel = 2e-6;    // to fill and empty the device, in a chain too
 constexpr double kSecondsAWait = 30e-6;
 constexpr double kReadEfficiency = 0.85;
 constexpr double kMultiplyEfficiency = 0.5;
 // Unpacking and scaling take the float units, which bound the tensor cores' rate at these multiples of their own.
-constexpr double kMatmulFloats = 2.2;
+constexpr double kByteMatmulFloats = 2.2;
+constexpr double kHalfMatmulFloats = 3.5;
 constexpr double kAttentionFloats = 6;
 
 class Counter {
@@ -35,7 +36,8 @@ class Counter {
     }
     const auto [launches, waits, handovers] = program_.prepare_step().tally();
     std::tie(counts_.launches, counts_.host_waits, counts_.handovers) = std::tie(launches, waits, handovers);
-    counts_.seconds += (program_.device().properties().features.overlap ? 0 : launches * kSecondsALaunch) + waits * kSecondsAWait;
+    counts_.seconds +=
+        (program_.device().properties().features.overlap ? 0 : launches * kSecondsALaunch) + waits * kSecondsAWait;
     return counts_;
   }
 
@@ -45,13 +47,16 @@ class Counter {
   }
 
   // Returns the bytes in the device's memory, and those that cross the bus.
-  [[nodiscard]] std::array<double, 2> row_bytes_of(const Stage& stage, const std::vector<plan::BufferId>& buffers) const {
+  [[nodiscard]] std::array<double, 2> row_bytes_of(const Stage& stage,
+                                                   const std::vector<plan::BufferId>& buffers) const {
     const std::vector<Operand> arguments = stage.kernel->default_code().arguments;
     std::array<double, 2> bytes{};
     for (const plan::BufferId id : std::set(buffers.begin(), buffers.end())) {
       const plan::Buffer& buffer = program_.plan_of(stage).buffers[id];
       // Others only put the stages in order.
-      if (std::ranges::none_of(arguments, [&](Operand x) { return x.kind == Operand::Kind::buffer && std::cmp_equal(x.index, id); })) continue;
+      if (std::ranges::none_of(
+              arguments, [&](Operand x) { return x.kind == Operand::Kind::buffer && std::cmp_equal(x.index, id); }))
+        continue;
       bytes[buffer.memory == kHost ? 1 : 0] += static_cast<double>(buffer.row_bytes) * size_in(stage).tokens;
     }
     return bytes;
@@ -76,19 +81,22 @@ class Counter {
     if (stage.section == kUpload) counts_.bus_bytes += table_bytes_of_step();
 
     // Blocks of attention that read the same pages run together, and find them in a cache.
-    const double state = traffic.unit != Unit::floats && traffic.weight_bytes == 0
-                             ? std::min(traffic.state_bytes, size.sequences * stage.kernel->cost(1, size.depth + size.tokens).bytes)
-                             : traffic.state_bytes;
-    const double rate = std::min(kMultiplyEfficiency * rates_.macs[static_cast<int>(traffic.unit)],
-                                 (traffic.weight_bytes > 0 ? kMatmulFloats : kAttentionFloats) * rates_.macs[static_cast<int>(Unit::floats)]);
+    const double state =
+        traffic.unit != Unit::floats && traffic.weight_bytes == 0
+            ? std::min(traffic.state_bytes, size.sequences * stage.kernel->cost(1, size.depth + size.tokens).bytes)
+            : traffic.state_bytes;
+    const double matmul_floats = traffic.unit == Unit::int8_matrices ? kByteMatmulFloats : kHalfMatmulFloats;
+    const double rate = std::min(
+        kMultiplyEfficiency * rates_.macs[static_cast<int>(traffic.unit)],
+        (traffic.weight_bytes > 0 ? matmul_floats : kAttentionFloats) * rates_.macs[static_cast<int>(Unit::floats)]);
     counts_.seconds += kSecondsAKernel + (fetched + sent) / rates_.bus_bytes +
-                       std::max((weights + state + read + written) / (kReadEfficiency * rates_.bytes),
-                                macs / rate);
+                       std::max((weights + state + read + written) / (kReadEfficiency * rates_.bytes), macs / rate);
   }
 
   [[nodiscard]] double table_bytes_of_step() const {
     double bytes = 0;
-    for (int table = 0; table < kTables; ++table) bytes += 1.0 * program_.counts()[static_cast<Count>(table)] * kRecordBytes[table];
+    for (int table = 0; table < kTables; ++table)
+      bytes += 1.0 * program_.counts()[static_cast<Count>(table)] * kRecordBytes[table];
     return bytes;
   }
 
@@ -118,7 +126,8 @@ class Counter {
       const auto* moe = std::get_if<op::Moe>(&node.op);
       const double used = moe != nullptr ? 1.0 * moe->used / moe->up.count : 1;
       const Cost each = node.cost(0);
-      cost = {each.bytes * (1 - std::pow(1 - used, tokens)) / used, tokens * each.integer_macs, tokens * each.float_macs};
+      cost = {each.bytes * (1 - std::pow(1 - used, tokens)) / used, tokens * each.integer_macs,
+              tokens * each.float_macs};
     }
     counts_.cpu += cost;
     host_done_ = counts_.seconds + kSecondsAHandover / 2 + decode_seconds(cost, rates_.cpu);
@@ -138,11 +147,12 @@ class Counter {
 }  // namespace
 
 StepCounts& StepCounts::operator+=(const StepCounts& other) {
-  for (const auto count : {&StepCounts::kernels, &StepCounts::launches, &StepCounts::host_waits, &StepCounts::handovers})
+  for (const auto count :
+       {&StepCounts::kernels, &StepCounts::launches, &StepCounts::host_waits, &StepCounts::handovers})
     this->*count += other.*count;
-  for (const auto sum : {&StepCounts::weight_bytes, &StepCounts::least_weight_bytes, &StepCounts::state_bytes,
-                         &StepCounts::read_bytes, &StepCounts::written_bytes, &StepCounts::bus_bytes,
-                         &StepCounts::uploaded_bytes, &StepCounts::seconds}) {
+  for (const auto sum :
+       {&StepCounts::weight_bytes, &StepCounts::least_weight_bytes, &StepCounts::state_bytes, &StepCounts::read_bytes,
+        &StepCounts::written_bytes, &StepCounts::bus_bytes, &StepCounts::uploaded_bytes, &StepCounts::seconds}) {
     this->*sum += other.*sum;
   }
   for (int unit = 0; unit < kUnits; ++unit) macs[unit] += other.macs[unit];
@@ -164,7 +174,12 @@ StepCounts count_step(const Graph& graph, const Properties& device, Options opti
   std::vector<Chunk> chunks;
   for (int i = 0; i < step.sequences; ++i) {
     const int count = (step.tokens + i) / step.sequences;
-    chunks.push_back({.tokens = std::span(tokens).first(count), .position = step.depth, .pages = pages, .outputs = 1, .rows = rows.data(), .windows = pages});
+    chunks.push_back({.tokens = std::span(tokens).first(count),
+                      .position = step.depth,
+                      .pages = pages,
+                      .outputs = 1,
+                      .rows = rows.data(),
+                      .windows = pages});
   }
   program.begin(chunks);
   return Counter(program, step, rates).count();

@@ -15,8 +15,8 @@ struct Rates {
   Limits cpu;  // needed only if that has a part in the step
 };
 
-// What a step does, counted from its plan. Bytes are those that the kernels ask for, whether a cache has them or not. The
-// router is taken to have no favourites.
+// What a step does, counted from its plan. Bytes are those that the kernels ask for, whether a cache has them or not.
+// The router is taken to have no favourites.
 struct StepCounts {
   int kernels = 0;
   int launches = 0;

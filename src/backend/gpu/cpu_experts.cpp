@@ -21,12 +21,19 @@ constexpr uint32_t kForCpu = ChoiceRecord::kForCpu;
 abi::PlaneMatrix plane_matrix(const Matrix& matrix, size_t offset, const std::vector<float>& bias) {
   const Planes planes = planes_of(matrix);
   const auto at = [&](size_t plane) { return static_cast<abi::Size>(offset + plane); };
-  return {matrix.rows,       matrix.columns,     at(0),             at(planes.second),
-          at(planes.single), at(planes.factors), at(planes.blocks), bias.empty() ? nullptr : bias.data()};
+  return {matrix.rows,
+          matrix.columns,
+          at(0),
+          at(planes.second),
+          at(planes.single),
+          at(planes.factors),
+          at(planes.blocks),
+          bias.empty() ? nullptr : bias.data()};
 }
 
 // Sorts the CPU's entries by expert.
-void list_misses(const op::Moe& op, const std::byte* weights, const CpuExperts::Step& step, CpuExperts::Scratch& lists) {
+void list_misses(const op::Moe& op, const std::byte* weights, const CpuExperts::Step& step,
+                 CpuExperts::Scratch& lists) {
   const size_t expert_bytes = layout_of(op).bytes;
   lists.next.assign(op.up.count, 0);
   for (const auto& [expert, weight] : step.choices) {
@@ -142,7 +149,8 @@ class PlaneExpertsKernel final : public cpu::Kernel {
       std::vector<float> row = random.floats(width);
       std::vector<int8_t> bytes;
       for (float& value : row)
-        value = static_cast<float>(bytes.emplace_back(static_cast<int8_t>(std::clamp(64 * value, -127.0F, 127.0F)))) / 64;
+        value =
+            static_cast<float>(bytes.emplace_back(static_cast<int8_t>(std::clamp(64 * value, -127.0F, 127.0F)))) / 64;
       pack_row(bytes, &x[token * stride]);
       const std::vector<float> logits = random.floats(kExperts);
       for (const auto& [expert, weight] : op.route(logits)) choices.push_back({kForCpu + expert, weight});
@@ -152,8 +160,7 @@ class PlaneExpertsKernel final : public cpu::Kernel {
     std::vector<float> out(expected.size(), NAN);
     CpuExperts::Scratch scratch;
     ThreadPool pool(1);
-    run_experts(variant.entry, op, weights.data(), {choices, x.data(), out.data()},
-                scratch, pool);
+    run_experts(variant.entry, op, weights.data(), {choices, x.data(), out.data()}, scratch, pool);
     RelativeError error;
     error.add(out, expected);
     return error.value() < 0.03;

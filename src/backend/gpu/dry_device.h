@@ -39,7 +39,9 @@ class DryDevice : public Device {
   void copy(Memory& /*to*/, size_t /*at*/, const Memory& /*from*/, size_t /*offset*/, size_t /*bytes*/) override {}
   void zero(Memory& /*memory*/, size_t /*offset*/, size_t /*bytes*/) override {}
   void run(std::span<const Launch> /*launches*/) override {}
-  std::unique_ptr<Recording> record(std::span<const Launch> /*launches*/) override { return std::make_unique<Recording>(); }
+  std::unique_ptr<Recording> record(std::span<const Launch> /*launches*/) override {
+    return std::make_unique<Recording>();
+  }
   void replay(const Recording& /*recording*/) override {}
 
  private:

@@ -12,7 +12,7 @@ namespace hone::gpu {
 namespace {
 
 constexpr double kPlaneSlowdown = 6;  // of the CPU's arithmetic on weights that are packed for a GPU, from its peak
-constexpr size_t kMostMoves = 16;  // after a step; they take the CPU's bandwidth too
+constexpr size_t kMostMoves = 16;     // after a step; they take the CPU's bandwidth too
 
 bool is_on_device(Address place) { return place != 0 && (place & (kOverBus | kEitherWay)) == 0; }
 
@@ -89,7 +89,8 @@ std::span<const Address> ExpertCache::begin(int tokens, int outputs) {
       own[expert] = slot < 0 ? 0 : layer.slots->address + slot * layer.expert_bytes;
       // Several tokens miss enough experts for any fixed division to be even, and each expert is then read once.
       if (slot < 0 && reads && (workload == Workload::one || options_.goes_over_bus(absent++)))
-        own[expert] = layer.pinned->address + expert * layer.expert_bytes + (workload == Workload::one ? kEitherWay : kOverBus);
+        own[expert] =
+            layer.pinned->address + expert * layer.expert_bytes + (workload == Workload::one ? kEitherWay : kOverBus);
     }
     layer.choices.clear();
     layer.uploaded.clear();
@@ -109,8 +110,8 @@ Cost ExpertCache::cpu_cost(int layer, int expert, int tokens) const {
           .integer_macs = tokens * rate * op.cost(0).integer_macs / op.used * kPlaneSlowdown};
 }
 
-// The most used first, until the CPU would finish the rest in half the time of the uploads. In the other half the device
-// is at the rest of the layer, and the CPU has nothing to do.
+// The most used first, until the CPU would finish the rest in half the time of the uploads. In the other half the
+// device is at the rest of the layer, and the CPU has nothing to do.
 std::vector<int> ExpertCache::choose_uploads(int layer, int tokens) const {
   const auto cpu_seconds = [&](int expert) { return decode_seconds(cpu_cost(layer, expert, tokens), options_.cpu); };
   std::vector<int> absent;
@@ -195,7 +196,8 @@ void ExpertCache::rebalance() {
   }
   moves_ = slots_.begin_moves(kMostMoves);
   std::vector<Upload> uploads;
-  for (const auto& [layer, expert, slot] : moves_) uploads.push_back({&layers_[layer], expert, layers_[layer].slots.get(), slot});
+  for (const auto& [layer, expert, slot] : moves_)
+    uploads.push_back({&layers_[layer], expert, layers_[layer].slots.get(), slot});
   moving_ = start(std::move(uploads));
 }
 

@@ -10,9 +10,9 @@
 
 namespace hone::gpu {
 
-// A device's tier of the expert cache. Main memory holds every expert of the cached layers, and the device the most used.
-// The CPU computes the others while the device works, but for a share that the device reads over the bus. For a prompt, those of the others that many tokens will choose
-// are uploaded instead, each while the layer before it runs.
+// A device's tier of the expert cache. Main memory holds every expert of the cached layers, and the device the most
+// used. The CPU computes the others while the device works, but for a share that the device reads over the bus. For a
+// prompt, those of the others that many tokens will choose are uploaded instead, each while the layer before it runs.
 class ExpertCache {
  public:
   ExpertCache(Device& device, const Plans& plans, const Options& options, ThreadPool& pool);

@@ -18,6 +18,16 @@ constexpr float kPayback = 24;  // tokens within which a swap must save one miss
 
 float ExpertSlots::Expert::rate() const { return std::lerp(often, lately, kQuickWeight); }
 
+// Even a router with no favourites leaves the slow averages with some variance.
+float ExpertSlots::Layer::reliability() const {
+  const float even = static_cast<float>(used) / static_cast<float>(experts.size());
+  float variance = 0;
+  for (const Expert& expert : experts)
+    variance += (expert.often - even) * (expert.often - even) / static_cast<float>(experts.size());
+  const float chance = even / (2 * kSlowTokens);
+  return variance > chance ? 1 - chance / variance : 0;
+}
+
 void ExpertSlots::add_layer(int experts, int used, int slots) {
   const float even = static_cast<float>(used) / static_cast<float>(experts);
   Layer& layer = layers_.emplace_back(Layer{std::vector(experts, Expert{-1, even, even}), used});
@@ -54,8 +64,8 @@ std::vector<ExpertSlots::Move> ExpertSlots::begin_moves(size_t most) {
       if (expert.slot < 0 && (in == nullptr || expert.rate() > in->rate())) in = &expert;
       if (expert.slot >= 0 && (out == nullptr || expert.rate() < out->rate())) out = &expert;
     }
-    if (in != nullptr && out != nullptr && (in->rate() - out->rate()) * kPayback > 1)
-      swaps.push_back({in->rate() - out->rate(), index, in, out});
+    const float gain = in != nullptr && out != nullptr ? (in->rate() - out->rate()) * layers_[index].reliability() : 0;
+    if (gain * kPayback > 1) swaps.push_back({gain, index, in, out});
   }
   std::ranges::stable_sort(swaps, std::greater(), &Swap::gain);
   std::vector<Move> moves;

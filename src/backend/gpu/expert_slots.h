@@ -45,6 +45,9 @@ class ExpertSlots {
   struct Layer {
     std::vector<Expert> experts;
     int used = 0;
+
+    // The part of the differences between its rates that is more than chance.
+    [[nodiscard]] float reliability() const;
   };
 
   std::vector<Layer> layers_;

@@ -17,7 +17,8 @@ double measure_bus(Device& device, Memory& to) {
   std::memset(from->host, 0, bytes);
   double best = 0;
   for (int attempt = 0; attempt < 4; ++attempt)
-    best = std::max(best, static_cast<double>(bytes) / seconds_of([&] { device.copy_all({{{&to, 0, from.get(), 0, bytes}}}); }));
+    best = std::max(
+        best, static_cast<double>(bytes) / seconds_of([&] { device.copy_all({{{&to, 0, from.get(), 0, bytes}}}); }));
   return best;
 }
 
@@ -26,7 +27,7 @@ Limits measure(Device& device, Modules& modules) {
   const Properties& properties = device.properties();
   const int side = properties.software ? 256 : 4096;
   const size_t bytes = std::min(size_t{32} * side * side, device.free_bytes() / 2) / 256 * 256;
-  const auto memory = device.allocate(bytes + 8 * kMiB, Place::device);
+  const auto memory = device.allocate(bytes + 16 * kMiB, Place::device);
   device.zero(*memory, 0, memory->size);
   ThreadPool pool(1);
 
@@ -34,8 +35,8 @@ Limits measure(Device& device, Modules& modules) {
     const Matrix weight{"", type, std::min(rows, static_cast<int>(bytes / type_info(type).bytes(side) * 7 / 8)), side};
     const Target target{&properties, workload_of(tokens)};
     const auto at = [&](size_t offset) { return Operand::number(memory->address + offset); };
-    MatmulSpec spec{.weight = &weight, .matrix = at(0), .x = at(bytes), .result = at(bytes + 4 * kMiB)};
-    spec.x.form = GemmKernel::input_form(target, weight, true);
+    MatmulSpec spec{.weight = &weight, .matrix = at(0), .x = at(bytes), .result = at(bytes + 8 * kMiB)};
+    spec.x.form = GemmKernel::input_form(target, weight, 0);
     spec.result.form = Form::halves;
     const GemmKernel gemm(target, spec);
     const GemvKernel gemv(target, spec);
@@ -59,7 +60,7 @@ Limits measure(Device& device, Modules& modules) {
     }
     return best;
   };
-  const int chunk = properties.tile > 0 ? side / 8 : side / 16;  // its result takes 4 MiB
+  const int chunk = properties.tile > 0 ? side / 4 : side / 16;  // its input and result take 8 MiB each
   return {rate(Type::q8_0, 32 * side, 1, &Cost::bytes),
           rate(Type::q8_0, side, std::max(chunk, 32), &Cost::integer_macs),
           rate(Type::f32, side, kFewTokens, &Cost::integer_macs), measure_bus(device, *memory)};

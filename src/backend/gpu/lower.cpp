@@ -36,6 +36,18 @@ void find_checked_values(Plan& plan) {
   }
 }
 
+// The CPU starts on its experts as soon as they are chosen, and not after other launches of the same level.
+void hasten_misses(Plan& plan) {
+  const auto on_host = [&](BufferId buffer) { return plan.buffers[buffer].memory == kHost; };
+  const auto apart = [&](const Stage& stage) {
+    return stage.kernel && std::ranges::none_of(stage.reads, on_host) && std::ranges::none_of(stage.writes, on_host);
+  };
+  for (auto stage = plan.launches.begin(); stage != plan.launches.end(); ++stage) {
+    if (stage->kernel || stage->host.kind != HostWork::Kind::misses) continue;
+    for (auto moved = stage; apart(moved[-1]); --moved) std::swap(moved[0], moved[-1]);
+  }
+}
+
 void find_host_waits(Plan& plan) {
   std::set<BufferId> computed;
   for (Stage& stage : plan.launches) {
@@ -286,6 +298,7 @@ Plans::Plans(const Graph& whole, const Properties& device, const Options& option
     Plan& own = all[static_cast<int>(workload)];
     Lowering lowering(*this, {.device = &device, .workload = workload, .exact = options.cache_bits == 32}, options);
     plan::build(own, decomposed.graph, lowering);
+    hasten_misses(own);
     find_checked_values(own);
     find_host_waits(own);
   }

@@ -1,7 +1,7 @@
 // Lowering: mixtures of experts.
 //
-// For one token, each block works out the choices for itself, and the second matmul adds the experts' results. For more,
-// their entries are listed by expert, so that each expert is read once, and a row kernel adds the results.
+// For one token, each block works out the choices for itself, and the second matmul adds the experts' results. For
+// more, their entries are listed by expert, so that each expert is read once, and a row kernel adds the results.
 #include "backend/gpu/kernels/packing.h"
 #include "backend/gpu/lowering.h"
 
@@ -69,8 +69,10 @@ Lowering::Result Lowering::lower(const op::Moe& op, const Node& node) {
   if (x.matmul) ++x.readers;  // it may be wanted in several forms
   const bool listed = lists_experts(target_, op);
   // The matrix unit pays only where an expert has many tokens.
-  const bool short_lists = target_.workload == Workload::batch && kBatchTokens * op.used <= kLongestGemvList * op.up.count;
-  const bool tiled = listed && !short_lists && GemmKernel::serves(target_, op.up) && GemmKernel::serves(target_, op.down);
+  const bool short_lists =
+      target_.workload == Workload::batch && kBatchTokens * op.used <= kLongestGemvList * op.up.count;
+  const bool tiled =
+      listed && !short_lists && GemmKernel::serves(target_, op.up) && GemmKernel::serves(target_, op.down);
   spec.lists_by_expert = tiled || (listed && short_lists);
   const std::optional<int> layer = cached_layer(here_);
   if (!listed && !layer) return expert_matmuls(op, spec, tiled, x);

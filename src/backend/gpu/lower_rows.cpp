@@ -8,17 +8,20 @@ namespace hone::gpu {
 
 int Lowering::capacity() const {
   constexpr PerWorkload<int> kMost{{1, kFewTokens, kBatchTokens, INT_MAX}};
-  return std::min(kMost[target_.workload], target_.rows == Count::tokens ? options_.step_tokens : options_.step_outputs);
+  return std::min(kMost[target_.workload],
+                  target_.rows == Count::tokens ? options_.step_tokens : options_.step_outputs);
 }
 
 // A few tokens' rows stay in the caches, and cost nothing beside the weights.
 Form Lowering::kept_form(Value value) const {
-  return target_.workload >= Workload::batch && !target_.exact && section_ == kBody ? narrow_forms_[value] : Form::floats;
+  return target_.workload >= Workload::batch && !target_.exact && section_ == kBody ? narrow_forms_[value]
+                                                                                    : Form::floats;
 }
 
 // Only buffers of one size and sort of contents share memory, so that stale contents are always valid ones.
 Operand Lowering::add_buffer(size_t row_bytes, int contents, Home home, std::optional<int> rows) {
-  const auto bytes = round_up<size_t>(row_bytes * rows.value_or(target_.workload == Workload::one ? 1 : round_up(capacity(), kTokenRun)), 256);
+  const auto bytes = round_up<size_t>(
+      row_bytes * rows.value_or(target_.workload == Workload::one ? 1 : round_up(capacity(), kTokenRun)), 256);
   const int kind = kinds_.try_emplace({contents, bytes}, kinds_.size()).first->second;
   plan_.buffers.push_back({.bytes = bytes, .memory = home, .kind = kind, .row_bytes = row_bytes});
   return {Operand::Kind::buffer, plan_.buffers.size() - 1};
@@ -33,7 +36,8 @@ Operand Lowering::add_rows(Form form, int width, Home home, int each) {
 Operand Lowering::constant(const Matrix& matrix) { return constants_.add(&matrix, 0, {&matrix, here_}); }
 
 Operand Lowering::constant(In floats) {
-  return floats.empty() ? Operand{} : constants_.add(floats.data(), 0, {std::vector(floats.begin(), floats.end()), here_});
+  return floats.empty() ? Operand{}
+                        : constants_.add(floats.data(), 0, {std::vector(floats.begin(), floats.end()), here_});
 }
 
 Stage& Lowering::emit(std::unique_ptr<Kernel> kernel) {
@@ -99,7 +103,8 @@ void Lowering::emit_matmul(Result& result, Form wanted) {
     spec.x = form(x, taken);
   }
   // A GEMM's epilogue gives the only reader what that wants. Bytes come from tiles that hold whole units.
-  const bool direct = result.tiled && result.readers == 1 && (wanted != Form::bytes || target_.device->api == Api::cuda);
+  const bool direct =
+      result.tiled && result.readers == 1 && (wanted != Form::bytes || target_.device->api == Api::cuda);
   const Form given = direct ? wanted : result.kept;
   spec.result = result.forms[given] = add_rows(given, result.width, kDevice, result.each);
   result.tiled ? emit(std::make_unique<GemmKernel>(target_, spec)) : emit(std::make_unique<GemvKernel>(target_, spec));

@@ -39,7 +39,7 @@ size_t Plans::device_bytes(const Options& options) const {
 
 Form input_form(const Target& target, const Options& options, const Matrix& weight) {
   if (!GemmKernel::serves(target, weight)) return GemvKernel::input_form(weight);
-  return GemmKernel::input_form(target, weight, options.step.value_or(GpuStepSettings()).int8 != 0);
+  return GemmKernel::input_form(target, weight, options.step.value_or(GpuStepSettings()).bits);
 }
 
 // A norm bounds its result, and so that of a matmul of it, and of whatever only mixes such rows. Nothing bounds the
@@ -51,7 +51,8 @@ std::vector<Form> narrow_forms(const Graph& graph) {
   for (Value value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     const auto is_bounded = [&](Value input) { return bounded[input]; };
-    const bool mixes = node.is<op::Conv1d, op::Attention, op::DeltaRule>() && std::ranges::all_of(node.inputs, is_bounded);
+    const bool mixes =
+        node.is<op::Conv1d, op::Attention, op::DeltaRule>() && std::ranges::all_of(node.inputs, is_bounded);
     const bool projects = node.is<op::Matmul>() && graph[node.inputs[0]].is<op::RmsNorm>();
     bounded[value] = mixes || projects || node.is<op::RmsNorm>() || (node.is<op::Rope>() && bounded[node.inputs[0]]);
     // DeltaNet's results may be too small for halves, and a norm then magnifies them.

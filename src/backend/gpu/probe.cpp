@@ -44,7 +44,9 @@ void Probe::plan_batches() {
   // Some experts' lists then take several blocks.
   const int repeating = thorough ? 2 * kTileTokens + 3 : 0;
   add_batch({{kFresh, fresh, kBatchTokens}, {kDeep, kDeepTokens, 3}, {kRepeating, repeating, kTileTokens}}, kFewSplits);
-  if (room > kBatchTokens) add_batch({{kFresh, kFewTokens + 3, kFewTokens + 1}, {kDeep, 2, 1}, {kRepeating, thorough ? 67 : 0, 1}}, kFewSplits);
+  if (room > kBatchTokens)
+    add_batch({{kFresh, kFewTokens + 3, kFewTokens + 1}, {kDeep, 2, 1}, {kRepeating, thorough ? 67 : 0, 1}},
+              kFewSplits);
   add_batch({{kFresh, 2, 2}, {kDeep, 4, 3, 2}, {kRepeating, thorough ? kFewTokens - 6 : 0, kFewTokens}}, kFewSplits);
   add_batch({{kDeep, 1, 1}}, kFewSplits);
   add_batch({{kDeep, 1, 1}}, kFewSplits);

@@ -78,7 +78,8 @@ void Program::compile_chains() {
   std::vector<Chain> chains;
   for (const Workload workload : {Workload::one, Workload::few}) {
     for (const auto stages : {plans_[workload].sections(kBody, kBody), plans_[workload].sections(kHead, kHead)})
-      std::ranges::move(find_chains(stages, options_.step->chain, device_->properties(), code_of), std::back_inserter(chains));
+      std::ranges::move(find_chains(stages, options_.step->chain, device_->properties(), code_of),
+                        std::back_inserter(chains));
   }
   std::vector<Code> codes;
   std::ranges::transform(chains, std::back_inserter(codes), &Chain::code);
@@ -168,7 +169,9 @@ void Program::begin(std::span<const Chunk> chunks, const std::function<void(Spli
   const Workload workload = workload_of(tokens);
   SplitPolicies policies = split_policies_[workload];
   if (alter) std::ranges::for_each(policies, alter);
-  tables_.fill(chunks, inputs_, policies, experts_ ? experts_->begin(tokens, static_cast<int>(inputs_.outputs.size())) : std::span<const Address>());
+  tables_.fill(
+      chunks, inputs_, policies,
+      experts_ ? experts_->begin(tokens, static_cast<int>(inputs_.outputs.size())) : std::span<const Address>());
   for (int table = 0; table < kTables; ++table) {
     const auto count = static_cast<Count>(table);
     if (counts()[count] > table_capacity(count, options_)) fail("a step has more context than a GPU takes");
@@ -306,7 +309,10 @@ Submissions Program::prepare_step() const {
 
 Work Program::work(const Stage& stage, const Pass* pass) const {
   const Bound& bound = bound_.at(&stage);
-  Work work{.module = bound.compiled->binary->module.get(), .code = &*bound.code, .counts = counts(), .awaits_host = stage.awaits_host};
+  Work work{.module = bound.compiled->binary->module.get(),
+            .code = &*bound.code,
+            .counts = counts(),
+            .awaits_host = stage.awaits_host};
   for (const Operand operand : bound.code->arguments) work.arguments.push_back(resolve(bound.workload, operand));
   if (pass != nullptr) {
     work.counts[Count::tokens] = pass->tokens;
@@ -323,7 +329,8 @@ void Program::compute_on_host(const Stage& stage) const {
   const int tokens = counts()[stage.section == kHead ? Count::outputs : Count::tokens];
   std::vector<const float*> inputs(stage.reads.size());
   std::ranges::transform(stage.reads, inputs.begin(), rows);
-  if (stage.host.kind == HostWork::Kind::node) return host_nodes_.at(stage.host.index)(tokens, inputs, rows(stage.writes[0]));
+  if (stage.host.kind == HostWork::Kind::node)
+    return host_nodes_.at(stage.host.index)(tokens, inputs, rows(stage.writes[0]));
   experts_->compute_misses(stage.host.index, tokens, reinterpret_cast<const ChoiceRecord*>(inputs[1]),
                            reinterpret_cast<const std::byte*>(inputs[0]), rows(stage.writes[0]));
 }
@@ -361,14 +368,17 @@ std::span<const float> Program::hidden(int output) const {
 }
 
 std::string Program::explain() const {
-  constexpr std::array kHostWork{"node {}, on the CPU", "missed experts of cached layer {}, on the CPU", "uploads of cached layer {}"};
+  constexpr std::array kHostWork{"node {}, on the CPU", "missed experts of cached layer {}, on the CPU",
+                                 "uploads of cached layer {}"};
   std::string text;
   for (const Workload workload : kPlanned) {
     const std::span<const Stage> stages = plans_[workload].sections(kUpload, kHead);
-    text +=
-        fmt::format("Plan for {}: {} stages on {}\n", name_of(workload), stages.size(), device_->properties().name);
+    text += fmt::format("Plan for {}: {} stages on {}\n", name_of(workload), stages.size(), device_->properties().name);
     for (const Stage& stage : stages)
-      text += fmt::format("  {}\n", stage.kernel ? stage.kernel->name() : fmt::format(fmt::runtime(kHostWork[static_cast<int>(stage.host.kind)]), stage.host.index));
+      text += fmt::format(
+          "  {}\n", stage.kernel
+                        ? stage.kernel->name()
+                        : fmt::format(fmt::runtime(kHostWork[static_cast<int>(stage.host.kind)]), stage.host.index));
   }
   for (const auto& [name, compiled] : kernels_)
     text += fmt::format("\n// {}\n{}", name, compiled.kernel().code(compiled.settings).text(device_->properties()));

@@ -48,7 +48,8 @@ void Submissions::split(const Work& work, const Range& range, bool y_too, int ax
 }
 
 void Submissions::append(const Work& work, const Range& range) {
-  Launch launch{.module = work.module, .blocks = range.blocks, .arguments = work.arguments, .awaits_tasks = work.awaits_host};
+  Launch launch{
+      .module = work.module, .blocks = range.blocks, .arguments = work.arguments, .awaits_tasks = work.awaits_host};
   if (work.code->ranged()) launch.arguments[0] = range.first[0] | static_cast<uint64_t>(range.first[1]) << 32;
   add(std::move(launch), range.load);
 }
@@ -60,7 +61,8 @@ void Submissions::add(Launch launch, double load) {
 }
 
 void Submissions::hand_over(std::function<void()> on_host) {
-  if (!device_->properties().features.handovers || all_.empty() || all_.back().on_host || all_.back().launches.back().task)
+  if (!device_->properties().features.handovers || all_.empty() || all_.back().on_host ||
+      all_.back().launches.back().task)
     return add(std::move(on_host));
   all_.back().launches.back().task = [work = std::move(on_host), failure = failure_] {
     try {

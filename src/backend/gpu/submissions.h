@@ -61,7 +61,8 @@ class Submissions {
 
   Device* device_;
   std::vector<Submission> all_;
-  std::shared_ptr<std::exception_ptr> failure_ = std::make_shared<std::exception_ptr>();  // of work that was handed over
+  std::shared_ptr<std::exception_ptr> failure_ =
+      std::make_shared<std::exception_ptr>();  // of work that was handed over
 };
 
 }  // namespace hone::gpu

@@ -20,7 +20,8 @@ int pages_of(const SplitRecord& split) { return split.last_page - split.first_pa
 
 }  // namespace
 
-void Tables::fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies, std::span<const Address> experts) {
+void Tables::fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies,
+                  std::span<const Address> experts) {
   experts_.assign(experts.begin(), experts.end());
   sequences_.clear();
   pages_.clear();
@@ -149,8 +150,8 @@ Pass Tables::add_pass(std::span<const SplitRecord> runs, const SplitPolicy& poli
 std::span<const std::byte> Tables::bytes(Count table) const {
   const auto of = [](const auto& records) { return std::as_bytes(std::span(records)); };
   const auto& [full, windowed] = attention_;
-  return std::array{of(full.tokens), of(sequences_), of(full.splits),     of(pages_),
-                    of(outputs_),    of(drafts_),    of(windowed.tokens), of(windowed.splits), of(experts_)}[static_cast<int>(table)];
+  return std::array{of(full.tokens), of(sequences_),      of(full.splits),     of(pages_),  of(outputs_),
+                    of(drafts_),     of(windowed.tokens), of(windowed.splits), of(experts_)}[static_cast<int>(table)];
 }
 
 }  // namespace hone::gpu

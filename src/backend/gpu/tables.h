@@ -36,7 +36,8 @@ struct StepShape {
 // A step's records. Counts that change as a sequence grows are rounded up, so that one recording serves many steps.
 class Tables {
  public:
-  void fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies, std::span<const Address> experts);
+  void fill(std::span<const Chunk> chunks, const StepInputs& inputs, const SplitPolicies& policies,
+            std::span<const Address> experts);
   // Replaces the last step's sequences by their accepted drafts, whose saved rows then update the recurrent state.
   void fill_replay(std::span<const int> accepted);
 

@@ -126,8 +126,8 @@ struct LaunchConfig {
   X(cuStreamCreate, Stream*, unsigned)                                \
   X(cuStreamDestroy_v2, Stream)                                       \
   X(cuStreamQuery, Stream)                                            \
-  X(cuStreamWaitValue32_v2, Stream, Pointer, uint32_t, unsigned) \
-  X(cuStreamWriteValue32_v2, Stream, Pointer, uint32_t, unsigned) \
+  X(cuStreamWaitValue32_v2, Stream, Pointer, uint32_t, unsigned)      \
+  X(cuStreamWriteValue32_v2, Stream, Pointer, uint32_t, unsigned)     \
   X(cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)  \
   X(cuStreamBeginCapture_v2, Stream, int)                             \
   X(cuStreamEndCapture, Stream, GraphHandle*)                         \

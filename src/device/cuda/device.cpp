@@ -71,6 +71,7 @@ Properties read_properties(const Context& context, int version, const Nvrtc& nvr
       .most_threads = context.attribute(kMostThreads),
       .shared_bytes = context.attribute(kMostSharedBytes),
       .tile = allowed.matrices ? 16 : 0,
+      .quick_halves = context.architecture() == 80 || (context.architecture() >= 90 && context.architecture() < 120),
       .features = allowed,
   };
   properties.features.overlap &= context.architecture() >= 90 && version >= kOverlapInGraphs;
@@ -150,7 +151,8 @@ class CudaDevice final : public Device {
       Result result = kSuccess;
       for (const auto& [to, to_offset, from, from_offset, bytes] : transfers) {
         if (result != kSuccess) break;
-        result = driver_.cuMemcpyAsync(address_of(*to, to_offset, bytes), address_of(*from, from_offset, bytes), bytes, stream);
+        result = driver_.cuMemcpyAsync(address_of(*to, to_offset, bytes), address_of(*from, from_offset, bytes), bytes,
+                                       stream);
       }
       return result;
     };
@@ -196,7 +198,8 @@ class CudaDevice final : public Device {
 
  private:
   // On a stream of the calling thread's own, so that it waits neither for a step nor for other transfers.
-  void transfer(std::string_view action, const std::function<Result(Stream)>& start, std::chrono::milliseconds spin = kStepSpin) {
+  void transfer(std::string_view action, const std::function<Result(Stream)>& start,
+                std::chrono::milliseconds spin = kStepSpin) {
     context_.enter();
     transfer_streams_.lend([&](const OwnStream& stream) {
       context_.check(start(stream.handle), action);

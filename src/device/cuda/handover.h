@@ -8,8 +8,8 @@
 
 namespace hone::gpu::cuda {
 
-// Lets the host run the tasks of a stream's launches while the stream goes on. Two counters lie in main memory: the card
-// writes how many tasks may start, and waits for how many have returned.
+// Lets the host run the tasks of a stream's launches while the stream goes on. Two counters lie in main memory: the
+// card writes how many tasks may start, and waits for how many have returned.
 class Handover {
  public:
   using Task = std::function<void()>;

@@ -96,7 +96,9 @@ Properties read_properties(const Runtime& objc, Id device, const Features& allow
                    .split_attention = allowed.split_attention,
                    .matrices = allowed.matrices,
                    .byte_dot = false,
-                   .halves = false, .chains = false, .handovers = false},
+                   .halves = false,
+                   .chains = false,
+                   .handovers = false},
   };
 }
 

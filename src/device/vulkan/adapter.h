@@ -22,7 +22,7 @@ struct Adapter {
   uint32_t heaps = 0;  // a bit for each heap that counts as the device's memory
   uint32_t queue_family = 0;
   std::optional<uint32_t> copy_family;  // another, whose copies can run beside the launches
-  int pushed_arguments = 0;  // after them, the push constants hold the address of the rest
+  int pushed_arguments = 0;             // after them, the push constants hold the address of the rest
 
   bool pins_lanes = false;
   bool full_subgroups = false;

@@ -53,8 +53,9 @@ std::vector<uint32_t> Heaps::choose_types(const VkMemoryRequirements& needs, Pla
   for (uint32_t index = 0; index < memory.memoryTypeCount; ++index) {
     const VkMemoryType& type = memory.memoryTypes[index];
     const bool reachable = place == Place::device ? adapter.heaps >> type.heapIndex & 1
-                           : place == Place::host ? has_all(type, kMappable)
-                                                  : has_all(type, kCached) && needs.size + kSparePinned <= left[type.heapIndex];
+                           : place == Place::host
+                               ? has_all(type, kMappable)
+                               : has_all(type, kCached) && needs.size + kSparePinned <= left[type.heapIndex];
     const bool ordinary = (type.propertyFlags & ~(kLocal | kCached)) == 0;
     const bool large_enough = needs.size <= memory.memoryHeaps[type.heapIndex].size;
     if ((needs.memoryTypeBits >> index & 1) && reachable && ordinary && large_enough) types.push_back(index);
@@ -80,13 +81,14 @@ Buffer::Buffer(Heaps& heaps, size_t bytes, Place place) : heaps_(heaps) {
 
   const std::string action = fmt::format("allocate {} on {}", format_bytes(bytes), device.name);
   const std::array families{context.adapter.queue_family, context.adapter.copy_family.value_or(0)};
-  const VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                                .size = bytes + kAlignment,
-                                .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                                         VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
-                                         VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
-   .sharingMode = context.adapter.copy_family ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
-   .queueFamilyIndexCount = 2, .pQueueFamilyIndices = families.data()};
+  const VkBufferCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+      .size = bytes + kAlignment,
+      .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+               VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT,
+      .sharingMode = context.adapter.copy_family ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+      .queueFamilyIndexCount = 2,
+      .pQueueFamilyIndices = families.data()};
   buffer_ = context.make<VkBuffer>(vk.CreateBuffer, vk.DestroyBuffer, info, action);
   VkMemoryRequirements needs;
   vk.GetBufferMemoryRequirements(context.device(), handle(), &needs);

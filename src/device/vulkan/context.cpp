@@ -45,9 +45,10 @@ VkResult Context::start(Queue& queue, std::span<const Batch> batches) const {
     const uint32_t signals = batch.task ? 1 : 0;
     if (waits + signals > 0) values[i] = {tasks_ + tasks, tasks_ + tasks + 1};
     tasks += signals;
-    timelines[i] = {VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, nullptr, waits, &values[i][0], signals, &values[i][1]};
-    infos.push_back({VK_STRUCTURE_TYPE_SUBMIT_INFO, waits + signals > 0 ? &timelines[i] : nullptr, waits, &semaphores[0], &kAll, 1,
-                     &batch.commands, signals, &semaphores[1]});
+    timelines[i] = {
+        VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, nullptr, waits, &values[i][0], signals, &values[i][1]};
+    infos.push_back({VK_STRUCTURE_TYPE_SUBMIT_INFO, waits + signals > 0 ? &timelines[i] : nullptr, waits,
+                     &semaphores[0], &kAll, 1, &batch.commands, signals, &semaphores[1]});
   }
   return vk.QueueSubmit(queue.handle, static_cast<uint32_t>(infos.size()), infos.data(), queue.fence.get());
 }
@@ -74,7 +75,8 @@ void Context::submit(std::span<const Batch> batches, Lane lane) {
   require_alive();
   VkFence fence = queue.fence.get();
   const VkResult started = start(queue, batches);
-  if (started == VK_ERROR_DEVICE_LOST) vk.QueueWaitIdle(queue.handle);  // it may have started; on a lost device this ends
+  if (started == VK_ERROR_DEVICE_LOST)
+    vk.QueueWaitIdle(queue.handle);  // it may have started; on a lost device this ends
   check(started, "start a run");
   VkResult ended = run_tasks(batches);
   if (ended == VK_SUCCESS || ended == VK_ERROR_DEVICE_LOST) {

@@ -95,9 +95,7 @@ class VulkanDevice final : public Device {
     return sequence;
   }
 
-  void replay(const Recording& recording) override {
-    context_.submit(static_cast<const Sequence&>(recording).batches);
-  }
+  void replay(const Recording& recording) override { context_.submit(static_cast<const Sequence&>(recording).batches); }
 
  private:
   void transfer(const std::function<void(VkCommandBuffer)>& add) {
@@ -142,7 +140,8 @@ class VulkanDevice final : public Device {
       VkCommandBuffer recorded = sequence.commands[sequence.batches.size()].record([&](VkCommandBuffer commands) {
         if (launches[0].awaits_tasks) await(commands, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_WRITE_BIT);
         for (const Launch& launch : launches.first(count)) {
-          if (&launch != launches.data()) await(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT);
+          if (&launch != launches.data())
+            await(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT);
           dispatch(commands, launch, std::exchange(rest, rest + unpushed(launch).size_bytes()));
         }
       });
@@ -155,7 +154,8 @@ class VulkanDevice final : public Device {
     std::array<uint64_t, kMostArguments> constants{};
     std::copy_n(launch.arguments.begin(), std::min(pushed_, launch.arguments.size()), constants.begin());
     constants[pushed_] = rest;
-    vk_.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, static_cast<const Pipeline*>(launch.module)->handle());
+    vk_.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                        static_cast<const Pipeline*>(launch.module)->handle());
     vk_.CmdPushConstants(commands, layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, 8 * (pushed_ + 1), constants.data());
     vk_.CmdDispatch(commands, launch.blocks[0], launch.blocks[1], launch.blocks[2]);
   }
@@ -164,7 +164,8 @@ class VulkanDevice final : public Device {
     const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                   .srcAccessMask = writes,
                                   .dstAccessMask = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
-    vk_.CmdPipelineBarrier(commands, stage, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+    vk_.CmdPipelineBarrier(commands, stage, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, nullptr, 0,
+                           nullptr);
   }
 
   CompilerTool glslang_{"glslang"};

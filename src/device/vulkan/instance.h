@@ -30,7 +30,7 @@
   X(CreateFence)                                     \
   X(CreatePipelineCache)                             \
   X(CreatePipelineLayout)                            \
-  X(CreateSemaphore) \
+  X(CreateSemaphore)                                 \
   X(CreateShaderModule)                              \
   X(DestroyBuffer)                                   \
   X(DestroyCommandPool)                              \
@@ -40,7 +40,7 @@
   X(DestroyPipeline)                                 \
   X(DestroyPipelineCache)                            \
   X(DestroyPipelineLayout)                           \
-  X(DestroySemaphore) \
+  X(DestroySemaphore)                                \
   X(DestroyShaderModule)                             \
   X(EndCommandBuffer)                                \
   X(EnumerateDeviceExtensionProperties)              \
@@ -60,8 +60,8 @@
   X(QueueSubmit)                                     \
   X(QueueWaitIdle)                                   \
   X(ResetFences)                                     \
-  X(SignalSemaphore) \
-  X(WaitForFences) \
+  X(SignalSemaphore)                                 \
+  X(WaitForFences)                                   \
   X(WaitSemaphores)
 
 namespace hone::gpu::vulkan {

@@ -58,8 +58,10 @@ void add_matmuls(Cases& cases) {
   };
   cases.push_back({"CappedMatmul", false, capped, kHalves});
   const Steps prompts{{150}, {97, 35, 2}};
-  cases.push_back({"PromptFeedForward", false, feed_forward(Type::q4_k, Type::q4_k, Type::q6_k, 256, 256), kBytesTwice, 8, prompts});
-  cases.push_back({"PromptFeedForwardHalves", false, feed_forward(Type::f16, Type::f16, Type::bf16, 40, 88), 3 * kHalves, 8, prompts});
+  cases.push_back({"PromptFeedForward", false, feed_forward(Type::q4_k, Type::q4_k, Type::q6_k, 256, 256), kBytesTwice,
+                   8, prompts});
+  cases.push_back({"PromptFeedForwardHalves", false, feed_forward(Type::f16, Type::f16, Type::bf16, 40, 88),
+                   3 * kHalves, 8, prompts});
   cases.push_back({"WideMatmul", false, wide, kBytes});
   cases.push_back({"TallMatmul", false, tall, kBytes});
 }
@@ -256,7 +258,12 @@ void add_experts(Cases& cases) {
   cases.push_back({"ExpertsGelu", false, biased(geglu, f16), kHalves});
   cases.push_back({"Experts", true, experts(q4_0, q4_0, q5_1, 96, 32, 7, 3, true), kBytesTwice});
   cases.push_back({"ExpertsMany", false, experts(q8_0, q8_0, q8_0, 32, 32, 70, 8, true), kBytesTwice});
-  cases.push_back({"ExpertsSparse", false, experts(q4_0, q4_0, q8_0, 64, 32, 34, 2, true), kBytesTwice, 8, {{128}, {3}, {20, 9}, {150}}});
+  cases.push_back({"ExpertsSparse",
+                   false,
+                   experts(q4_0, q4_0, q8_0, 64, 32, 34, 2, true),
+                   kBytesTwice,
+                   8,
+                   {{128}, {3}, {20, 9}, {150}}});
   cases.push_back({"ExpertsFactored", false, experts(q4_k, q4_k, q6_k, 256, 256, 3, 2, false), kBytesTwice});
   cases.push_back({"ExpertsMixed", false, experts(q8_0, iq4_nl, f16, 64, 40, 4, 1, false), kBytesTwice});
   cases.push_back({"ExpertsHalves", false, experts(bf16, bf16, bf16, 40, 24, 5, 5, true), kHalves});

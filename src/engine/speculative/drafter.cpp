@@ -38,7 +38,8 @@ void Drafter::draft(std::span<Decoder> decoders, int most) {
 
     const int matched = history.index_.match().length;
     const double lookup = matched > 0 ? history.lookup_rate(matched).probability() : 0;
-    const bool ready = history.context_ && proposer_->loaded() && proposer_->backlog({history.context_.get(), decoder.tokens});
+    const bool ready =
+        history.context_ && proposer_->loaded() && proposer_->backlog({history.context_.get(), decoder.tokens});
     (ready && history.proposal_rate_.probability() > lookup ? by_proposer_ : by_lookup_).push_back(&decoder);
   }
   const auto count = static_cast<int>(decoders.size());

@@ -151,9 +151,9 @@ int attribute(DeviceAttribute which) {
     case kIntegrated:
       return setting("INTEGRATED", 0);
     case kCapabilityMajor:
-      return setting("ARCHITECTURE", 90) / 10;
+      return setting("ARCHITECTURE", 120) / 10;
     case kCapabilityMinor:
-      return setting("ARCHITECTURE", 90) % 10;
+      return setting("ARCHITECTURE", 120) % 10;
     case kMostSharedBytes:
       return setting("SHARED", 99) * 1024;
     case kHasVirtualMemory:

@@ -26,7 +26,7 @@ inline std::mutex mutex;  // drivers hold it for every call
 
 uint64_t allocate(size_t bytes, const void* owner);
 uint64_t adopt(std::span<std::byte> bytes, const void* owner);  // which stay the caller's
-size_t release(uint64_t address);  // returns its size
+size_t release(uint64_t address);                               // returns its size
 // Null unless the range lies within one of the owner's allocations.
 std::byte* host_bytes(uint64_t address, size_t bytes, const void* owner);
 

@@ -60,8 +60,8 @@ struct {
   uint32_t launch = 0;
   uint32_t block = 0;
   uint32_t barrier = 0;
-  uint32_t published = 0;  // the block comes after all earlier accesses,
-  uint32_t acquired = 0;   // and after these from its next barrier on
+  uint32_t published = 0;                // the block comes after all earlier accesses,
+  uint32_t acquired = 0;                 // and after these from its next barrier on
   std::map<uint64_t, uint32_t> counted;  // when each counter last rose
   std::array<uint32_t, kMostThreads / kLanes> warp_barrier{};
   std::bitset<kMostThreads> awaited;

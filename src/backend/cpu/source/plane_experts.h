@@ -40,7 +40,8 @@ struct PlaneUnits {
   Floats offsets[2];  // for each of the activations' sum
 
   HONE_INLINE PlaneUnits(const char* weights, const PlaneMatrix& matrix, Size unit) {
-    FOR_UNROLLED (int i = 0; i < 8; ++i) codes[i / 4][i % 4] = unpack(weights, matrix, unit + i % 4 * (kLanes / 4), i / 4);
+    FOR_UNROLLED (int i = 0; i < 8; ++i)
+      codes[i / 4][i % 4] = unpack(weights, matrix, unit + i % 4 * (kLanes / 4), i / 4);
     Floats mins[2] = {0, 0};
     const char* factors = weights + matrix.factors;
     if constexpr (kFormat.factored) {
@@ -52,7 +53,8 @@ struct PlaneUnits {
         const bool nibbles = kFormat.group == 16 && kFormat.has_min;
         const Ints scale = as<Ints>(nibbles ? own & 15 : own) - kFormat.scale_zero;
         scales[h] = convert<Floats>(scale) * from_halves(block) * kFormat.unit;
-        if (kFormat.has_min) mins[h] = convert<Floats>(as<Ints>(nibbles ? own >> 4 : both >> 8)) * from_halves(block >> 16);
+        if (kFormat.has_min)
+          mins[h] = convert<Floats>(as<Ints>(nibbles ? own >> 4 : both >> 8)) * from_halves(block >> 16);
       }
     } else if constexpr (kFormat.has_min) {
       const Words both = load<Words>(factors + 4 * unit);
@@ -150,7 +152,8 @@ void multiply_tile(const PlaneRows& rows, const PlaneRows& next, const char* con
 
 template <PlaneFormat kFormat>
 void multiply_planes(const PlaneRows& rows, const PlaneRows& next, const char* const* x, int count, float (*out)[32]) {
-  count == 1 ? multiply_tile<kFormat, 1>(rows, next, x, 1, out) : multiply_tile<kFormat, kPlaneTile>(rows, next, x, count, out);
+  count == 1 ? multiply_tile<kFormat, 1>(rows, next, x, 1, out)
+             : multiply_tile<kFormat, kPlaneTile>(rows, next, x, count, out);
 }
 
 inline void store_unit(const float* values, char* row, int width, int unit) {
@@ -173,7 +176,8 @@ struct PlaneExperts {
     const int units = call.up.rows / 32;
     for (int piece = first; piece < last; ++piece) {
       const int after = min(piece + 1, call.expert_count * units - 1);
-      make_hidden(call, call.experts[piece / units], piece % units, {call.experts[after / units], call.up, after % units * 32});
+      make_hidden(call, call.experts[piece / units], piece % units,
+                  {call.experts[after / units], call.up, after % units * 32});
     }
   }
 

@@ -244,18 +244,19 @@ class CudaFlashAttention final : public FlashAttention {
     code.define("WIDE", for_many() ? 1 : 0);
     const int queries = warps * 16 * spec_.size() * query_bits_ / 8;
     code.reserve_shared(for_many() ? queries + settings[Knob::stages] * spec_.head_bytes()
-                                    : warps * 16 * 8 + std::max(queries, warps * 16 * 72 * 4));
+                                   : warps * 16 * 8 + std::max(queries, warps * 16 * 72 * 4));
     call(code, settings, for_many() ? 16 * warps : settings[Knob::tile], 4);
     return code;
   }
 
  private:
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
-    if (for_many()) return {{Knob::threads, {256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
-    return {{Knob::threads, {256, 128, 64}},
-            {Knob::tile, {8, 16}},
-            {Knob::split, {1, 2, 4}},
-            {Knob::prefetch, {128, 0}}};
+    // Two narrow blocks hide each other's barriers, where both fit.
+    const bool two_fit = 2 * (64 * spec_.size() * query_bits_ / 8 + 2 * spec_.head_bytes()) < device().shared_bytes;
+    if (for_many())
+      return {{Knob::threads, {two_fit ? 128 : 256, 256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
+    return {
+        {Knob::threads, {256, 128, 64}}, {Knob::tile, {8, 16}}, {Knob::split, {1, 2, 4}}, {Knob::prefetch, {128, 0}}};
   }
 };
 

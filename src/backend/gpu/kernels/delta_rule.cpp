@@ -22,7 +22,7 @@ std::string DeltaKernel::description() const {
 }
 
 std::vector<Choices> DeltaKernel::choices(Workload /*workload*/) const {
-  const std::vector<int> staged = for_many()                          ? std::vector{32, 16, 64, 4}
+  const std::vector<int> staged = for_many()                           ? std::vector{32, 16, 64, 4}
                                   : target().workload == Workload::few ? std::vector{16, 4}
                                                                        : std::vector{1};
   if (target().workload != Workload::chunk || target().exact || !device().features.matrices)

@@ -19,7 +19,12 @@ bool GemmKernel::serves(const Target& target, const Matrix& weight) {
   return target.workload >= Workload::batch && !target.exact && target.device->tile > 0 && weight.columns % 32 == 0;
 }
 
-Form GemmKernel::input_form(const Target& target, const Matrix& weight, bool int8) {
+// In bytes, the scales bind: at 340 multiply-adds a cycle, a multiprocessor is faster than a GeForce's halves can be,
+// and slower than an H100's are.
+int GemmKernel::default_bits(const Properties& device) { return device.quick_halves ? 16 : 8; }
+
+Form GemmKernel::input_form(const Target& target, const Matrix& weight, int bits) {
+  const bool int8 = (bits != 0 ? bits : default_bits(*target.device)) == 8;
   return int8 && target.device->api == Api::cuda && type_info(weight.type).quantised() ? Form::bytes : Form::halves;
 }
 

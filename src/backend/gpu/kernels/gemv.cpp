@@ -15,10 +15,13 @@ int tile_of(const Target& target, const MatmulSpec& spec) {
 }
 
 int prologue_bytes(const Target& target, const MatmulSpec& spec) {
-  return (spec.lists ? kFewTokens : tile_of(target, spec)) * row_bytes(GemvKernel::input_form(*spec.weight), spec.input_width());
+  return (spec.lists ? kFewTokens : tile_of(target, spec)) *
+         row_bytes(GemvKernel::input_form(*spec.weight), spec.input_width());
 }
 
-int prologue_at(const MatmulSpec& spec) { return round_up(kChoicesAt + std::max(16 * spec.used(), 4 * spec.list_capacity), 128); }
+int prologue_at(const MatmulSpec& spec) {
+  return round_up(kChoicesAt + std::max(16 * spec.used(), 4 * spec.list_capacity), 128);
+}
 
 // CUDA always has the instruction.
 bool lacks_byte_dot(const Properties& device) { return device.api != Api::cuda && !device.features.byte_dot; }
@@ -43,7 +46,8 @@ double GemvKernel::bytes() const {
 
 // The parts share the device in proportion to their bytes. Few long rows take teams wider than a subgroup.
 GemvKernel::Division GemvKernel::division(const MatmulSpec& spec, const Settings& settings) const {
-  const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() / (spec.lists_by_expert ? 2 : 1) / spec.rows_each();
+  const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() /
+                        (spec.lists_by_expert ? 2 : 1) / spec.rows_each();
   const int threads = settings[Knob::threads];
   const int units = summed_units(spec);
   int team = std::clamp(static_cast<int>(std::bit_floor<unsigned>(units)), 8, device().lanes);
@@ -82,7 +86,10 @@ std::vector<Choices> GemvKernel::choices(Workload /*workload*/) const {
   const bool listed = static_cast<bool>(parts_[0].lists);
   // In floats, converting the activations takes as long as a row does.
   const int most_rows = lacks_byte_dot(device()) ? 4 / loads : 2;
-  const int rows = !one ? 2 / loads : listed ? (summed_units(parts_[0]) <= device().lanes ? 4 : 2) / loads : subgroups >= 64 * device().units ? most_rows : 1;
+  const int rows = !one                               ? 2 / loads
+                   : listed                           ? (summed_units(parts_[0]) <= device().lanes ? 4 : 2) / loads
+                   : subgroups >= 64 * device().units ? most_rows
+                                                      : 1;
   const int unroll = std::max(1, 4 / (rows * loads));
   return {{Knob::threads, {one && !listed && device().api != Api::metal ? 512 : 256, 128, 256, 512, 1024}},
           {Knob::tile, {rows, 1, 2, 4}},

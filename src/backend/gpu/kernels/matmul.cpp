@@ -74,7 +74,8 @@ double MatmulKernel::bytes_read(const MatmulSpec& spec, int tokens, int block_to
   return bytes * spec.weight->count * passes;
 }
 
-Traffic MatmulKernel::traffic_of(int tokens, Unit unit, const std::function<double(const MatmulSpec&)>& bytes_of) const {
+Traffic MatmulKernel::traffic_of(int tokens, Unit unit,
+                                 const std::function<double(const MatmulSpec&)>& bytes_of) const {
   Traffic traffic{.unit = unit};
   for (const MatmulSpec& part : parts_) {
     traffic.weight_bytes += bytes_of(part);

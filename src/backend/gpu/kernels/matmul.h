@@ -31,11 +31,11 @@ struct MatmulSpec {
 
   Routing routing{};
   Router router;
-  Operand choices;  // if a launch has made them
-  Operand lists;    // if a block takes one expert's tokens, and not one token's experts
+  Operand choices;               // if a launch has made them
+  Operand lists;                 // if a block takes one expert's tokens, and not one token's experts
   bool lists_by_expert = false;  // or else by entry, for each kFewTokens tokens
   int list_capacity = 0;
-  Operand places;  // in the expert cache; the matrices are then offsets
+  Operand places;          // in the expert cache; the matrices are then offsets
   uint32_t bus_turns = 0;  // as in source/router.h
 
   [[nodiscard]] int used() const { return routing == Routing::dense ? 1 : router.experts->used; }
@@ -62,7 +62,8 @@ class MatmulKernel : public KernelOf<MatmulSpec> {
   // router is taken to have no favourites.
   static double bytes_read(const MatmulSpec& spec, int tokens, int block_tokens);
   // `bytes_of` gives those of a part.
-  [[nodiscard]] Traffic traffic_of(int tokens, Unit unit, const std::function<double(const MatmulSpec&)>& bytes_of) const;
+  [[nodiscard]] Traffic traffic_of(int tokens, Unit unit,
+                                   const std::function<double(const MatmulSpec&)>& bytes_of) const;
 };
 
 class GemvKernel final : public MatmulKernel {
@@ -95,7 +96,9 @@ class GemmKernel final : public MatmulKernel {
   using MatmulKernel::MatmulKernel;
 
   static bool serves(const Target& target, const Matrix& weight);
-  static Form input_form(const Target& target, const Matrix& weight, bool int8);
+  static int default_bits(const Properties& device);
+  // `bits` is as in GpuStepSettings.
+  static Form input_form(const Target& target, const Matrix& weight, int bits);
 
   [[nodiscard]] Code code(const Settings& settings) const override;
   [[nodiscard]] Traffic traffic(const Settings& settings, const StepSize& step) const override;

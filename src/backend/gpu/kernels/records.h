@@ -67,7 +67,7 @@ enum class Count : uint8_t {
 constexpr int kTables = 9;
 constexpr std::array<int, kTables> kRecordBytes{sizeof(TokenRecord), sizeof(SequenceRecord), sizeof(SplitRecord),
                                                 sizeof(Address),     sizeof(int32_t),        sizeof(int32_t),
-                                                sizeof(TokenRecord), sizeof(SplitRecord), sizeof(Address)};
+                                                sizeof(TokenRecord), sizeof(SplitRecord),    sizeof(Address)};
 
 constexpr int kMostPages = 1 << 18;    // of all a step's sequences
 constexpr int kSpareSplits = 1 << 14;  // beyond one for each token

@@ -118,9 +118,10 @@ Cost CopyKernel::cost(int tokens, int /*depth*/) const {
 Code CopyKernel::code(const Settings& /*settings*/) const {
   Code code("copy.h", std::min(256, device().most_threads));
   for (const CopySpec& part : parts_) {
-    const int records = part.records == Count::experts ? 16384 : part.records != target().rows || for_many() ? 1024
-                        : target().workload == Workload::few         ? 8
-                                                                     : 1;
+    const int records = part.records == Count::experts                ? 16384
+                        : part.records != target().rows || for_many() ? 1024
+                        : target().workload == Workload::few          ? 8
+                                                                      : 1;
     const auto blocks = static_cast<int>(std::min<size_t>(
         2 * device().units, ceil_div<size_t>(size_t{1} * records * part.record_bytes, 16 * code.threads)));
     code.call("Copy", "copy", blocks);

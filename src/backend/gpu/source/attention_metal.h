@@ -112,7 +112,8 @@ FN Weights softmax(Attention job, Address head, INOUT(Rows) rows, INOUT(Scores) 
     inverses[j] = 1.0f / value_scale;
     FOR_UNROLLED (int e = 0; e < 2; ++e) {
       float logit = scores.tiles[j].thread_elements()[e] * (rows.scale[e] * key_scale) + shift;
-      logits[j][e] = is_visible(c, position, before + min(own_row(e) / job.group + 1, tokens)) ? logit : 2.0f * NO_LOGIT;
+      logits[j][e] =
+          is_visible(c, position, before + min(own_row(e) / job.group + 1, tokens)) ? logit : 2.0f * NO_LOGIT;
       top[e] = max(top[e], logits[j][e] - TOP_WEIGHT);
     }
   }
@@ -157,7 +158,8 @@ FN void store_rows(Attention job, SplitRecord split, int block, INOUT(Rows) rows
   FOR_UNROLLED (int e = 0; e < 2; ++e) {
     if (own_row(e) >= split.tokens * job.group) continue;
     Address partial = row_partial(job, split, block, own_row(e));
-    if (tile_row() == 0) store_pair(partial + Address(SIZE * 4), Pair(float_bits(rows.top[e]), float_bits(rows.total[e])));
+    if (tile_row() == 0)
+      store_pair(partial + Address(SIZE * 4), Pair(float_bits(rows.top[e]), float_bits(rows.total[e])));
     FOR_UNROLLED (int n = 0; n < SIZE / 8; ++n)
       store_float(partial + Address((8 * n + tile_row()) * 4), rows.sums[n].thread_elements()[e]);
   }
@@ -185,8 +187,9 @@ FN void merge_subgroups(INOUT(Rows) rows) {
   FOR_UNROLLED (int first = 0; first < SIZE / 8; first += SIZE / 16) {
     barrier();
     FOR_UNROLLED (int n = 0; n < SIZE / 16; ++n) {
-      store_shared_pair((n * THREADS + thread_index()) * 8, Pair(float_bits(rows.sums[first + n].thread_elements()[0]),
-                                                                 float_bits(rows.sums[first + n].thread_elements()[1])));
+      store_shared_pair((n * THREADS + thread_index()) * 8,
+                        Pair(float_bits(rows.sums[first + n].thread_elements()[0]),
+                             float_bits(rows.sums[first + n].thread_elements()[1])));
     }
     barrier();
     if (subgroup_index() != 0) continue;

@@ -5,8 +5,8 @@
 // Blocks are numbered by tickets, in the order in which they start. So a block only ever waits for some that are
 // running, and CUDA promises that those go on. The last to end resets the counters.
 //
-// Argument 0 is the address of the counters: the tickets, and then each link's blocks that have ended. Argument 1 + i is
-// the ticket after link i's last, and above that the link's blocks along y.
+// Argument 0 is the address of the counters: the tickets, and then each link's blocks that have ended. Argument 1 + i
+// is the ticket after link i's last, and above that the link's blocks along y.
 #pragma once
 
 constexpr int kCounterBytes = 128;  // a cache line each

@@ -4,8 +4,9 @@
 //
 // An instance defines THREADS, LANES, SHARED_BYTES, ARGUMENTS and TILE before the prelude. Kernels may also use min,
 // max and abs of ints and floats, and sqrt, exp and log; and from ptx.h: thread_index, block_x, block_y, block_z,
-// barrier, sync_lanes, shuffle_word, lanes_max, await_inputs, see_finished_launches, load_early, shared_increment, prefetch, copy_to_shared,
-// await_copies, pinned, float_bits, bits_float, nearest, dot_bytes, power_of_two, pack_halves and low_half.
+// barrier, sync_lanes, shuffle_word, lanes_max, await_inputs, see_finished_launches, load_early, shared_increment,
+// prefetch, copy_to_shared, await_copies, pinned, float_bits, bits_float, nearest, dot_bytes, power_of_two, pack_halves
+// and low_half.
 #pragma once
 
 #include "ptx.h"

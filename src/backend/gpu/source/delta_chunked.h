@@ -75,8 +75,8 @@ FN void stage_chunk(INOUT(State) state, INOUT(TokenInputs) inputs, int count) {
     if (column < BLOCK_COLUMNS) store_shared_quad(VALUES_AT + (token * BLOCK_COLUMNS + column) * 4, inputs.values[v]);
   }
   if (member != 0) return;
-  store_shared_pair(GATES_AT + token * 8,
-                    token < count ? Pair(float_bits(inputs.decay), float_bits(inputs.beta)) : Pair(float_bits(1.0f), 0u));
+  store_shared_pair(GATES_AT + token * 8, token < count ? Pair(float_bits(inputs.decay), float_bits(inputs.beta))
+                                                        : Pair(float_bits(1.0f), 0u));
 }
 
 FN void multiply_keys() {

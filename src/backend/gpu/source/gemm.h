@@ -10,7 +10,8 @@
 
 FN Quad sum_of_slices(int at) {
   Quad sum = shared_quad(at);
-  FOR_UNROLLED (int slice = 1; slice < SLICES; ++slice) sum = sum + shared_quad(at + slice * SLICE_SUBGROUPS * SUMS_BYTES);
+  FOR_UNROLLED (int slice = 1; slice < SLICES; ++slice)
+    sum = sum + shared_quad(at + slice * SLICE_SUBGROUPS * SUMS_BYTES);
   return sum;
 }
 
@@ -40,7 +41,8 @@ FN void multiply_area(Gemm job, Area area) {
   FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i)
     area.sources[i] = input_row(p, entry_at(p, area, own_item(i) / TOKEN_PIECES));
   FOR_UNROLLED (int i = 0; i < UNITS_EACH; ++i)
-    area.first_units[i] = pinned(matrix_row(p, area.first_row, own_item(i) / 2) * row_units(p.weights) + thread_index() % 2);
+    area.first_units[i] =
+        pinned(matrix_row(p, area.first_row, own_item(i) / 2) * row_units(p.weights) + thread_index() % 2);
   Sums sums;
   FOR_UNROLLED (int i = 0; i < TOKEN_TILES * ROW_TILES; ++i) sums.tiles[i / ROW_TILES][i % ROW_TILES] = zero_tile();
 

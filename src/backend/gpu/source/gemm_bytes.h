@@ -83,7 +83,8 @@ FN Inputs load_inputs(Weights w, int bytes_at, int facts_at) {
 // which is far less than the activations' rounding.
 FN void add_unit(Weights w, Quad& sums, const Inputs& x, Pair bytes, const Quad (&factors)[2]) {
   Quad terms;
-  FOR_UNROLLED (int i = 0; i < 4; ++i) terms[i] = (factors[i % 2][0] + (w.group == 16 ? factors[i % 2][1] : -0.0f)) * -kBias;
+  FOR_UNROLLED (int i = 0; i < 4; ++i)
+    terms[i] = (factors[i % 2][0] + (w.group == 16 ? factors[i % 2][1] : -0.0f)) * -kBias;
   FOR_UNROLLED (int group = 0; group < 32 / w.group; ++group) {
     Words products(kBiasBits);
     if (w.group == 32) mma_signed_bytes(products, x.bytes, bytes[0], bytes[1]);

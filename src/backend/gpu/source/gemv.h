@@ -17,7 +17,7 @@ struct Gemv {
   Packed x;
   Router router;
   int experts;  // if each has a list of its own; otherwise 0
-  int tile;  // tokens
+  int tile;     // tokens
   int team;
   int block_rows;
   int prefetch_stride;  // bytes; 0 for no prefetching
@@ -254,7 +254,8 @@ FN void gemv(Gemv job, int block) {
   if (tokens.count == 0) return;
 
   if (job.prologue && !job.early) make_inputs(job, tokens);
-  if (!job.prologue && !p.listed) job.x.rows = packed_at(job.x, first_token, 0);  // each token is then at a constant offset
+  if (!job.prologue && !p.listed)
+    job.x.rows = packed_at(job.x, first_token, 0);  // each token is then at a constant offset
   FOR_ROLLED (int pass = 0; pass < job.block_rows; pass += pass_rows) {
     int next_rows = pass + pass_rows < job.block_rows ? pass_rows : -1;
     // Most lists have one entry, so they take turns at the weights in the registers.

@@ -67,8 +67,8 @@ FN void put_quad(Packed p, int row, int i, Quad values, bool wanted) {
   if (p.form == HALF_ROWS && wanted) put_pair(p, row, i * 2, quad_halves(values));
   if (p.form == BFLOAT_ROWS && wanted) {
     put_pair(p, row, i * 2,
-             Pair(bfloat_bits(values[0]) | bfloat_bits(values[1]) << 16,
-                  bfloat_bits(values[2]) | bfloat_bits(values[3]) << 16));
+             Pair(bfloat_bits(values[0]) | bfloat_bits(values[1]) << 16, bfloat_bits(values[2]) | bfloat_bits(values[3])
+                                                                                                      << 16));
   }
   if (p.form != BYTE_ROWS) return;
   // The product with 0 carries a NaN into the scale, where max would drop it.

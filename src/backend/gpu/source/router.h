@@ -15,9 +15,9 @@ struct Router {
 FN uint logit_key(uint bits) { return max((bits & 0x80000000u) != 0u ? ~bits : bits | 0x80000000u, 1u); }
 FN float key_logit(uint key) { return bits_float((key & 0x80000000u) != 0u ? key & 0x7fffffffu : ~key); }
 
-// One subgroup calls this. Whatever the logits, the experts exist. Each slot has 16 bytes of shared memory from `at` on,
-// which are for lane slot % LANES to read with `chosen`. Returns the sum that the weights are to be divided by.
-// The loop is rolled, since code that runs once is fetched more slowly than it runs.
+// One subgroup calls this. Whatever the logits, the experts exist. Each slot has 16 bytes of shared memory from `at`
+// on, which are for lane slot % LANES to read with `chosen`. Returns the sum that the weights are to be divided by. The
+// loop is rolled, since code that runs once is fetched more slowly than it runs.
 FN float choose_experts(Router router, int token, int at) {
   uint keys[EXPERTS_EACH];
   FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {

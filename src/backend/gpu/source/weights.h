@@ -112,6 +112,4 @@ FN Quad unit_factors(Weights w, Unit unit) {
               small_float(f[2]) * m, small_float(f[3]) * m);
 }
 
-FN Quad sixteen_bit_quad(Weights w, uint a, uint b) {
-  return w.bf16 ? bfloats_quad(a, b) : halves_quad(a, b);
-}
+FN Quad sixteen_bit_quad(Weights w, uint a, uint b) { return w.bf16 ? bfloats_quad(a, b) : halves_quad(a, b); }
