@@ -184,6 +184,20 @@ INSTANTIATE_TEST_SUITE_P(Feature, Without,
                                          FaultyFeature{"matrices", &Features::matrices, Api::metal}),
                          testing::PrintToStringParamName());
 
+// It waits for nothing, as a driver might that gets stream memory operations wrong.
+using Handovers = FirstUse;
+
+TEST_F(Handovers, ThatComeTooLateFailTheCheck) {
+  const MadeUpModel model;
+  Options options = kOptions;
+  options.cached = {.experts = 8, .cpu = {1e9, 1e9, 1e9}};
+  for (Value value = 0; value < model.graph.size(); ++value) {
+    if (model.graph[value].is<op::Moe>()) options.cached.layers.push_back(value);
+  }
+  const EmulatorFault fault("handovers");
+  EXPECT_THROW(load_runner(emulated(), model.graph, options), KernelFault);
+}
+
 class Planted : public FirstUse, public testing::WithParamInterface<const char*> {};
 
 TEST_P(Planted, BugFailsTheCheckOfARealCard) {

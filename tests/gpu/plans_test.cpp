@@ -46,7 +46,7 @@ struct Placements {
                                                                    .tile = machine.api == Api::metal ? 8 : 16})};
     Layout layout{{card}, find_cuts(graph)};
     const size_t available = bytes_of(machine.available_gib);
-    hardware = {.gpus = {figures_of(card, {machine.gb_per_s * 1e9, 2e13, 2e13}, bytes_of(machine.free_gib))},
+    hardware = {.gpus = {figures_of(card, {machine.gb_per_s * 1e9, 2e13, 2e13, 25e9}, bytes_of(machine.free_gib))},
                 .host_bytes = spare_memory({available, available}),
                 .cpu = Limits{90e9, 2e12, 5e11}};
     layout.hardware = hardware;
@@ -68,16 +68,27 @@ size_t host_expert_bytes(const Placement& placement) {
   return placement.stages[0].host_expert_bytes;
 }
 
-TEST(Plans, A12GbCardHasAllButExpertsAndAsManyOfThoseAsFit) {
+TEST(Plans, A12GbCardFillsWhatIsLeftWithACacheOfEveryLayersExperts) {
   const Placements on({Api::cuda, 11, 26, 360});
   EXPECT_EQ(on.first.context, kFirstContext);
   EXPECT_EQ(on.full.context, kOwnContext);
-  EXPECT_GT(host_expert_bytes(on.full), host_expert_bytes(on.first) + bytes_of(1.5));
-  const Stage& stage = on.first.stages[0];
-  const size_t held = stage.weight_bytes + stage.state_bytes + on.demand.scratch_bytes;
+  const Stage& stage = on.first.stages.at(0);
+  EXPECT_GT(host_expert_bytes(on.first), bytes_of(18));
+  EXPECT_GT(stage.cache_slots, on.full.stages.at(0).cache_slots + 20);
+  EXPECT_GE(stage.cache_slots + stage.upload_slots, 256);
+  const size_t held = stage.weight_bytes + stage.cache_bytes + stage.state_bytes + on.demand.scratch_bytes;
   EXPECT_LE(held, on.hardware.gpus[0].bytes);
-  EXPECT_GT(held + std::ranges::max(on.demand.segments, {}, &Segment::expert_bytes).expert_bytes,
-            on.hardware.gpus[0].bytes);
+  EXPECT_GT(held + stage.host_expert_bytes / 256, on.hardware.gpus[0].bytes);
+  EXPECT_THAT(describe(on.first, on.demand, on.hardware), testing::HasSubstr("of which gpu"));
+}
+
+TEST(Plans, WithLessMainMemoryItKeepsSomeLayersWhole) {
+  const Placements on({Api::cuda, 11, 16, 360});
+  const Stage& stage = on.first.stages.at(0);
+  EXPECT_LE(host_expert_bytes(on.first), on.hardware.host_bytes);
+  EXPECT_FALSE(on.first.expert_slots);
+  EXPECT_GT(stage.weight_bytes, 4 * kGiB);
+  EXPECT_GT(stage.cache_slots, 0);
 }
 
 TEST(Plans, An8GbCardWith8GbOfMainMemoryHasExpertsOnBothAndOnTheDisk) {

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-FULL = ["Feature/Without.*", "LongRuns/Planted.*:RealCard.*", "SplitLaunches.*"]
+FULL = ["Feature/Without.*:Handovers.*", "LongRuns/Planted.*:RealCard.*", "SplitLaunches.*"]
 
 
 @pytest.mark.parametrize("pattern", ["FirstUse.*:Watchdog.*", *(pytest.param(p, marks=pytest.mark.full) for p in FULL)])

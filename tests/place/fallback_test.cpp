@@ -66,8 +66,8 @@ class Fallbacks : public testing::Test {
 };
 
 TEST_F(Fallbacks, OnlyTheFeatureAtFaultGoesUntilTheDriverChanges) {
-  for (const auto feature : {&Features::overlap, &Features::recordings, &Features::split_attention, &Features::matrices,
-                             &Features::byte_dot, &Features::halves}) {
+  for (const auto& [member, name] : gpu::kFeatures) {
+    const auto feature = member;
     Features rest;
     rest.*feature = false;
     EXPECT_EQ(settle([&](const Features& features) { return !(features.*feature); }), "cuda:0");
@@ -85,11 +85,11 @@ TEST_F(Fallbacks, OnlyTheFeatureAtFaultGoesUntilTheDriverChanges) {
 
 TEST_F(Fallbacks, WithTwoAtFaultAllGo) {
   EXPECT_EQ(settle([](const Features& features) { return !features.recordings && !features.matrices; }), "cuda:0");
-  EXPECT_EQ(tried_.back(), (Features{false, false, false, false, false, false}));
+  EXPECT_EQ(tried_.back(), (Features{false, false, false, false, false, false, false, false}));
 }
 
 TEST_F(Fallbacks, ThenComeTheOtherApiAndTheCpuUntilTheCardIsNamed) {
-  EXPECT_EQ(settle([this](const Features&) { return tried_.size() > 8; }), "vulkan:0");
+  EXPECT_EQ(settle([this](const Features&) { return tried_.size() > std::size(gpu::kFeatures) + 2; }), "vulkan:0");
   EXPECT_EQ(settle(never), "cpu");
   EXPECT_EQ(settle(always), "cpu");
   EXPECT_THAT(log_, testing::HasSubstr("--device cuda:0 tries it again"));

@@ -13,7 +13,7 @@ namespace hone::cpu {
 namespace {
 
 const MatmulKernel kKernel({"any", 16, 32, true}, {Type::q4_k, 64, 256});
-const PerWorkload<double> kWeights{{1, 0.5, 1}};
+const PerWorkload<double> kWeights{{1, 0.5, 0, 1}};
 
 // Best at one panel, a tile of 8 and a long prefetch.
 double seconds(const Settings& s) {

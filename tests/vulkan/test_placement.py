@@ -54,3 +54,17 @@ def test_a_real_model_split_with_the_cpu_agrees_with_the_cpu(hone, lavapipe, rea
     report = json.loads(result.stdout)
     assert report["divergence"] <= 2 * 0.0037
     assert 1 - report["top_agreement"] <= 2 * 0.028
+
+
+@pytest.mark.full
+def test_a_device_is_tuned_and_its_steps_are_counted(hone, lavapipe, tiny_model, tmp_path):
+    tune = [hone, "tune", tiny_model("qwen35moe").gguf, "--device", "vulkan", "--ctx", 512]
+    variables = lavapipe | {"HONE_HOME": str(tmp_path), "GALLIVM_PERF": "nopt"}
+    searched = run([*tune, "--sample", "--budget", 3, "--json"], variables)
+    assert "whole steps with fuse=0" in searched.stderr
+    assert "fuse=" in json.loads(searched.stdout)["step"]
+
+    counts = json.loads(run([*tune, "--explain", "--tokens", 6, "--sequences", 2, "--json"], variables).stdout)["counts"]
+    assert counts["launches"] == counts["kernels"] > 20
+    assert counts["least_weight_bytes"] <= counts["weight_bytes"]
+    assert counts["estimated_s"] > 0
