@@ -53,7 +53,7 @@ struct ExpertTraffic {
   uint64_t read = 0;    // more, by prefetches that were not used
   // Where a GPU caches them.
   uint64_t chosen = 0;     // experts, once for each token
-  uint64_t on_device = 0;  // of those, computed there
+  uint64_t on_device = 0;  // of those, that were there
   uint64_t uploaded = 0;   // bytes
 
   ExpertTraffic operator+(const ExpertTraffic& o) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/expert_stream.h"
+#include "base/numbers.h"
 #include "base/topology.h"
 #include "graph/budget.h"
 #include "place/card_set.h"
@@ -56,12 +57,17 @@ Demand demand_of(const Graph& graph, const Layout& layout, const EngineOptions& 
   demand.cpu_scratch_bytes =
       cpu::Plan(graph, usable_tiers()[0], {}).token_bytes * step_tokens + cpu::ExpertStream::scratch_bytes(graph);
   demand.cacheable = true;
-  for (const Node& node : graph.nodes()) {
-    const auto* moe = std::get_if<op::Moe>(&node.op);
+  gpu::Options caching = gpu_options(graph, options, step_tokens);
+  for (Value value = 0; value < graph.size(); ++value) {
+    const auto* moe = std::get_if<op::Moe>(&graph[value].op);
     if (moe == nullptr) continue;
+    caching.cached.layers.push_back(value);
     demand.cacheable &= gpu::can_cache(*moe) && (demand.experts == 0 || moe->gate.count == demand.experts);
     if (demand.experts == 0 || moe->gate.count < demand.experts) demand.experts = moe->gate.count;
   }
+  caching.cached.experts = demand.experts;
+  if (demand.cacheable && demand.experts > 0)
+    demand.cache_scratch_bytes = left_of(most_needs(graph, layout.cards, caching).scratch, needed.scratch);
   return demand;
 }
 

@@ -142,10 +142,12 @@ class Search {
     if (gpu.unified && !gpu.software) return;
     std::vector<Stage> trial = stages;
     for (Stage spilt = whole;;) {
-      trial[index] = with_cache(spilt, gpu.bytes - held_bytes(spilt));
+      const size_t taken = held_bytes(spilt) + demand_.cache_scratch_bytes;
+      trial[index] = with_cache(spilt, left_of(gpu.bytes, taken));
       if (expert_room(trial).fraction < 1) return;
-      if (!stages[index].caches || reply_token_seconds(trial[index]) < reply_token_seconds(stages[index]))
-        stages[index] = trial[index];
+      const bool better =
+          !stages[index].caches || reply_token_seconds(trial[index]) < reply_token_seconds(stages[index]);
+      if (taken <= gpu.bytes && better) stages[index] = trial[index];
       if (!spill_experts(spilt)) return;
     }
   }
@@ -161,7 +163,7 @@ class Search {
         std::min(absent, static_cast<size_t>(kUploadFraction * static_cast<double>(room)) / (2 * largest)));
     const size_t upload_bytes = 2 * largest * stage.upload_slots;
     stage.cache_slots = static_cast<int>(std::min<size_t>((room - upload_bytes) / slot_bytes, demand_.experts));
-    stage.cache_bytes = upload_bytes + stage.cache_slots * slot_bytes;
+    stage.cache_bytes = demand_.cache_scratch_bytes + upload_bytes + stage.cache_slots * slot_bytes;
     time(stage, 0);
     return stage;
   }

@@ -30,11 +30,12 @@ struct Demand {
   std::vector<Segment> segments;
   size_t scratch_bytes = 0;  // on each device
   int step_tokens = 2048;
-  int context = 0;               // tokens to keep room for
-  int least_context = 0;         // dense layers go to the CPU sooner than leave room for fewer
-  size_t cpu_scratch_bytes = 0;  // if the CPU computes anything
-  int experts = 0;               // in a layer; 0 if none may be streamed
-  bool cacheable = false;        // a GPU may cache them one by one
+  int context = 0;                 // tokens to keep room for
+  int least_context = 0;           // dense layers go to the CPU sooner than leave room for fewer
+  size_t cpu_scratch_bytes = 0;    // if the CPU computes anything
+  int experts = 0;                 // in a layer; 0 if none may be streamed
+  bool cacheable = false;          // a GPU may cache them one by one
+  size_t cache_scratch_bytes = 0;  // which takes this much more scratch
 };
 
 struct Gpu {
@@ -70,7 +71,7 @@ struct Stage {
   bool caches = false;
   int cache_slots = 0;
   int upload_slots = 0;
-  size_t cache_bytes = 0;     // of both
+  size_t cache_bytes = 0;     // of both, and that scratch
   double decode_seconds = 0;  // a token
   double prefill_seconds = 0;
 };

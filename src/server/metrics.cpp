@@ -35,7 +35,7 @@ constexpr Total kTotals[] = {
     {"drafted_tokens", &Totals::drafted_tokens, "Draft tokens verified"},
     {"accepted_tokens", &Totals::accepted_tokens, "Draft tokens accepted"},
     {"expert_choices", &Totals::expert_choices, "Tokens' choices of the experts that a GPU caches"},
-    {"expert_gpu_hits", &Totals::expert_gpu_hits, "Choices of cached experts that the GPU computed"},
+    {"expert_gpu_hits", &Totals::expert_gpu_hits, "Choices of cached experts that were on the GPU"},
     {"expert_uploaded_bytes", &Totals::expert_uploaded_bytes, "Cached experts that were uploaded to a GPU"},
     {"expert_used_bytes", &Totals::expert_used_bytes, "Streamed experts that steps used"},
     {"expert_missed_bytes", &Totals::expert_missed_bytes, "Streamed experts that steps used and memory did not hold"},

@@ -218,7 +218,7 @@ INSTANTIATE_TEST_SUITE_P(
     LongRuns, Planted,
     testing::Values(
         "(job.first_y + block_y()) * BLOCK_TOKENS=>0",
-        "(job.first_y + block_y()) * BLOCK_TOKENS=>block_y() * BLOCK_TOKENS", "(index + 1) << 16=>1 << 16",
+        "(job.first_y + block_y()) * BLOCK_TOKENS=>block_y() * BLOCK_TOKENS", "(index + 1) << 16=>99 << 16",
         "int row = job.first_y + block_y()=>int row = block_y()",
         "load_sequence(job.sequences, block_y())=>load_sequence(job.sequences, 0); if (block_y() > 0) return",
         "page += WIDE ? 1 : kWarps=>page += WIDE ? 1 : 1000", "first += 4 * job.ways=>first += 1000"),

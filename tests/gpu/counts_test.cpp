@@ -155,7 +155,6 @@ TEST(CachedExperts, APromptUploadsEachThatIsAbsentOnce) {
   const Options options = cached(graph);
   const size_t each = layout_of(std::get<op::Moe>(graph[options.cached.layers[0]].op)).bytes;
   auto runner = load_runner(card, graph, options);
-  const uint64_t before = runner->expert_traffic().uploaded;
   LoneSequence sequence(*runner);
   const emulator::Tally done = tally_of([&] { sequence.feed(tokens(kPrompt), 1); });
 
@@ -163,7 +162,7 @@ TEST(CachedExperts, APromptUploadsEachThatIsAbsentOnce) {
   EXPECT_EQ(counts_of(*card, graph, options, kPrompt).uploaded_bytes, absent);
   EXPECT_EQ(runner->expert_traffic().on_device, runner->expert_traffic().chosen);
   // After the step, each layer may swap one.
-  for (const uint64_t bytes : {done.copied_bytes, runner->expert_traffic().uploaded - before}) {
+  for (const uint64_t bytes : {done.copied_bytes, runner->expert_traffic().uploaded}) {
     EXPECT_GE(bytes, absent);
     EXPECT_LE(bytes, absent + 3 * each);
   }

@@ -75,7 +75,7 @@ TEST(Plans, A12GbCardFillsWhatIsLeftWithACacheOfEveryLayersExperts) {
   const Stage& stage = on.first.stages.at(0);
   EXPECT_GT(host_expert_bytes(on.first), bytes_of(18));
   EXPECT_GT(stage.cache_slots, on.full.stages.at(0).cache_slots + 20);
-  EXPECT_GE(stage.cache_slots + stage.upload_slots, 256);
+  EXPECT_GT(stage.cache_slots + stage.upload_slots, 240);
   const size_t held = stage.weight_bytes + stage.cache_bytes + stage.state_bytes + on.demand.scratch_bytes;
   EXPECT_LE(held, on.hardware.gpus[0].bytes);
   EXPECT_GT(held + stage.host_expert_bytes / 256, on.hardware.gpus[0].bytes);

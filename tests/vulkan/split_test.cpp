@@ -4,6 +4,7 @@
 
 #include "backend/made_up_model.h"
 #include "backend/model_on_disk.h"
+#include "base/numbers.h"
 #include "graph/budget.h"
 #include "graph/lone_sequence.h"
 #include "place/load.h"
@@ -82,15 +83,24 @@ TEST(Split, ASmallerOneLeavesItLayersToo) {
   EXPECT_LT(distance_from_one_device(*runner), 0.04);
 }
 
+size_t without_experts(const Segment& segment) {
+  return segment.dense_bytes + conversation_bytes(segment.page_bytes, segment.snapshot_bytes, kContext);
+}
+
 // A device with room for the weights that `on_device` picks, with and without a budget that holds half of the rest of
 // the experts. Returns the streamed placement.
-Placement expect_streaming_to_change_no_bit(const std::function<size_t(const Demand&)>& on_device) {
+Placement expect_streaming_to_change_no_bit(size_t stages, const std::function<size_t(const Demand&)>& on_device) {
   const ModelOnDisk model;
   EngineOptions options{.threads = 2, .context = kContext, .tuning = Tuning::off, .device = "vulkan:0=16MiB"};
   const Demand demand = load(model.graph, options, kContext).layout->demand;
   options.device = "vulkan:0=" + std::to_string(demand.scratch_bytes + on_device(demand));
+  // No room for a second copy of any expert, or the device would cache them, and round in another way.
+  options.memory = (demand.scratch_bytes + demand.cpu_scratch_bytes) * stages + 64 * kKiB;
+  for (const Segment& segment : demand.segments) options.memory += without_experts(segment) + segment.expert_bytes;
   const auto [resident, layout] = load(model.graph, options, kContext);
   EXPECT_FALSE(layout->placement.expert_slots);
+  EXPECT_EQ(layout->placement.stages.size(), stages);
+  options.memory = 0;
   for (const Stage& stage : layout->placement.stages) {
     options.memory += stage.weight_bytes + stage.host_expert_bytes / 2 + stage.state_bytes + demand.scratch_bytes +
                       demand.cpu_scratch_bytes;
@@ -115,12 +125,8 @@ Placement expect_streaming_to_change_no_bit(const std::function<size_t(const Dem
   return tight->placement;
 }
 
-size_t without_experts(const Segment& segment) {
-  return segment.dense_bytes + conversation_bytes(segment.page_bytes, segment.snapshot_bytes, kContext);
-}
-
 TEST(SplitAndStreamed, ExpertsLieOnTheDeviceInMemoryAndOnTheDisk) {
-  const Placement placement = expect_streaming_to_change_no_bit([](const Demand& demand) {
+  const Placement placement = expect_streaming_to_change_no_bit(1, [](const Demand& demand) {
     size_t bytes = demand.segments.back().expert_bytes;  // of one layer
     for (const Segment& segment : demand.segments) bytes += without_experts(segment);
     return bytes;
@@ -130,8 +136,8 @@ TEST(SplitAndStreamed, ExpertsLieOnTheDeviceInMemoryAndOnTheDisk) {
 }
 
 TEST(SplitAndStreamed, TheCpusLayersAndTheDevicesUseOneCache) {
-  const Placement placement =
-      expect_streaming_to_change_no_bit([](const Demand& demand) { return without_experts(demand.segments.back()); });
+  const Placement placement = expect_streaming_to_change_no_bit(
+      2, [](const Demand& demand) { return without_experts(demand.segments.back()); });
   ASSERT_EQ(placement.stages.size(), 2);
   for (const Stage& stage : placement.stages) EXPECT_GT(stage.host_expert_bytes, 0);
 }

@@ -58,13 +58,23 @@ def test_a_real_model_split_with_the_cpu_agrees_with_the_cpu(hone, lavapipe, rea
 
 @pytest.mark.full
 def test_a_device_is_tuned_and_its_steps_are_counted(hone, lavapipe, tiny_model, tmp_path):
-    tune = [hone, "tune", tiny_model("qwen35moe").gguf, "--device", "vulkan", "--ctx", 512]
+    tune = [
+        hone,
+        "tune",
+        tiny_model("llama").gguf,
+        "--device",
+        "vulkan=24MiB",
+        "--ctx",
+        512,
+    ]  # the cap makes steps small
     variables = lavapipe | {"HONE_HOME": str(tmp_path), "GALLIVM_PERF": "nopt"}
     searched = run([*tune, "--sample", "--budget", 3, "--json"], variables)
     assert "whole steps with fuse=0" in searched.stderr
     assert "fuse=" in json.loads(searched.stdout)["step"]
 
-    counts = json.loads(run([*tune, "--explain", "--tokens", 6, "--sequences", 2, "--json"], variables).stdout)["counts"]
+    counts = json.loads(run([*tune, "--explain", "--tokens", 6, "--sequences", 2, "--json"], variables).stdout)[
+        "counts"
+    ]
     assert counts["launches"] == counts["kernels"] > 20
     assert counts["least_weight_bytes"] <= counts["weight_bytes"]
     assert counts["estimated_s"] > 0

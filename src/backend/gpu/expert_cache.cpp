@@ -155,7 +155,6 @@ void ExpertCache::send(std::span<const Upload> uploads) const {
 
 std::future<void> ExpertCache::start(std::vector<Upload> uploads) {
   if (uploads.empty()) return {};
-  for (const Upload& upload : uploads) traffic_.uploaded += upload.layer->expert_bytes;
   return std::async(std::launch::async, [this, all = std::move(uploads)] { send(all); });
 }
 
@@ -187,6 +186,7 @@ void ExpertCache::rebalance() {
     if (choices.empty()) continue;
     slots_.count(index, choices);
     traffic_.chosen += choices.size();
+    traffic_.uploaded += layers_[index].uploaded.size() * layers_[index].expert_bytes;
     for (const ChoiceRecord& choice : choices) traffic_.on_device += is_on_device(places(index)[choice.expert]) ? 1 : 0;
   }
   if (moving_.valid()) {
@@ -198,6 +198,7 @@ void ExpertCache::rebalance() {
   std::vector<Upload> uploads;
   for (const auto& [layer, expert, slot] : moves_)
     uploads.push_back({&layers_[layer], expert, layers_[layer].slots.get(), slot});
+  for (const Upload& upload : uploads) traffic_.uploaded += upload.layer->expert_bytes;
   moving_ = start(std::move(uploads));
 }
 

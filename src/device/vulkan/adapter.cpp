@@ -213,7 +213,7 @@ Adapter::Adapter(const Instance& vk, VkPhysicalDevice physical, const Allowed& a
                          .byte_dot = byte_dot,
                          .halves = halves,
                          .chains = false,
-                         .handovers = allowed.features.handovers && has.v12.timelineSemaphore};
+                         .handovers = allowed.features.handovers};
   budget = lists(report.extensions, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   overflows = properties.unified && report.v12.driverID == VK_DRIVER_ID_MESA_RADV;
   portability = lists(report.extensions, "VK_KHR_portability_subset");
@@ -254,7 +254,6 @@ VkDevice Adapter::create_device(const Instance& vk) const {
   wanted.v11.storageBuffer16BitAccess = true;
   wanted.v12.storageBuffer8BitAccess = true;
   wanted.v12.bufferDeviceAddress = true;
-  wanted.v12.timelineSemaphore = properties.features.handovers;
   wanted.v12.shaderFloat16 = properties.features.halves;
   wanted.v12.vulkanMemoryModel = properties.features.matrices;
   wanted.sizes.subgroupSizeControl = pins_lanes;

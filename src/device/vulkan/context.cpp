@@ -25,67 +25,53 @@ Context::Context(std::shared_ptr<const Instance> instance, Adapter physical)
   };
   open(queues_[0], adapter.queue_family);
   if (adapter.copy_family) open(queues_[1], *adapter.copy_family);
-  if (!adapter.properties.features.handovers) return;
-  const VkSemaphoreTypeCreateInfo timeline{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
-                                           .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
-  const VkSemaphoreCreateInfo info{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &timeline};
-  for (auto* semaphore : {&posted_, &returned_})
-    *semaphore = make<VkSemaphore>(vk.CreateSemaphore, vk.DestroySemaphore, info, "make a semaphore");
 }
 
-VkResult Context::start(Queue& queue, std::span<const Batch> batches) const {
-  constexpr VkPipelineStageFlags kAll = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-  const std::array semaphores{returned_.get(), posted_.get()};
-  std::vector<std::array<uint64_t, 2>> values(batches.size());  // for those
-  std::vector<VkTimelineSemaphoreSubmitInfo> timelines(batches.size());
-  std::vector<VkSubmitInfo> infos;
-  for (uint64_t tasks = 0; const Batch& batch : batches) {
-    const size_t i = infos.size();
-    const uint32_t waits = batch.awaits_tasks && tasks > 0 ? 1 : 0;
-    const uint32_t signals = batch.task ? 1 : 0;
-    if (waits + signals > 0) values[i] = {tasks_ + tasks, tasks_ + tasks + 1};
-    tasks += signals;
-    timelines[i] = {
-        VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, nullptr, waits, &values[i][0], signals, &values[i][1]};
-    infos.push_back({VK_STRUCTURE_TYPE_SUBMIT_INFO, waits + signals > 0 ? &timelines[i] : nullptr, waits,
-                     &semaphores[0], &kAll, 1, &batch.commands, signals, &semaphores[1]});
-  }
-  return vk.QueueSubmit(queue.handle, static_cast<uint32_t>(infos.size()), infos.data(), queue.fence.get());
+void Context::start(const Queue& queue, VkCommandBuffer commands, bool fenced) const {
+  const VkSubmitInfo info{
+      .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands};
+  const VkResult started = vk.QueueSubmit(queue.handle, 1, &info, fenced ? queue.fence.get() : VK_NULL_HANDLE);
+  if (started == VK_SUCCESS) return;
+  // This or earlier batches may be running, in memory that the caller is about to free. On a lost device this ends.
+  vk.QueueWaitIdle(queue.handle);
+  VkFence fence = queue.fence.get();
+  if (started != VK_ERROR_DEVICE_LOST) vk.ResetFences(device(), 1, &fence);
+  check(started, "start a run");
 }
 
-// After a failure the tasks are left out, but still counted, so that the queue does not wait for them.
-VkResult Context::run_tasks(std::span<const Batch> batches) {
-  VkResult result = VK_SUCCESS;
-  for (const Batch& batch : batches) {
-    if (!batch.task) continue;
-    VkSemaphore posted = posted_.get();
-    const VkSemaphoreWaitInfo wait{VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, &posted, &++tasks_};
-    const auto reached = [&] { return (result = vk.WaitSemaphores(device(), &wait, 0)) != VK_TIMEOUT; };
-    if (result == VK_SUCCESS && wait_until(reached, run_time_) && result == VK_SUCCESS) batch.task();
-    const VkSemaphoreSignalInfo signal{VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, nullptr, returned_.get(), tasks_};
-    const VkResult signalled = vk.SignalSemaphore(device(), &signal);
-    if (result == VK_SUCCESS) result = signalled;
-  }
-  return result;
+// A thread that sleeps on a fence wakes later than a layer's experts take.
+void Context::await_fence(const Queue& queue, bool spinning) {
+  VkFence fence = queue.fence.get();
+  VkResult ended = VK_TIMEOUT;
+  const auto wait = [&](std::chrono::nanoseconds limit) {
+    return (ended = vk.WaitForFences(device(), 1, &fence, VK_TRUE, limit.count())) != VK_TIMEOUT;
+  };
+  if (!spinning || !wait_until([&] { return wait({}); }, kStepSpin)) wait(run_time_);
+  if (ended != VK_SUCCESS && ended != VK_ERROR_DEVICE_LOST) abandon(queue);
+  check(ended, "end a run");
+  check(vk.ResetFences(device(), 1, &fence), "end a run");
 }
 
+// A batch that awaits a task is submitted only after it. With a semaphore in place of that, NVIDIA's driver gave wrong
+// results, whereas a submission always makes the host's writes visible.
 void Context::submit(std::span<const Batch> batches, Lane lane) {
   Queue& queue = queues_[adapter.copy_family ? static_cast<int>(lane) : 0];
   const std::scoped_lock lock(queue.mutex);
   require_alive();
-  VkFence fence = queue.fence.get();
-  const VkResult started = start(queue, batches);
-  if (started == VK_ERROR_DEVICE_LOST)
-    vk.QueueWaitIdle(queue.handle);  // it may have started; on a lost device this ends
-  check(started, "start a run");
-  VkResult ended = run_tasks(batches);
-  if (ended == VK_SUCCESS || ended == VK_ERROR_DEVICE_LOST) {
-    const VkResult waited = vk.WaitForFences(device(), 1, &fence, VK_TRUE, std::chrono::nanoseconds(run_time_).count());
-    if (waited != VK_SUCCESS) ended = waited;
+  const Batch* fenced = nullptr;
+  const auto finish = [&] {
+    if (fenced == nullptr) return;
+    await_fence(queue, fenced->task && !adapter.properties.software);
+    if (fenced->task) fenced->task();
+    fenced = nullptr;
+  };
+  for (const Batch& batch : batches) {
+    const bool needs_fence = batch.task || &batch == &batches.back();
+    if (needs_fence || batch.awaits_tasks) finish();
+    start(queue, batch.commands, needs_fence);
+    if (needs_fence) fenced = &batch;
   }
-  if (ended != VK_SUCCESS && ended != VK_ERROR_DEVICE_LOST) abandon(queue);
-  check(ended, "end a run");
-  check(vk.ResetFences(device(), 1, &fence), "end a run");
+  finish();
 }
 
 // The device and its instance stay for good, and the GPU is not opened again until the run has ended.

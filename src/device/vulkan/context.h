@@ -63,8 +63,8 @@ class Context {
     Owned<VkFence> fence;
   };
 
-  [[nodiscard]] VkResult start(Queue& queue, std::span<const Batch> batches) const;
-  [[nodiscard]] VkResult run_tasks(std::span<const Batch> batches);
+  void start(const Queue& queue, VkCommandBuffer commands, bool fenced) const;
+  void await_fence(const Queue& queue, bool spinning);
   void abandon(const Queue& queue);
 
   std::chrono::seconds run_time_{adapter.properties.software ? 3600 : 60};
@@ -72,10 +72,6 @@ class Context {
   std::shared_ptr<const Instance> instance_;
   Owned<VkDevice> device_;
   std::array<Queue, 2> queues_;  // [lane]
-  // Timeline semaphores, which count all the tasks so far: those that may start, and those that have returned.
-  Owned<VkSemaphore> posted_;
-  Owned<VkSemaphore> returned_;
-  uint64_t tasks_ = 0;
 };
 
 // A command buffer with a pool of its own, so that threads record without a lock.

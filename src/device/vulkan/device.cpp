@@ -138,10 +138,8 @@ class VulkanDevice final : public Device {
       while (count < launches.size() && !launches[count - 1].task && !launches[count].awaits_tasks) ++count;
       if (sequence.commands.size() == sequence.batches.size()) sequence.commands.emplace_back(context_);
       VkCommandBuffer recorded = sequence.commands[sequence.batches.size()].record([&](VkCommandBuffer commands) {
-        if (launches[0].awaits_tasks) await(commands, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_WRITE_BIT);
         for (const Launch& launch : launches.first(count)) {
-          if (&launch != launches.data())
-            await(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT);
+          if (&launch != launches.data()) await_launches(commands);
           dispatch(commands, launch, std::exchange(rest, rest + unpushed(launch).size_bytes()));
         }
       });
@@ -160,12 +158,12 @@ class VulkanDevice final : public Device {
     vk_.CmdDispatch(commands, launch.blocks[0], launch.blocks[1], launch.blocks[2]);
   }
 
-  void await(VkCommandBuffer commands, VkPipelineStageFlags stage, VkAccessFlags writes) const {
+  void await_launches(VkCommandBuffer commands) const {
     const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                  .srcAccessMask = writes,
+                                  .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
                                   .dstAccessMask = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
-    vk_.CmdPipelineBarrier(commands, stage, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, nullptr, 0,
-                           nullptr);
+    vk_.CmdPipelineBarrier(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1,
+                           &barrier, 0, nullptr, 0, nullptr);
   }
 
   CompilerTool glslang_{"glslang"};

@@ -10,8 +10,6 @@
 
 #include "base/memory.h"
 
-#undef CreateSemaphore  // of Windows
-
 #define HONE_VULKAN_FUNCTIONS(X)                     \
   X(AllocateCommandBuffers)                          \
   X(AllocateMemory)                                  \
@@ -30,7 +28,6 @@
   X(CreateFence)                                     \
   X(CreatePipelineCache)                             \
   X(CreatePipelineLayout)                            \
-  X(CreateSemaphore)                                 \
   X(CreateShaderModule)                              \
   X(DestroyBuffer)                                   \
   X(DestroyCommandPool)                              \
@@ -40,7 +37,6 @@
   X(DestroyPipeline)                                 \
   X(DestroyPipelineCache)                            \
   X(DestroyPipelineLayout)                           \
-  X(DestroySemaphore)                                \
   X(DestroyShaderModule)                             \
   X(EndCommandBuffer)                                \
   X(EnumerateDeviceExtensionProperties)              \
@@ -60,9 +56,7 @@
   X(QueueSubmit)                                     \
   X(QueueWaitIdle)                                   \
   X(ResetFences)                                     \
-  X(SignalSemaphore)                                 \
-  X(WaitForFences)                                   \
-  X(WaitSemaphores)
+  X(WaitForFences)
 
 namespace hone::gpu::vulkan {
 

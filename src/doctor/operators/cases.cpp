@@ -264,6 +264,7 @@ void add_experts(Cases& cases) {
                    kBytesTwice,
                    8,
                    {{128}, {3}, {20, 9}, {150}}});
+  cases.push_back({"ExpertsCrowded", false, experts(q4_0, q4_0, q8_0, 32, 32, 3, 2, true), kBytesTwice, 8, {{450}}});
   cases.push_back({"ExpertsFactored", false, experts(q4_k, q4_k, q6_k, 256, 256, 3, 2, false), kBytesTwice});
   cases.push_back({"ExpertsMixed", false, experts(q8_0, iq4_nl, f16, 64, 40, 4, 1, false), kBytesTwice});
   cases.push_back({"ExpertsHalves", false, experts(bf16, bf16, bf16, 40, 24, 5, 5, true), kHalves});
