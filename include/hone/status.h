@@ -77,7 +77,7 @@ struct Totals {
   uint64_t expert_used_bytes = 0;
   uint64_t expert_missed_bytes = 0;
   uint64_t expert_read_bytes = 0;
-  // Where a GPU caches experts: tokens' choices of them, those that it computed itself, and the bytes uploaded.
+  // Where a GPU caches experts: tokens' choices of them, those that it held, and the bytes uploaded.
   uint64_t expert_choices = 0;
   uint64_t expert_gpu_hits = 0;
   uint64_t expert_uploaded_bytes = 0;

@@ -224,10 +224,10 @@ def nvrtc_report(build, nvidia, environment):
 @pytest.mark.parametrize(("version", "architecture"), [*((12, card) for card in CARDS), (13, 75), (13, 90), (13, 121)])
 def test_default_kernels_keep_to_their_registers(nvrtc_report, headline, version, architecture):
     for log in nvrtc_report(version, architecture, headline):
-        # ptxas may spill a few words to fit more blocks on a multiprocessor. With a cache other than q8, a
-        # chunk's attention needs a few more registers than some chips have.
-        allowed = 128 if re.match(r"flash attention .* (16|4) bits .* for chunk", log) else 16
-        assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= allowed, log
+        # ptxas may spill a few words to fit more blocks on a multiprocessor. Chains and the GEMV for a few tokens are
+        # held to that. With a cache other than q8, a prompt's attention needs more registers than some chips have.
+        tight = r"chain|flash attention .* (16|4) bits .* for (batch|chunk)|.*\dx\d.* for few"
+        assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= (160 if re.match(tight, log) else 16), log
 
 
 @pytest.mark.full

@@ -51,11 +51,8 @@ void Chain::add_to(Submissions& submissions, std::span<const std::pair<const Sta
   uint64_t tickets = 0;
   double load = 0;
   for (const auto& [stage, work] : works.first(stages.size())) {
-    const auto [x, y, z] = work.code->blocks(work.counts);
-    tickets += uint64_t{1} * x * y * z;
-    launch.arguments.push_back(tickets | static_cast<uint64_t>(y) << 32);
+    launch.arguments.push_back(tickets += work.code->blocks(work.counts)[0]);
     arguments.insert(arguments.end(), work.arguments.begin(), work.arguments.end());
-    if (work.code->ranged()) arguments.end()[-std::ssize(work.arguments)] = static_cast<uint64_t>(work.first_y) << 32;
     load += work.load;
   }
   launch.blocks[0] = static_cast<int>(tickets);

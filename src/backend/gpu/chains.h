@@ -9,7 +9,7 @@
 
 namespace hone::gpu {
 
-// Consecutive stages that share a launch: see source/chain.h.
+// Consecutive stages for one token that share a launch: see source/chain.h.
 struct Chain {
   static constexpr int kMostLinks = 15;
   static constexpr size_t kCounterBytes = size_t{128} * (1 + kMostLinks);

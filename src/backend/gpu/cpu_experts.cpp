@@ -20,7 +20,7 @@ constexpr uint32_t kForCpu = ChoiceRecord::kForCpu;
 
 abi::PlaneMatrix plane_matrix(const Matrix& matrix, size_t offset, const std::vector<float>& bias) {
   const Planes planes = planes_of(matrix);
-  const auto at = [&](size_t plane) { return static_cast<abi::Size>(offset + plane); };
+  const auto at = [&](size_t plane) { return static_cast<abi::Size>(offset) + static_cast<abi::Size>(plane); };
   return {matrix.rows,
           matrix.columns,
           at(0),

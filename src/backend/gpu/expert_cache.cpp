@@ -11,7 +11,7 @@
 namespace hone::gpu {
 namespace {
 
-constexpr double kPlaneSlowdown = 6;  // of the CPU's arithmetic on weights that are packed for a GPU, from its peak
+constexpr double kPlaneSlowdown = 2;  // of the CPU's arithmetic on weights that are packed for a GPU
 constexpr size_t kMostMoves = 16;     // after a step; they take the CPU's bandwidth too
 
 bool is_on_device(Address place) { return place != 0 && (place & (kOverBus | kEitherWay)) == 0; }
@@ -110,8 +110,8 @@ Cost ExpertCache::cpu_cost(int layer, int expert, int tokens) const {
           .integer_macs = tokens * rate * op.cost(0).integer_macs / op.used * kPlaneSlowdown};
 }
 
-// The most used first, until the CPU would finish the rest in half the time of the uploads. In the other half the
-// device is at the rest of the layer, and the CPU has nothing to do.
+// The most used first, until the CPU would finish the rest in a sixth of the uploads' time. It has only part of a
+// layer's time for them, and the device waits if it is late.
 std::vector<int> ExpertCache::choose_uploads(int layer, int tokens) const {
   const auto cpu_seconds = [&](int expert) { return decode_seconds(cpu_cost(layer, expert, tokens), options_.cpu); };
   std::vector<int> absent;
@@ -122,7 +122,7 @@ std::vector<int> ExpertCache::choose_uploads(int layer, int tokens) const {
   std::ranges::stable_sort(absent, std::greater(), [&](int expert) { return slots_.rate(layer, expert); });
   const double each = static_cast<double>(layers_[layer].expert_bytes) / options_.bus_bytes;
   int count = 0;
-  while (count < std::min<int>(options_.upload_slots, static_cast<int>(absent.size())) && 2 * left > (count + 1) * each)
+  while (count < std::min<int>(options_.upload_slots, static_cast<int>(absent.size())) && 6 * left > (count + 1) * each)
     left -= cpu_seconds(absent[count++]);
   absent.resize(count);
   return absent;

@@ -67,8 +67,8 @@ void Program::compile() {
   }
 }
 
-// A step of many tokens has long launches, and gains nothing. The tables keep their own launch, since any later one may
-// read them early.
+// A step of more tokens has longer launches, and gains too little. The tables keep their own launch, since any later
+// one may read them early.
 void Program::compile_chains() {
   if (!device_->properties().features.chains) return;
   const auto code_of = [&](const Stage& stage) {
@@ -76,10 +76,10 @@ void Program::compile_chains() {
     return bound != bound_.end() && bound->second.code ? &*bound->second.code : nullptr;
   };
   std::vector<Chain> chains;
-  for (const Workload workload : {Workload::one, Workload::few}) {
-    for (const auto stages : {plans_[workload].sections(kBody, kBody), plans_[workload].sections(kHead, kHead)})
-      std::ranges::move(find_chains(stages, options_.step->chain, device_->properties(), code_of),
-                        std::back_inserter(chains));
+  for (const Section section : {kBody, kHead}) {
+    const std::span<const Stage> stages = plans_[Workload::one].sections(section, section);
+    std::ranges::move(find_chains(stages, options_.step->chain, device_->properties(), code_of),
+                      std::back_inserter(chains));
   }
   std::vector<Code> codes;
   std::ranges::transform(chains, std::back_inserter(codes), &Chain::code);
@@ -203,7 +203,7 @@ void Program::fill_rows(const Node& node, float* rows) {
   });
 }
 
-std::vector<const Stage*> Program::all_stages() const {
+std::vector<const Stage*> Program::stages() const {
   std::vector<const Stage*> stages;
   const auto add = [&](std::span<const Stage> section) {
     for (const Stage& stage : section) stages.push_back(&stage);
@@ -212,18 +212,13 @@ std::vector<const Stage*> Program::all_stages() const {
   if (counts()[Count::outputs] > 0) add(plans_[workload_of(counts()[Count::outputs])].sections(kHead, kHead));
   if (counts()[Count::tokens] == 0 && counts()[Count::sequences] > 0)
     add(plans_[Workload::few].sections(kReplay, kReplay));
+  std::erase_if(stages, [this](const Stage* stage) { return is_idle(*stage); });
   return stages;
 }
 
 bool Program::is_idle(const Stage& stage) const {
   if (!stage.kernel) return stage.host.kind == HostWork::Kind::uploads && !experts_->uploads();
   return stage.kernel->target().rows == Count::drafts && counts()[Count::drafts] == 0;
-}
-
-std::vector<const Stage*> Program::stages() const {
-  std::vector<const Stage*> stages = all_stages();
-  std::erase_if(stages, [this](const Stage* stage) { return is_idle(*stage); });
-  return stages;
 }
 
 std::pair<Memory*, size_t> Program::locate(Workload workload, plan::BufferId buffer) const {
@@ -292,7 +287,7 @@ Submissions Program::prepare(std::span<const Stage* const> stages, const std::fu
 
 Submissions Program::prepare_step() const {
   Submissions all(*device_);
-  const Works works = works_of(all_stages());
+  const Works works = works_of(stages());
   size_t chained = 0;
   for (std::span rest = works; !rest.empty();) {
     const auto chain = chains_.find(rest[0].first);
@@ -300,7 +295,7 @@ Submissions Program::prepare_step() const {
       chain->second.add_to(all, rest, scratch_->address + counters_at_ + chained++ % 2 * Chain::kCounterBytes);
       rest = rest.subspan(chain->second.stages.size());
     } else {
-      if (!is_idle(*rest[0].first)) add(all, *rest[0].first, rest[0].second);
+      add(all, *rest[0].first, rest[0].second);
       rest = rest.subspan(1);
     }
   }

@@ -90,7 +90,6 @@ class Program {
   void choose_split_policies();
   void lay_out_memory();
   void load_host_nodes();
-  [[nodiscard]] std::vector<const Stage*> all_stages() const;
   [[nodiscard]] bool is_idle(const Stage& stage) const;
   [[nodiscard]] Works works_of(std::span<const Stage* const> stages) const;
   void add(Submissions& submissions, const Stage& stage, const Work& work) const;

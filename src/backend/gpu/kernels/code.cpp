@@ -115,11 +115,9 @@ std::string Code::statements() const {
 
 // Each link has a namespace, in which it includes its own sources under its own macros.
 std::string Code::chain_text() const {
-  std::vector<int> widths;
   std::string links;
   std::string entry = "BEGIN_KERNEL\nconst int link = enter_chain(arguments);\n";
   for (size_t index = 0, first_argument = 1 + links_.size(); const Code* link : links_) {
-    widths.push_back(link->width());
     links += fmt::format("#undef THREADS\n#undef EXPRESSIONS\n{}#define LINK {}\n#define FIRST_ARGUMENT {}\n",
                          link->definitions(), index, first_argument);
     links += fmt::format("namespace link{} {{\n#include \"link.h\"\n#include \"{}\"\n", index, link->file_);
@@ -131,8 +129,7 @@ std::string Code::chain_text() const {
     entry += fmt::format("  leave_link(arguments, {});\n}}\n", index++);
     first_argument += link->arguments.size();
   }
-  return fmt::format("#define LINKS {}\n#define LINK_WIDTHS {}\n#include \"chain.h\"\n{}", links_.size(),
-                     fmt::join(widths, ", "), links) +
+  return fmt::format("#define LINKS {}\n#include \"chain.h\"\n{}", links_.size(), links) +
          fmt::format("#undef THREADS\n#define THREADS {}\n{}", threads, entry);
 }
 

@@ -46,8 +46,8 @@ double GemvKernel::bytes() const {
 
 // The parts share the device in proportion to their bytes. Few long rows take teams wider than a subgroup.
 GemvKernel::Division GemvKernel::division(const MatmulSpec& spec, const Settings& settings) const {
-  const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() /
-                        (spec.lists_by_expert ? 2 : 1) / spec.rows_each();
+  const int lists = spec.rows_each() * (spec.lists_by_expert ? 2 : 1);  // that run side by side, at the least
+  const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() / lists;
   const int threads = settings[Knob::threads];
   const int units = summed_units(spec);
   int team = std::clamp(static_cast<int>(std::bit_floor<unsigned>(units)), 8, device().lanes);
@@ -84,12 +84,11 @@ std::vector<Choices> GemvKernel::choices(Workload /*workload*/) const {
   }
   const bool one = tile_of(target(), parts_[0]) == 1;
   const bool listed = static_cast<bool>(parts_[0].lists);
+  int rows = 2 / loads;
+  if (listed && summed_units(parts_[0]) <= device().lanes) rows *= 2;
   // In floats, converting the activations takes as long as a row does.
   const int most_rows = lacks_byte_dot(device()) ? 4 / loads : 2;
-  const int rows = !one                               ? 2 / loads
-                   : listed                           ? (summed_units(parts_[0]) <= device().lanes ? 4 : 2) / loads
-                   : subgroups >= 64 * device().units ? most_rows
-                                                      : 1;
+  if (one && !listed) rows = subgroups >= 64 * device().units ? most_rows : 1;
   const int unroll = std::max(1, 4 / (rows * loads));
   return {{Knob::threads, {one && !listed && device().api != Api::metal ? 512 : 256, 128, 256, 512, 1024}},
           {Knob::tile, {rows, 1, 2, 4}},

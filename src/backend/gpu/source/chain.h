@@ -6,7 +6,7 @@
 // running, and CUDA promises that those go on. The last to end resets the counters.
 //
 // Argument 0 is the address of the counters: the tickets, and then each link's blocks that have ended. Argument 1 + i
-// is the ticket after link i's last, and above that the link's blocks along y.
+// is the ticket after link i's last. A link has one token, so its blocks lie along x.
 #pragma once
 
 constexpr int kCounterBytes = 128;  // a cache line each
@@ -14,7 +14,7 @@ constexpr int kCounterBytes = 128;  // a cache line each
 // What a block has found out about itself lies at the end of shared memory.
 constexpr int kCountersAt = SHARED_BYTES - 32;
 constexpr int kAwaitedAt = kCountersAt + 8;
-constexpr int kPlaceAt = kCountersAt + 16;  // its link, x, y and z
+constexpr int kPlaceAt = kCountersAt + 16;  // its link, and its x
 
 FN Address ended_blocks(Address counters, int link) { return counters + (1 + link) * kCounterBytes; }
 FN uint first_ticket(const Arguments& arguments, int link) { return link == 0 ? 0u : uint(ARGUMENT(link)); }
@@ -24,15 +24,12 @@ FN uint blocks_of(const Arguments& arguments, int link) {
 
 // As after a launch, all but the link before it have ended when a block starts. Returns the block's link.
 FN int enter_chain(const Arguments& arguments) {
-  constexpr uint kWidths[] = {LINK_WIDTHS};
   if (thread_index() == 0) {
     const uint ticket = take_ticket(ARGUMENT(0));
     FOR_UNROLLED (int link = 0; link < LINKS; ++link) {
       const uint own = ticket - first_ticket(arguments, link);
       if (own >= blocks_of(arguments, link)) continue;
-      const uint height = uint(ARGUMENT(1 + link) >> 32);
-      const uint row = own / kWidths[link];
-      store_shared_words(kPlaceAt, Words(link, own % kWidths[link], row % height, row / height));
+      store_shared_pair(kPlaceAt, Pair(link, own));
       store_shared_words(kCountersAt, Words(uint(ARGUMENT(0)), uint(ARGUMENT(0) >> 32),
                                             link > 0 ? blocks_of(arguments, link - 1) : 0u, 0u));
       if (link > 1) await_blocks(ended_blocks(ARGUMENT(0), link - 2), blocks_of(arguments, link - 2));

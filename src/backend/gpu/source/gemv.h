@@ -254,8 +254,8 @@ FN void gemv(Gemv job, int block) {
   if (tokens.count == 0) return;
 
   if (job.prologue && !job.early) make_inputs(job, tokens);
-  if (!job.prologue && !p.listed)
-    job.x.rows = packed_at(job.x, first_token, 0);  // each token is then at a constant offset
+  // Each token is then at a constant offset.
+  if (!job.prologue && !p.listed) job.x.rows = packed_at(job.x, first_token, 0);
   FOR_ROLLED (int pass = 0; pass < job.block_rows; pass += pass_rows) {
     int next_rows = pass + pass_rows < job.block_rows ? pass_rows : -1;
     // Most lists have one entry, so they take turns at the weights in the registers.

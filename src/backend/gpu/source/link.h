@@ -2,8 +2,6 @@
 #pragma once
 
 FN int block_x() { return int(shared_word(kPlaceAt + 4)); }
-FN int block_y() { return int(shared_word(kPlaceAt + 8)); }
-FN int block_z() { return int(shared_word(kPlaceAt + 12)); }
 FN void await_inputs() { await_link(LINK); }
 
 #undef ARGUMENT
