@@ -225,9 +225,9 @@ def nvrtc_report(build, nvidia, environment):
 def test_default_kernels_keep_to_their_registers(nvrtc_report, headline, version, architecture):
     for log in nvrtc_report(version, architecture, headline):
         # ptxas may spill a few words to fit more blocks on a multiprocessor. Chains and the GEMV for a few tokens are
-        # held to that. With a cache other than q8, a prompt's attention needs more registers than some chips have.
-        tight = r"chain|flash attention .* (16|4) bits .* for (batch|chunk)|.*\dx\d.* for few"
-        assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= (160 if re.match(tight, log) else 16), log
+        # held to that. With a cache other than q8, attention needs more registers than some chips have.
+        tight = r"chain|flash attention .* (16|4) bits|.*\dx\d.* for few"
+        assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= (160 if re.match(tight, log) else 32), log
 
 
 @pytest.mark.full

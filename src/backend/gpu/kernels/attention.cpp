@@ -251,8 +251,9 @@ class CudaFlashAttention final : public FlashAttention {
 
  private:
   [[nodiscard]] std::vector<Choices> choices(Workload /*workload*/) const override {
-    // Two narrow blocks hide each other's barriers, where both fit.
-    const bool two_fit = 2 * (64 * spec_.size() * query_bits_ / 8 + 2 * spec_.head_bytes()) < device().shared_bytes;
+    // Two narrow blocks hide each other's barriers, where both fit. With other caches they spill.
+    const bool two_fit =
+        spec_.bits == 8 && 2 * (64 * spec_.size() * query_bits_ / 8 + 2 * spec_.head_bytes()) < device().shared_bytes;
     if (for_many())
       return {{Knob::threads, {two_fit ? 128 : 256, 256, 128}}, {Knob::stages, {2, 1, 0}}, {Knob::split, {1, 2, 4}}};
     return {

@@ -97,6 +97,7 @@ FN void add_batch(Gemv job, Tokens tokens, INOUT(RowSums) own, INOUT(Batch) batc
     float weight =
         by_token(p) && p.routing == SCATTER ? shared_float(CHOICES_AT + unit / row_units(p.weights) * 16 + 4) : 1.0f;
     if (summed_units(p) % (UNROLL * job.team) != 0 && own_unit(job, first_unit, k) != unit) weight = 0.0f;
+    if (TOKENS > 1) unit = pinned(unit);  // or each token's address may take a register
     Expanded expanded[ROWS * SIDES];
     FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
       if (i < ROWS || p.gated) expanded[i] = expand_unit(p.weights, batch.units[k][i]);
