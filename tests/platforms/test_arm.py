@@ -18,6 +18,11 @@ def test_operators(arm, tier):
 
 
 @pytest.mark.parametrize("tier", CPUS)
+def test_experts_that_are_packed_for_a_gpu(arm, tier):
+    assert arm(CPUS[tier]).passes("runner_test", "CpuExpertsOn.*/" + tier.replace("-", "_")) == 1
+
+
+@pytest.mark.parametrize("tier", CPUS)
 def test_a_quantised_hybrid_is_close_to_the_reference_and_has_one_answer(arm, tier):
     assert arm(CPUS[tier]).passes("runner_test", "Runner.IsCloseToTheReference:Runner.*NoBit") >= 3
 

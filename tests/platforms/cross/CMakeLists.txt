@@ -67,7 +67,11 @@ add_executable(device_test ${tests}/device/nvrtc_test.cpp)
 target_link_libraries(device_test PRIVATE hone_device google)
 include(${tests}/device/stubs.cmake)
 
-add_executable(runner_test ${tests}/backend/operators_test.cpp ${tests}/backend/runner_test.cpp)
+set(gpu ${PROJECT_SOURCE_DIR}/src/backend/gpu)
+target_sources(hone_backend PRIVATE ${gpu}/cpu_experts.cpp ${gpu}/kernels/code.cpp ${gpu}/kernels/kernel.cpp
+                                    ${gpu}/kernels/packing.cpp)
+add_executable(runner_test ${tests}/backend/cpu_experts_test.cpp ${tests}/backend/operators_test.cpp
+                           ${tests}/backend/runner_test.cpp)
 target_compile_definitions(runner_test PRIVATE HONE_EMULATED)
 target_link_libraries(runner_test PRIVATE hone_backend google)
 add_executable(hone_logits ${tests}/models/logits.cpp placement.cpp
