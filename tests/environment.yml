@@ -4,7 +4,10 @@ channels:
 dependencies:
   - python=3.12
   - pytorch-cpu=2
+  - torchvision
   - transformers=5
+  - pillow
+  - scikit-learn
   - safetensors
   - tokenizers
   - sentencepiece
@@ -22,3 +25,5 @@ dependencies:
   - pip
   - pip:
       - gguf==0.19.0 # conda-forge's lacks the newer architectures
+      - peft==0.22.0 # conda-forge's are too old for Transformers 5
+      - sentence-transformers==6.3.0

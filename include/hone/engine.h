@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "hone/abilities.h"
+#include "hone/embedding.h"
 #include "hone/error.h"
 #include "hone/events.h"
 #include "hone/options.h"
@@ -44,6 +46,8 @@ struct ModelInfo {
   int context = 0;  // most tokens in one sequence, as this engine serves it
   int vocabulary = 0;
   bool on_gpu = false;  // at least in part
+  Abilities abilities;
+  int dimensions = 0;  // of an embedding
 };
 
 // One loaded model. Any number of threads may use it at once; their requests share steps and state.
@@ -59,6 +63,10 @@ class Engine {
 
   // Queues a request. Throws InvalidRequest, ContextOverflow, QueueFull or ModelChanged at once.
   Reply generate(const Request& request);
+
+  // These wait for their result, and throw as `generate` does. A result does not depend on the other inputs.
+  [[nodiscard]] Embeddings embed(const EmbeddingRequest& request);
+  [[nodiscard]] Relevance rerank(const RerankRequest& request);
 
   // The length of the prompt that `generate` would read.
   [[nodiscard]] int count_tokens(const Request& request) const;

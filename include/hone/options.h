@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace hone {
 
@@ -53,6 +54,10 @@ struct EngineOptions {
   std::string chat_template;  // Jinja source, in place of the model's own. Empty: the model's own
   Draft draft;
   Quantization quantize = Quantization::none;  // of a 16-bit model; the result is kept on disk
+  // The mmproj file that holds the vision tower. Unset: the model's own, or one beside it. Empty: none.
+  std::optional<std::filesystem::path> projector;
+  int image_tokens = 0;                         // the most for one image, where the model lets that vary. 0: a default
+  std::vector<std::filesystem::path> adapters;  // LoRA: GGUF files or PEFT folders
 };
 
 }  // namespace hone

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -35,12 +36,18 @@ struct ToolCall {
 
 enum class Role { system, user, assistant, tool };
 
+struct Image {
+  std::shared_ptr<const std::string> file;  // the bytes of a PNG, JPEG, WebP or GIF
+  size_t position = 0;                      // bytes of its message's content that come before it
+};
+
 struct Message {
   Role role = Role::user;
   std::string content;
   std::string reasoning;             // assistant
   std::vector<ToolCall> tool_calls;  // assistant
   std::string tool_call_id;          // tool
+  std::vector<Image> images;         // user and tool; in the order of their positions
 };
 
 struct Tool {
@@ -67,8 +74,20 @@ struct Conversation {
   std::string template_arguments;       // a JSON object of further variables for the template, or empty
 };
 
+// Fill in the middle: the reply is what belongs between the prefix and the suffix.
+struct Infill {
+  struct File {
+    std::string name;
+    std::string text;
+  };
+  std::string prefix;
+  std::string suffix;
+  std::optional<std::vector<File>> files;  // the rest of the project. Set, even if empty: a project's form of prompt
+  bool truncate = false;                   // sooner than refuse it, drop what is furthest from the middle
+};
+
 struct Request {
-  std::variant<std::string, std::vector<Token>, Conversation> prompt;
+  std::variant<std::string, std::vector<Token>, Conversation, Infill> prompt;
   Sampling sampling;
   std::optional<int> max_tokens;  // unset: kDefaultMaxTokens. The end of the context also ends a reply
   std::vector<std::string> stop;  // matched in the answer's text, never in reasoning or calls

@@ -81,6 +81,7 @@ struct Totals {
   uint64_t expert_choices = 0;
   uint64_t expert_gpu_hits = 0;
   uint64_t expert_uploaded_bytes = 0;
+  uint64_t encoded_images = 0;  // by the vision tower
 };
 
 // Seconds from a request's submission to its first token.

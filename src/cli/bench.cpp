@@ -40,6 +40,7 @@ class Bench final : public Verb {
 
   int run() override {
     const Model model = build_quantized_model(open_model_files(model_.resolve()), model_.options);
+    if (model.pooler) fail("this times a model that writes text; for an embedding model, see bench/encoders.py");
     const int64_t tokens = int64_t{depth_ + std::max(prefill_, decode_) + kPageTokens} * sequences_;
     if (model_.options.context == 0) model_.options.context = static_cast<int>(std::min<int64_t>(tokens, 1 << 30));
     place::Loaded loaded;

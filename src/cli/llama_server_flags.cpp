@@ -27,6 +27,8 @@ void declare_needless(Arguments& arguments) {
       {"-ub,--ubatch-size", Count::one, "Hone sizes each step"},
       {"-cb,--cont-batching", Count::none, "requests always share steps"},
       {"--no-mmap", Count::none, "weights are never mapped"},
+      {"--embedding,--embeddings", Count::none, "an embedding model is known by its files"},
+      {"--rerank,--reranking", Count::none, "a reranker is known by its files"},
       {"--metrics", Count::none, "/metrics is always served"},
   };
   for (const auto& [names, values, why] : kNeedless) {

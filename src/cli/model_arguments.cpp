@@ -86,6 +86,18 @@ void ModelArguments::declare_options(Arguments& arguments) {
                  "A small model with the same vocabulary, to draft tokens. Default: the catalogue's, if it is here");
   arguments.choice("--quantize", options.quantize, "Quantise a 16-bit model, and keep the result for the next start",
                    quantizations());
+  arguments.value("-mm,--mmproj", "FILE", "The vision tower of a GGUF model. Default: the mmproj file beside it",
+                  [this](const std::string& path) { options.projector = expand_home(path); });
+  arguments
+      .value("--no-mmproj", "", "Leave the model's vision tower out",
+             [this](const std::string&) { options.projector = ""; })
+      .values = Arguments::Argument::Count::none;
+  arguments.number("--image-max-tokens", options.image_tokens,
+                   "The most tokens for one image. Default: the model's, up to 4096", 1);
+  arguments
+      .value("--lora", "PATH", "A LoRA adapter: a GGUF file or a PEFT folder; may be repeated",
+             [this](const std::string& path) { options.adapters.push_back(expand_home(path)); })
+      .values = Arguments::Argument::Count::many;
 }
 
 std::vector<std::string> ModelArguments::kernel_options() const {
@@ -97,6 +109,8 @@ std::vector<std::string> ModelArguments::kernel_options() const {
   for (const auto& [word, quantization] : quantizations()) {
     if (quantization == options.quantize) words.insert(words.end(), {"--quantize", word});
   }
+  for (const std::filesystem::path& adapter : options.adapters)
+    words.insert(words.end(), {"--lora", absolute(adapter).string()});
   return words;
 }
 

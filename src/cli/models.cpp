@@ -30,7 +30,15 @@ void print_table(const Table& rows) {
 
 std::string context_of(const Fit& fit) { return fit.context > 0 ? std::to_string(fit.context) : "-"; }
 std::string speed_of(const Fit& fit) {
-  return fit.context > 0 ? fmt::format("{:.{}f}", fit.decode_per_s, fit.decode_per_s < 10 ? 1 : 0) : "-";
+  return fit.decode_per_s > 0 && fit.context > 0
+             ? fmt::format("{:.{}f}", fit.decode_per_s, fit.decode_per_s < 10 ? 1 : 0)
+             : "-";
+}
+
+std::string uses_of(std::vector<std::string> capabilities) {
+  for (const auto& [own, plain] : {std::pair("completion", "chat"), {"vision", "images"}, {"insert", "infill"}})
+    std::ranges::replace(capabilities, std::string(own), std::string(plain));
+  return fmt::format("{}", fmt::join(capabilities, ", "));
 }
 
 Json describe(const Fit& fit) {
@@ -42,7 +50,8 @@ Json describe(const ModelDetails& model) {
   Json described{{"family", model.family},
                  {"quant", model.quant},
                  {"parameters", static_cast<uint64_t>(model.parameters)},
-                 {"trained_context", model.context}};
+                 {"trained_context", model.context},
+                 {"capabilities", capabilities(model.abilities)}};
   described.update(describe(model.fit));
   return described;
 }
@@ -63,6 +72,7 @@ Json describe(const Offer& offer) {
                  {"licence", offer.model->licence},
                  {"quant", offer.quant},
                  {"bytes", offer.download_bytes},
+                 {"capabilities", offer.model->capabilities},
                  {"recommended", offer.recommended},
                  {"here", offer.here}};
   described.update(describe(offer.fit));
@@ -93,12 +103,12 @@ class Models final : public Verb {
     const Machine machine = measure_machine(model_.options);
     Json report{{"models", Json::array()}, {"catalogue", Json::array()}};
     const Table here = list_local(machine, report["models"]);
-    Table others{{"In the catalogue", "Size", "Context", "Tokens/s", ""}};
+    Table others{{"In the catalogue", "Size", "Context", "Tokens/s", "For", ""}};
     for (const Offer& offer : offers(machine)) {
       report["catalogue"].push_back(describe(offer));
       const char* note = offer.recommended ? "recommended" : offer.fit.fits ? "" : "too large for this machine";
       others.push_back({offer.name, format_bytes(offer.download_bytes), context_of(offer.fit), speed_of(offer.fit),
-                        offer.here ? "here" : note});
+                        uses_of(offer.model->capabilities), offer.here ? "here" : note});
     }
     if (json_) return print(report);
     here.size() > 1 ? print_table(here) : fmt::println("There is no model on this machine yet.");
@@ -110,7 +120,7 @@ class Models final : public Verb {
 
   Table list_local(const Machine& machine, Json& report) const {
     const std::optional<LocalModel> first = default_model();
-    Table rows{{"On this machine", "Size", "Context", "Tokens/s", "From", ""}};
+    Table rows{{"On this machine", "Size", "Context", "Tokens/s", "For", "From", ""}};
     for (const LocalModel& model : all_local_models()) {
       Json described = describe(model);
       const bool is_default = first && first->name == model.name;
@@ -125,6 +135,7 @@ class Models final : public Verb {
         described["error"] = error.what();
       }
       rows.push_back({model.name, format_bytes(model.bytes), context_of(fit), speed_of(fit),
+                      uses_of(described.value("capabilities", std::vector<std::string>())),
                       std::string(title_of(model.source)), described.value("error", is_default ? "default" : "")});
       report.push_back(std::move(described));
     }
@@ -143,6 +154,7 @@ class Models final : public Verb {
     print_table({{"Name", local ? fmt::format("{}, from {}", local->name, title_of(local->source)) : name()},
                  {"Path", report["path"].get<std::string>()},
                  {"Family", model.family},
+                 {"For", uses_of(capabilities(model.abilities))},
                  {"Weights", fmt::format("{:.2f} billion, mostly {}", model.parameters / 1e9, model.quant)},
                  {"Memory", format_bytes(model.fit.bytes) + " before any context"},
                  {"Context", fmt::format("{} tokens fit, of its {}", model.fit.context, model.context)},

@@ -15,6 +15,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
+constexpr size_t kMaxImageMiB = 256;
 constexpr size_t kMaxInputMiB = 64;
 
 std::string read_input() {
@@ -111,6 +112,14 @@ class Run final : public Verb {
     arguments.value("-p,--prompt", "TEXT", "Answer this, with any piped input after it, and exit",
                     [this](const std::string& text) { prompt_ = text; });
     arguments.text("--system", "TEXT", system_, "The system message");
+    arguments
+        .value("--image", "FILE", "Show the model this with the first message; may be repeated",
+               [this](const std::string& path) {
+                 const File file(expand_home(path));
+                 if (file.size() > kMaxImageMiB << 20U) fail("it is larger than the limit of {} MiB", kMaxImageMiB);
+                 images_.push_back({std::make_shared<const std::string>(file.read(0, file.size()))});
+               })
+        .values = Arguments::Argument::Count::many;
     arguments.flag("--raw", raw_, "Continue the prompt as it is, with no chat template");
     arguments.choice("--reasoning", conversation_.reasoning, "Whether the model thinks first",
                      {{"auto", std::nullopt}, {"on", true}, {"off", false}});
@@ -124,6 +133,7 @@ class Run final : public Verb {
   int run() override {
     const bool chatting = !prompt_ && is_terminal(Stream::input);
     if (chatting && (raw_ || json_)) fail("--raw and --json need a prompt; pass -p or pipe one in");
+    if (raw_ && !images_.empty()) fail("--image needs the chat template; leave out --raw");
     const std::string prompt = chatting ? "" : whole_prompt();
     if (!system_.empty()) conversation_.messages.push_back({Role::system, system_});
 
@@ -155,13 +165,14 @@ class Run final : public Verb {
   // The conversation grows only if the engine takes the request.
   Interrupts::Kind ask(Engine& engine, const std::string& prompt, Interrupts& interrupts) {
     Conversation longer = conversation_;
-    longer.messages.push_back({Role::user, prompt});
+    longer.messages.push_back({.role = Role::user, .content = prompt, .images = images_});
     request_.prompt = raw_ ? decltype(request_.prompt)(prompt) : longer;
     Answer answer{.quiet = json_};
     answer.receive(engine.generate(request_), interrupts);
     json_ ? answer.print_json() : answer.print_summary();
     longer.messages.push_back(std::move(answer.message));
     conversation_ = std::move(longer);
+    images_.clear();
     return answer.interrupt;
   }
 
@@ -185,6 +196,7 @@ class Run final : public Verb {
   ModelArguments model_;
   std::optional<std::string> prompt_;
   std::string system_;
+  std::vector<Image> images_;  // for the next message
   bool raw_ = false;
   bool json_ = false;
   Conversation conversation_;

@@ -72,6 +72,8 @@ class Serve final : public Verb {
     const RopeScaling& rope = model_.options.rope;
     for (const auto& [flag, given] : {std::pair{"--alias", !alias_.empty()},
                                       {"--draft", !model_.draft.empty()},
+                                      {"--lora", !model_.options.adapters.empty()},
+                                      {"--mmproj", !model_.options.projector.value_or("").empty()},
                                       {"--quantize", model_.options.quantize != Quantization::none},
                                       {"--chat-template-file", !model_.options.chat_template.empty()},
                                       {"--rope-scaling", rope.type.has_value()},

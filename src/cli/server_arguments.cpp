@@ -24,8 +24,13 @@ Json model_list(const ServerArguments& server) {
   return list;
 }
 
+bool can(const Json& model, std::string_view what) {
+  return std::ranges::count(model.value("capabilities", std::vector<std::string>{"completion"}), what) > 0;
+}
+
 Endpoint endpoint_of(const ServerArguments& server, const Json& model) {
-  return {server.url(), server.options.access.api_key, model.at("id"), model.at("context_length")};
+  return {server.url(), server.options.access.api_key, model.at("id"), model.at("context_length"),
+          can(model, "vision")};
 }
 
 }  // namespace
@@ -69,15 +74,20 @@ std::string ServerArguments::call(const std::string& method, const std::string& 
 std::vector<Endpoint> ServerArguments::models() const {
   const Json list = model_list(*this);
   std::vector<Endpoint> models;
-  for (const Json& model : list.at("data")) models.push_back(endpoint_of(*this, model));
+  for (const Json& model : list.at("data")) {
+    if (can(model, "completion")) models.push_back(endpoint_of(*this, model));
+  }
   return models;
 }
 
 Endpoint ServerArguments::endpoint(const std::string& model) const {
   const Json list = model_list(*this);
   if (list.at("data").empty()) fail("the server at {} has no model yet; download one with 'hone pull'", url());
-  if (model.empty() || list.value("answers_any_name", false)) return endpoint_of(*this, list["data"].front());
-  return endpoint_of(*this, Json::parse(call("GET", "/v1/models/" + encode_url(model))));
+  const bool first = model.empty() || list.value("answers_any_name", false);
+  const Json chosen = first ? list["data"].front() : Json::parse(call("GET", "/v1/models/" + encode_url(model)));
+  if (!can(chosen, "completion"))
+    fail("{} does not write text, so no agent can use it", printable(chosen.value("id", "")));
+  return endpoint_of(*this, chosen);
 }
 
 void declare_agent(Arguments& arguments, const Agent*& target) {

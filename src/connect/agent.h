@@ -20,9 +20,12 @@ struct Endpoint {
   std::string api_key;
   std::string model;
   int context = 0;
+  bool vision = false;
 
   // Most agents insist on a key, though the server asks for none.
   [[nodiscard]] std::string some_key() const { return api_key.empty() ? "hone" : api_key; }
+  // In JSON.
+  [[nodiscard]] std::string input_modalities() const { return vision ? R"(["text", "image"])" : R"(["text"])"; }
   // Agents subtract this from the context, so it must leave most of it.
   [[nodiscard]] int max_output() const { return std::min(32000, context / 4); }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/fail.h"
 #include "base/numbers.h"
 #include "device/errors.h"
 #include "state/outline.h"
@@ -26,14 +27,35 @@ bool at_checkpoint(const Sequence& sequence) {
   return checkpoint && checkpoint->position == sequence.lease.position;
 }
 
-Chunk chunk_of(const state::Lease& lease, std::span<const Token> tokens, int outputs) {
+Chunk chunk_of(Sequence& sequence, std::span<const Token> tokens, int outputs) {
+  const state::Lease& lease = sequence.lease;
   const auto pages = ceil_div<size_t>(lease.position + tokens.size(), kPageTokens);
-  return {.tokens = tokens,
-          .position = lease.position,
-          .pages = std::span(lease.kv_pages).first(pages),
-          .recurrent = lease.recurrent,
-          .outputs = outputs,
-          .windows = std::span(lease.window_pages).first(std::min(pages, lease.window_pages.size()))};
+  Chunk chunk{.tokens = tokens,
+              .position = lease.position,
+              .pages = std::span(lease.kv_pages).first(pages),
+              .recurrent = lease.recurrent,
+              .outputs = outputs,
+              .windows = std::span(lease.window_pages).first(std::min(pages, lease.window_pages.size()))};
+  sequence.job.images.complete(chunk);
+  return chunk;
+}
+
+// How far its images let it go. A chunk that must be whole passes over any checkpoint within it.
+SequenceImages::Stretch reach_of(Sequence& sequence, int step_tokens) try {
+  const int position = sequence.lease.position;
+  if (sequence.lease.loading() || sequence.over() || sequence.stalled) return {position};
+  const auto stretch = sequence.job.images.reach(position, [channel = std::weak_ptr(sequence.channel)] {
+    if (const auto held = channel.lock()) held->wake();
+  });
+  if (stretch.whole && stretch.end - position > step_tokens)
+    fail("an image of {} tokens does not fit a step of {}; give --image-max-tokens {}", stretch.end - position,
+         step_tokens, step_tokens);
+  while (stretch.whole && sequence.checkpoints.next() && sequence.checkpoints.next()->position < stretch.end)
+    sequence.checkpoints.pass();
+  return stretch;
+} catch (const std::exception&) {
+  sequence.error = std::current_exception();
+  return {sequence.lease.position};
 }
 
 // A sequence for which a device has no memory fails alone.
@@ -104,13 +126,13 @@ void Batch::admit() {
       ++next;
       continue;
     }
-    const PrefixCache::Hit hit = cache_->look_up(sequence.tokens);
+    const PrefixCache::Hit hit = cache_->look_up(sequence.keys());
     if (waits_for_prefix(sequence, hit.position)) {
       ++next;
       continue;
     }
     const auto open = [&] {
-      return cache_->open(sequence.lease, sequence.tokens, sequence.prompt_end(), sequence.tag);
+      return cache_->open(sequence.lease, sequence.keys(), sequence.prompt_end(), sequence.tag);
     };
     const Room room = room_for(sequence, open);
     if (room == Room::none) unplaced_ = sequence.length();
@@ -128,7 +150,7 @@ void Batch::admit() {
 // Whether a running sequence is about to compute enough of this one's prompt to be worth waiting for.
 bool Batch::waits_for_prefix(Sequence& sequence, int cached) {
   for (const auto& other : running_) {
-    auto common = static_cast<int>(state::common_prefix(sequence.tokens, other->job.prompt));
+    auto common = static_cast<int>(state::common_prefix(sequence.keys(), other->keys().first(other->prompt_length())));
     // One token at least is left to give logits, unless the other's prompt ends there too and leaves them.
     if (common == sequence.length() && common < other->prompt_length()) --common;
     if (other->over() || common <= other->lease.position || common - cached < state::kMinSavedTokens) continue;
@@ -194,7 +216,7 @@ void Batch::grow_leases() {
     Room room = grow(sequence.stalled);
     while (room == Room::none && !running_.back()->lease.loading()) {
       Sequence& youngest = *running_.back();
-      cache_->close(youngest.lease, youngest.tokens);
+      cache_->close(youngest.lease, youngest.keys());
       youngest.stalled = false;
       waiting_.push_front(std::move(running_.back()));
       running_.pop_back();
@@ -210,14 +232,15 @@ void Batch::schedule() {
   demands_.clear();
   for (const auto& sequence : running_) {
     const state::Lease& lease = sequence->lease;
-    int end = std::min(sequence->length(), static_cast<int>(lease.kv_pages.size()) * kPageTokens);
+    const auto [reach, whole] = reach_of(*sequence, runner_.limits().step_tokens);
+    int end = std::min({sequence->length(), reach, static_cast<int>(lease.kv_pages.size()) * kPageTokens});
     if (const auto checkpoint = sequence->checkpoints.next()) end = std::min(end, checkpoint->position);
     const int remaining = sequence->length() - lease.position;
-    demands_.push_back(
-        {.position = lease.position,
-         .available = lease.loading() || sequence->over() || sequence->stalled ? 0 : end - lease.position,
-         .remaining = remaining,
-         .decoding = sequence->decoding()});
+    demands_.push_back({.position = lease.position,
+                        .available = end - lease.position,
+                        .remaining = remaining,
+                        .decoding = sequence->decoding(),
+                        .whole = whole});
   }
   chunks_.clear();
   stepping_.clear();
@@ -225,9 +248,12 @@ void Batch::schedule() {
   for (size_t i = 0; i < counts.size(); ++i) {
     state::Lease& lease = running_[i]->lease;
     const int count = counts[i] > 0 ? cache_->cover(lease, counts[i]) : 0;
-    if (count == 0) continue;
-    const Sequence& sequence = *stepping_.emplace_back(running_[i].get());
-    chunks_.push_back(chunk_of(lease, std::span(sequence.tokens).subspan(lease.position, count),
+    const bool cut = demands_[i].whole && count < counts[i];
+    if (cut && running_.size() == 1)
+      running_[i]->error = std::make_exception_ptr(Error("the KV cache has no room for an image; allow more memory"));
+    if (count == 0 || cut) continue;
+    Sequence& sequence = *stepping_.emplace_back(running_[i].get());
+    chunks_.push_back(chunk_of(sequence, std::span(sequence.tokens).subspan(lease.position, count),
                                count == demands_[i].remaining ? 1 : 0));
   }
 }
@@ -255,7 +281,7 @@ void Batch::draft() {
     state::Lease& lease = stepping_[i]->lease;
     const std::span<const Token> draft = stepping_[i]->history.draft();
     const int count = cache_->cover(lease, static_cast<int>(draft.size()));
-    chunks_[i] = chunk_of(lease, draft.first(count), count);
+    chunks_[i] = chunk_of(*stepping_[i], draft.first(count), count);
     chunks_[i].drafted = count - 1;
   }
 }
@@ -303,10 +329,10 @@ void Batch::record(std::span<const std::span<float>> logits) {
   for (size_t i = 0; i < stepping_.size(); ++i) {
     Sequence& sequence = *stepping_[i];
     if (sequence.error) continue;
-    cache_->commit(sequence.lease, sequence.tokens);
+    cache_->commit(sequence.lease, sequence.keys());
     if (!at_checkpoint(sequence)) continue;
     const auto row = kept_logits.empty() ? std::span<float>() : kept_logits[i];
-    cache_->save_checkpoint(sequence.lease, sequence.tokens, sequence.checkpoints.pass(), row);
+    cache_->save_checkpoint(sequence.lease, sequence.keys(), sequence.checkpoints.pass(), row);
   }
 }
 
@@ -376,7 +402,7 @@ void Batch::retire() {
       ++totals_.failed;
       cache_->abandon(sequence.lease);
     } else {
-      cache_->close(sequence.lease, sequence.tokens);
+      cache_->close(sequence.lease, sequence.keys());
     }
     return true;
   };
@@ -402,7 +428,7 @@ void Batch::suspend(bool keep) {
   if (keep) poll_loads();
   for (; !running_.empty(); running_.pop_back()) {
     Sequence& sequence = *waiting_.emplace_front(std::move(running_.back()));
-    if (keep && !sequence.error) cache_->close(sequence.lease, sequence.tokens);
+    if (keep && !sequence.error) cache_->close(sequence.lease, sequence.keys());
     sequence.lease = {};
     sequence.stalled = false;
   }
@@ -472,7 +498,7 @@ void Batch::describe(Status& status) {
 std::vector<Prefix> Batch::prefixes(size_t most) {
   std::map<uint64_t, std::span<const Token>> computed;
   for (const auto& sequence : running_) {
-    computed[sequence->id] = std::span(sequence->tokens).first(sequence->lease.position);
+    computed[sequence->id] = sequence->keys().first(sequence->lease.position);
   }
   return state::outline(cache_->store(), computed, most);
 }

@@ -45,4 +45,9 @@ void Channel::cancel() {
   if (!ended_ && !cancelled_.exchange(true)) wake_();
 }
 
+void Channel::wake() {
+  const std::lock_guard lock(mutex_);
+  if (!ended_) wake_();
+}
+
 }  // namespace hone

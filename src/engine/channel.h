@@ -17,7 +17,7 @@ namespace hone {
 // Carries one job's updates from the step loop to its reader, and a cancellation the other way.
 class Channel {
  public:
-  // `wake` tells the loop of a cancellation. It is never called once the job has ended.
+  // `wake` tells the loop of a cancellation, or that an image is encoded. It is never called once the job has ended.
   explicit Channel(std::function<void()> wake) : wake_(std::move(wake)) {}
 
   void send(Update update);
@@ -27,6 +27,7 @@ class Channel {
 
   std::optional<Update> receive(std::optional<std::chrono::milliseconds> timeout);
   void cancel();
+  void wake();
 
  private:
   std::function<void()> wake_;

@@ -6,64 +6,117 @@
 #include "backend/sources.h"
 #include "base/fail.h"
 #include "base/memory.h"
+#include "engine/embedder.h"
 #include "engine/job_maker.h"
 #include "engine/open.h"
 #include "engine/proposers.h"
 #include "engine/quantized.h"
 #include "engine/reply.h"
 #include "engine/step_loop.h"
+#include "engine/vision/image_encoder.h"
 #include "engine/weight_files.h"
 #include "format/model_files.h"
+#include "graph/budget.h"
 #include "graph/digest.h"
 #include "models/model.h"
 #include "place/reloadable.h"
 
 namespace hone {
 
-// Each member uses those before it.
+// Each member uses those before it. An embedding model or a reranker has an embedder in place of the rest.
 struct Engine::Impl {
   ModelInfo info;
   std::unique_ptr<WeightFiles> weights;
+  std::unique_ptr<Embedder> embedder;
+  std::unique_ptr<ImageEncoder> images;  // or null
   std::unique_ptr<JobMaker> jobs;
   std::unique_ptr<Runner> runner;
   std::unique_ptr<Proposer> proposer;  // or null
   std::unique_ptr<StepLoop> loop;
+
+  [[nodiscard]] const Tokenizer& tokenizer() const { return embedder ? embedder->tokenizer() : jobs->tokenizer(); }
+  // Throws unless the model does this, and its files are as they were.
+  void require(Abilities::Task task) const {
+    constexpr std::array kKinds{"a model that writes text", "an embedding model", "a reranker"};
+    if (info.abilities.task != task) {
+      throw InvalidRequest(
+          "model", fmt::format("{} is {}, and this needs {}", info.name, kKinds[static_cast<int>(info.abilities.task)],
+                               kKinds[static_cast<int>(task)]));
+    }
+    weights->verify();
+  }
 };
 
 namespace {
 
-std::unique_ptr<Engine::Impl> load(const ModelFiles& files, EngineOptions options, const RunnerWrapper& wrap) {
-  Model model = build_model(files, options);
+void load_embedder(Engine::Impl& engine, Model model, const ModelFiles& files, const EngineOptions& options) {
+  WeightFiles& weights = *engine.weights;
+  engine.info = {files.name, model.family, model.context, model.graph.tokens(), false, {model.pooler->task}};
+  engine.embedder = std::make_unique<Embedder>(std::move(model), read_text_settings(files).tokenizer, options,
+                                               [&weights] { weights.verify_reads(); });
+  weights.verify_reads();
+  engine.info.on_gpu = engine.embedder->on_gpu();
+  if (engine.info.abilities.task == Abilities::Task::embedding) engine.info.dimensions = engine.embedder->dimensions();
+}
+
+// Null for a model that cannot see. Under --memory, the tower may take most of what the model leaves.
+std::unique_ptr<ImageEncoder> make_image_encoder(std::optional<Vision> vision, const Tokenizer& tokenizer,
+                                                 const RunnerLimits& model, const EngineOptions& options) {
+  if (vision && writes_images(tokenizer, vision->tower)) {
+    const size_t left = left_of(options.memory, model.weight_bytes + model.scratch_bytes);
+    return std::make_unique<ImageEncoder>(*std::move(vision), options, options.memory > 0 ? left / 8 * 7 : SIZE_MAX);
+  }
+  if (vision && options.projector)
+    fail("{} is another model's: this one has no tokens for its images", options.projector->string());
+  return nullptr;
+}
+
+void load_generator(Engine::Impl& engine, Model model, const ModelFiles& files, EngineOptions options,
+                    const RunnerWrapper& wrap) {
+  WeightFiles& weights = *engine.weights;
   Proposers proposers(files, options);
   std::optional<Predictor>& predictor = proposers.predictor;
+  if (!model.graph.nodes().back().is<op::Matmul>()) predictor.reset();  // an adapter has changed its head
   if (predictor) model.graph.keep_hidden();
-  auto jobs = std::async(std::launch::async, [&, chat_template = options.chat_template] {
-    return std::make_unique<JobMaker>(read_text_settings(files, chat_template));
+  if (predictor && options.quantize != Quantization::none)
+    predictor->graph = quantized(predictor->graph, weights.digest(), options);
+  std::optional<Vision> vision = find_vision(files, model.graph, options);
+  auto reading = std::async(std::launch::async, [&, chat_template = options.chat_template] {
+    return read_text_settings(files, chat_template);
   });
 
-  auto engine = std::make_unique<Engine::Impl>();
-  engine->weights = std::make_unique<WeightFiles>(files);
-  WeightFiles& weights = *engine->weights;
-  if (options.quantize != Quantization::none) {
-    model.graph = quantized(model.graph, weights.digest(), options);
-    if (predictor) predictor->graph = quantized(predictor->graph, weights.digest(), options);
-  }
   auto [runner, layout] =
       place::load_reloadable(model.graph, options, model.context, place::open_api, proposers.companion());
-  engine->runner = std::move(runner);
+  engine.runner = std::move(runner);
   const Proposer::Loader load_companion = layout ? layout->load_companion : nullptr;
   const bool on_gpu = std::exchange(layout, std::nullopt).has_value();
   if (options.context == 0) options.context = model.context;
-  if (wrap) engine->runner = wrap(std::move(engine->runner));
-  engine->jobs = jobs.get();
-  if (const RunnerLimits& limits = engine->runner->limits(); limits.step_drafts > 0)
-    engine->proposer = proposers.load(engine->jobs->tokenizer(), limits, options, load_companion);
+  if (wrap) engine.runner = wrap(std::move(engine.runner));
+  const RunnerLimits& limits = engine.runner->limits();
+
+  TextSettings text = reading.get();
+  engine.images = make_image_encoder(std::move(vision), *text.tokenizer, limits, options);
+  engine.jobs = std::make_unique<JobMaker>(std::move(text), engine.images.get(), model.graph.needs_whole_images());
+  if (limits.step_drafts > 0) engine.proposer = proposers.load(engine.tokenizer(), limits, options, load_companion);
   weights.verify_reads();
   // The kernels of every device, since a GPU may leave its experts to the CPU.
   const Digest identity = digest(sources_digest("").hex(), digest(model.graph, weights.digest()));
-  engine->loop = std::make_unique<StepLoop>(*engine->runner, options, identity, engine->proposer.get(), system_memory,
-                                            [&weights] { weights.verify_reads(); });
-  engine->info = {files.name, model.family, engine->loop->context(), engine->runner->limits().vocabulary, on_gpu};
+  engine.loop = std::make_unique<StepLoop>(
+      *engine.runner, options, identity, engine.proposer.get(), system_memory, [&weights] { weights.verify_reads(); },
+      [images = engine.images.get()] { return images != nullptr ? images->bytes() : 0; });
+  engine.info = {files.name, model.family, engine.loop->context(), limits.vocabulary, on_gpu, engine.jobs->abilities()};
+}
+
+std::unique_ptr<Engine::Impl> load(const ModelFiles& files, const EngineOptions& options, const RunnerWrapper& wrap) {
+  Model model = build_model(files, options);
+  auto engine = std::make_unique<Engine::Impl>();
+  engine->weights = std::make_unique<WeightFiles>(files, model.adapters);
+  if (options.quantize != Quantization::none) model.graph = quantized(model.graph, engine->weights->digest(), options);
+  if (model.pooler) {
+    load_embedder(*engine, std::move(model), files, options);
+  } else {
+    load_generator(*engine, std::move(model), files, options, wrap);
+  }
   return engine;
 }
 
@@ -84,7 +137,7 @@ Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
 Reply Engine::generate(const Request& request) {
-  impl_->weights->verify();
+  impl_->require(Abilities::Task::generation);
   auto [job, parser] = impl_->jobs->make(request, impl_->info.context, impl_->info.vocabulary);
   const auto prompt_tokens = static_cast<int>(job.prompt.size());
   std::vector<Token> stop_tokens = job.stop_tokens;
@@ -93,23 +146,46 @@ Reply Engine::generate(const Request& request) {
                                              prompt_tokens, std::move(stop_tokens), request.logprobs.has_value()));
 }
 
+Embeddings Engine::embed(const EmbeddingRequest& request) {
+  impl_->require(Abilities::Task::embedding);
+  return impl_->embedder->embed(request);
+}
+
+Relevance Engine::rerank(const RerankRequest& request) {
+  impl_->require(Abilities::Task::reranking);
+  return impl_->embedder->rerank(request);
+}
+
 int Engine::count_tokens(const Request& request) const {
+  impl_->require(Abilities::Task::generation);
   return static_cast<int>(impl_->jobs->prompt(request).tokens.size());
 }
 
 Health Engine::health() const try {
   impl_->weights->verify();
-  return impl_->loop->health();
+  return impl_->loop ? impl_->loop->health() : Health{};
 } catch (const ModelChanged& error) {
   return {Health::State::stale, error.what()};
 }
 
-std::vector<Token> Engine::tokenize(std::string_view text) const { return impl_->jobs->tokenize(text); }
-std::string Engine::detokenize(std::span<const Token> tokens) const { return impl_->jobs->tokenizer().decode(tokens); }
+std::vector<Token> Engine::tokenize(std::string_view text) const {
+  return impl_->tokenizer().with_start(impl_->tokenizer().encode(text));
+}
+std::string Engine::detokenize(std::span<const Token> tokens) const { return impl_->tokenizer().decode(tokens); }
 const ModelInfo& Engine::info() const { return impl_->info; }
-Status Engine::status() const { return impl_->loop->status(); }
-std::vector<Prefix> Engine::prefixes(size_t most) const { return impl_->loop->prefixes(most); }
-void Engine::clear_cache() { impl_->loop->clear_cache(); }
-void Engine::forget(std::string_view cache_tag) { impl_->loop->forget(digest(cache_tag)); }
+Status Engine::status() const {
+  Status status = impl_->loop ? impl_->loop->status() : impl_->embedder->status();
+  if (impl_->images) status.totals.encoded_images = impl_->images->encoded();
+  return status;
+}
+std::vector<Prefix> Engine::prefixes(size_t most) const {
+  return impl_->loop ? impl_->loop->prefixes(most) : std::vector<Prefix>();
+}
+void Engine::clear_cache() {
+  if (impl_->loop) impl_->loop->clear_cache();
+}
+void Engine::forget(std::string_view cache_tag) {
+  if (impl_->loop) impl_->loop->forget(digest(cache_tag));
+}
 
 }  // namespace hone

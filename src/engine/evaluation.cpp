@@ -42,6 +42,7 @@ struct Reader {
   Reader(const EvaluatedModel& configuration, std::string_view text) : options(configuration.options) {
     const ModelFiles files = open_model_files(configuration.model);
     model = build_quantized_model(files, options);
+    if (model.pooler) fail("{} does not write text, so it has no perplexity", files.name);
     if (options.context == 0) options.context = model.context;
     const auto tokenizer = read_text_settings(files).tokenizer;
     tokens = tokenizer->encode(text);

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "engine/vision/sequence_images.h"
 #include "hone/request.h"
 
 namespace hone {
@@ -30,6 +31,7 @@ struct Job {
   std::vector<Token> stop_tokens;
   std::optional<int> logprobs;
   std::unique_ptr<Constraint> constraint;  // or null
+  SequenceImages images;
 };
 
 // What comes back: Admitted, a Sampled for each token (a stop token too), then Ended.

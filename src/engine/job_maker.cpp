@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "engine/guide.h"
 #include "engine/validate.h"
+#include "engine/vision/image_encoder.h"
 #include "hone/error.h"
 
 namespace hone {
@@ -41,9 +42,15 @@ std::vector<Signature> callable_tools(const Conversation& conversation) {
 
 }  // namespace
 
-JobMaker::JobMaker(TextSettings text) : text_(std::move(text)) {
+bool writes_images(const Tokenizer& tokenizer, const VisionTower& tower) {
+  return tokenizer.escape(tower.marker) != tower.marker &&
+         (tower.placeholder.empty() || tokenizer.find(tower.placeholder));
+}
+
+JobMaker::JobMaker(TextSettings text, ImageEncoder* images, bool whole_images)
+    : text_(std::move(text)), images_(images), whole_images_(whole_images) {
   try {
-    chat_.emplace(text_);
+    chat_.emplace(text_, images != nullptr ? images->tower().marker : "");
   } catch (const Error& error) {
     chat_error_ = error.what();
   }
@@ -58,18 +65,39 @@ std::vector<Token> JobMaker::tokenize(std::string_view text, std::optional<int> 
   return tokenizer().with_start(tokenizer().encode(text, context));
 }
 
-Prompt JobMaker::prompt(const Request& request, std::optional<int> context) const {
+ImageStyle JobMaker::image_style(Images* admitted) const {
+  const auto describe = [this, admitted](const Image& image) {
+    const std::shared_ptr<const PromptImage> known = images_->admit(image);
+    if (admitted != nullptr) admitted->push_back(known);
+    return ImageStyle::Tiles{known->tiling.texts, images_->tower().grid(known->tiling.tile).area()};
+  };
+  return {tokenizer().find(images_->tower().placeholder).value_or(0), describe};
+}
+
+Prompt JobMaker::prompt(const Request& request, std::optional<int> context, Images* images) const {
   validate_prompt(request);
   std::unique_lock turn(large_prompts_, std::defer_lock);
   if (prompt_bytes(request) > kLargePromptBytes) turn.lock();
   if (const auto* text = std::get_if<std::string>(&request.prompt)) return {.tokens = tokenize(*text, context)};
   if (const auto* tokens = std::get_if<std::vector<Token>>(&request.prompt)) return {.tokens = *tokens};
+  if (const auto* infill = std::get_if<Infill>(&request.prompt)) {
+    if (!text_.infill)
+      throw InvalidRequest("suffix", "this model has no tokens for filling in the middle; choose a model for code");
+    const int limit = context.value_or(INT_MAX);
+    return infill_prompt(*infill, *text_.infill, tokenizer(),
+                         limit - std::clamp(request.max_tokens.value_or(limit), 1, limit / 4 + 1));
+  }
   if (!chat_) {
     throw InvalidRequest("messages", chat_error_ +
                                          "; give a Jinja template with --chat-template-file, or send a plain prompt "
                                          "(/v1/completions, or hone run --raw)");
   }
-  return chat_->prompt(std::get<Conversation>(request.prompt), context);
+  const auto& conversation = std::get<Conversation>(request.prompt);
+  if (images_ != nullptr) return chat_->prompt(conversation, context, image_style(images));
+  if (std::ranges::any_of(conversation.messages, [](const Message& message) { return !message.images.empty(); }))
+    throw InvalidRequest("messages",
+                         "this model cannot see images; choose one that can, or give its mmproj file with --mmproj");
+  return chat_->prompt(conversation, context);
 }
 
 JobMaker::Made JobMaker::make(const Request& request, int context, int vocabulary) const {
@@ -78,7 +106,8 @@ JobMaker::Made JobMaker::make(const Request& request, int context, int vocabular
   auto setting = std::make_shared<ReplySetting>();
   if (conversation != nullptr) setting->tools = callable_tools(*conversation);
 
-  Prompt prompt = this->prompt(request, context);
+  Images images;
+  Prompt prompt = this->prompt(request, context, &images);
   const auto length = static_cast<int>(prompt.tokens.size());
   // A reply needs room for one token.
   if (length >= context) throw ContextOverflow(length, length > context ? context : context - 1);
@@ -91,14 +120,18 @@ JobMaker::Made JobMaker::make(const Request& request, int context, int vocabular
   }
   std::unique_ptr<Constraint> constraint = guide(request, prompt, setting);
   const int max_tokens = request.max_tokens.value_or(text_.max_tokens.value_or(kDefaultMaxTokens));
+  std::vector<Token> stop_tokens = text_.stop_tokens;
+  if (std::holds_alternative<Infill>(request.prompt))
+    std::ranges::copy(text_.infill->ends, std::back_inserter(stop_tokens));
   return {{.prompt = std::move(prompt.tokens),
            .message_starts = std::move(prompt.message_starts),
            .preamble = prompt.preamble,
            .sampling = complete(request.sampling, text_, vocabulary),
            .max_tokens = std::min(max_tokens, context - length),
-           .stop_tokens = request.ignore_eos ? std::vector<Token>() : text_.stop_tokens,
+           .stop_tokens = request.ignore_eos ? std::vector<Token>() : stop_tokens,
            .logprobs = request.logprobs,
-           .constraint = std::move(constraint)},
+           .constraint = std::move(constraint),
+           .images = images.empty() ? SequenceImages() : SequenceImages(*images_, images, prompt.tiles, whole_images_)},
           ReplyParser(setting, request.stop.empty() ? text_.stop : request.stop)};
 }
 

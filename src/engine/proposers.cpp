@@ -111,6 +111,7 @@ Proposers::Proposers(const ModelFiles& files, const EngineOptions& options) {
   }
   const auto read_draft = [&] {
     draft_graph = build_model(draft_files.emplace(open_model_files(options.draft.model))).graph;
+    if (draft_graph.is_encoder()) fail("{} does not write text, so it cannot draft", draft_files->name);
   };
   if (has_draft && !with_draft(options.draft, read_draft)) draft_files.reset();
 }

@@ -143,7 +143,7 @@ Graph quantized(const Graph& graph, Digest weights, const EngineOptions& options
 Model build_quantized_model(const ModelFiles& files, const EngineOptions& options) {
   Model model = build_model(files, options);
   if (options.quantize != Quantization::none)
-    model.graph = quantized(model.graph, WeightFiles(files).digest(), options);
+    model.graph = quantized(model.graph, WeightFiles(files, model.adapters).digest(), options);
   return model;
 }
 

@@ -17,7 +17,18 @@ namespace hone {
 // A job on its way through the step loop.
 struct Sequence {
   Sequence(Job request, std::shared_ptr<Channel> channel)
-      : job(std::move(request)), channel(std::move(channel)), sampler(job), tokens(job.prompt) {}
+      : job(std::move(request)), channel(std::move(channel)), sampler(job), tokens(job.prompt) {
+    if (job.images.empty()) return;
+    image_keys = tokens;
+    job.images.write_keys(image_keys);
+  }
+
+  // What the prefix cache knows its tokens by.
+  std::span<const Token> keys() {
+    if (image_keys.empty()) return tokens;
+    image_keys.insert(image_keys.end(), tokens.begin() + std::ssize(image_keys), tokens.end());
+    return image_keys;
+  }
 
   [[nodiscard]] int length() const { return static_cast<int>(tokens.size()); }
   [[nodiscard]] int prompt_length() const { return static_cast<int>(job.prompt.size()); }
@@ -37,6 +48,7 @@ struct Sequence {
   Sampler sampler;
   std::vector<Token> tokens;  // the prompt, then the reply so far
 
+  std::vector<Token> image_keys;  // the same, with hashes for images; empty if it has none
   Drafter::History history;
 
   // While it waits: the running sequence that is computing its prefix, and how far that has to get.

@@ -27,11 +27,12 @@ constexpr auto kReloadInterval = std::chrono::minutes(1);  // while that fails, 
 class StepLoop::Impl {
  public:
   Impl(Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer,
-       std::function<SystemMemory()> system, std::function<void()> verify)
+       std::function<SystemMemory()> system, std::function<void()> verify, std::function<size_t()> set_aside)
       : runner_(runner),
         proposer_(proposer),
         model_(model),
         system_(std::move(system)),
+        set_aside_(std::move(set_aside)),
         options_(options),
         cache_(make_cache()),
         context_(std::min(options.context, cache_->capacity(budget_.most))),
@@ -144,6 +145,7 @@ class StepLoop::Impl {
       receive();
       try {
         if (unloaded_ && !stopping_ && (!batch_.empty() || state::Clock::now() >= next_reload_)) reload(0);
+        follow_set_aside();
         busy = batch_.prepare();
         if (batch_.unplaced() > 0) busy |= make_room(batch_.unplaced());
         if (busy) publish();
@@ -161,9 +163,10 @@ class StepLoop::Impl {
     }
   }
 
-  // The runner's, with the proposer's memory.
+  // The runner's, with the proposer's memory, and what is set aside.
   RunnerLimits joint_limits() const {
     RunnerLimits limits = runner_.limits();
+    limits.weight_bytes += aside_;
     if (proposer_ == nullptr) return limits;
     limits.weight_bytes += proposer_->weight_bytes();
     limits.scratch_bytes += proposer_->scratch_bytes(Drafter::kMostContexts);
@@ -177,6 +180,14 @@ class StepLoop::Impl {
         runner_, state::PrefixCache::Options{budget_.now, model_, options_.disk_cache}, [this] { wake(); });
   }
 
+  void follow_set_aside() {
+    const size_t bytes = set_aside_();
+    if (std::exchange(aside_, bytes) == bytes || options_.memory == 0) return;
+    const StateBudget left = state_budget(joint_limits(), options_);
+    budget_ = {std::min(budget_.now, left.now), std::min(budget_.most, left.most)};
+    cache_->store().set_budget(budget_.now);
+  }
+
   // For a sequence whose KV cache does not fit. False if it can only wait for others to end.
   bool make_room(int tokens) {
     const int capacity = cache_->capacity(budget_.now);
@@ -186,7 +197,7 @@ class StepLoop::Impl {
       return true;
     }
     if (tokens <= capacity) return false;
-    batch_.end_longer_than(capacity);  // only a reload can leave less than the context
+    batch_.end_longer_than(capacity);  // only a reload, or a vision tower, can leave less than the context
     return true;
   }
 
@@ -301,6 +312,8 @@ class StepLoop::Impl {
   Proposer* proposer_;
   Digest model_;
   std::function<SystemMemory()> system_;
+  std::function<size_t()> set_aside_;
+  size_t aside_ = 0;  // as the budget has it
   EngineOptions options_;
   StateBudget budget_;
   std::unique_ptr<state::PrefixCache> cache_;
@@ -318,8 +331,10 @@ class StepLoop::Impl {
 };
 
 StepLoop::StepLoop(Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer,
-                   std::function<SystemMemory()> system, std::function<void()> verify)
-    : impl_(std::make_unique<Impl>(runner, options, model, proposer, std::move(system), std::move(verify))) {}
+                   std::function<SystemMemory()> system, std::function<void()> verify,
+                   std::function<size_t()> set_aside)
+    : impl_(std::make_unique<Impl>(runner, options, model, proposer, std::move(system), std::move(verify),
+                                   std::move(set_aside))) {}
 StepLoop::~StepLoop() = default;
 
 Updates StepLoop::submit(Job job, Digest tag) { return impl_->submit(std::move(job), tag); }

@@ -23,9 +23,11 @@ class StepLoop {
   // `options.context` must be set. The disk cache is found again only under the same `model`.
   // `proposer`, if given, drafts tokens. `system` is asked every second whether other programs need memory back.
   // `verify` follows every step. If it throws, nothing of that step is used or kept, and every job fails.
+  // `set_aside` gives the part of --memory that something else has come to need.
   StepLoop(
       Runner& runner, const EngineOptions& options, Digest model, Proposer* proposer = nullptr,
-      std::function<SystemMemory()> system = system_memory, std::function<void()> verify = [] {});
+      std::function<SystemMemory()> system = system_memory, std::function<void()> verify = [] {},
+      std::function<size_t()> set_aside = [] { return size_t{0}; });
   // Cancels what is running, and writes the cache to disk.
   ~StepLoop();
 

@@ -15,6 +15,7 @@ namespace {
 constexpr size_t kMaxPromptBytes = 16 * kMiB;
 constexpr size_t kMaxMessages = 65536;      // and calls. Each takes memory, though it be empty
 constexpr size_t kMaxContainers = 1 << 18;  // of JSON. A template holds each in hundreds of bytes
+constexpr size_t kMaxTexts = 8192;          // to embed or rerank
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr int kMaxLogprobs = 100;
@@ -41,6 +42,21 @@ void check_count(std::span<const Message> messages) {
   if (count <= kMaxMessages) return;
   throw InvalidRequest("messages",
                        fmt::format("prompt is too long: {} messages and calls > {} maximum", count, kMaxMessages));
+}
+
+void check_images(const Message& message) {
+  if (message.images.empty()) return;
+  if (message.role != Role::user && message.role != Role::tool)
+    throw InvalidRequest("messages", "only a user's message or a tool's result may have an image");
+  const auto sound = [&](const Image& image) { return image.file && image.position <= message.content.size(); };
+  if (!std::ranges::all_of(message.images, sound) || !std::ranges::is_sorted(message.images, {}, &Image::position))
+    throw InvalidRequest("messages", "a message's images must have files, and positions in its content, in order");
+}
+
+void check_texts(const std::string& field, size_t count, size_t bytes) {
+  if (count <= kMaxTexts && bytes <= kMaxPromptBytes) return;
+  throw InvalidRequest(field, fmt::format("{} has {} texts of {} bytes in all; the limits are {} and {}", field, count,
+                                          bytes, kMaxTexts, kMaxPromptBytes));
 }
 
 size_t containers_in(std::string_view json) {
@@ -70,6 +86,12 @@ void check_containers(const Conversation& conversation) {
 
 size_t prompt_bytes(const Request& request) {
   if (const auto* text = std::get_if<std::string>(&request.prompt)) return text->size();
+  if (const auto* infill = std::get_if<Infill>(&request.prompt)) {
+    size_t bytes = infill->prefix.size() + infill->suffix.size();
+    for (size_t i = 0; infill->files && i < infill->files->size(); ++i)
+      bytes += sizeof(Infill::File) + (*infill->files)[i].name.size() + (*infill->files)[i].text.size();
+    return bytes;
+  }
   const auto* conversation = std::get_if<Conversation>(&request.prompt);
   if (conversation == nullptr) return 0;
   size_t bytes = conversation->template_arguments.size();
@@ -90,6 +112,7 @@ void validate_prompt(const Request& request) {
   }
   if (conversation == nullptr) return;
   check_containers(*conversation);
+  std::ranges::for_each(conversation->messages, check_images);
   check_range("reasoning_budget", conversation->reasoning_budget, 0, kNoLimit);
 }
 
@@ -120,10 +143,22 @@ void validate_options(const Request& request, int vocabulary) {
   }
 }
 
-void validate_tokens(std::span<const Token> prompt, int vocabulary) {
-  if (prompt.empty()) throw InvalidRequest("prompt", "the prompt is empty; give at least one token");
-  const std::string field = "prompt";
+void validate_tokens(std::span<const Token> prompt, int vocabulary, const std::string& field) {
+  if (prompt.empty()) throw InvalidRequest(field, fmt::format("the {} is empty; give at least one token", field));
   for (const Token token : prompt) check_token(field, token, vocabulary);
+}
+
+void validate_embedding(const EmbeddingRequest& request, int dimensions) {
+  size_t bytes = 0;
+  for (const auto& input : request.inputs) bytes += std::visit([](const auto& items) { return items.size(); }, input);
+  check_texts("input", request.inputs.size(), bytes);
+  check_range("dimensions", request.dimensions, 1, dimensions);
+}
+
+void validate_rerank(const RerankRequest& request) {
+  size_t bytes = 0;
+  for (const std::string& document : request.documents) bytes += request.query.size() + document.size();
+  check_texts("documents", request.documents.size(), bytes + request.query.size());
 }
 
 }  // namespace hone

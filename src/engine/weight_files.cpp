@@ -58,11 +58,12 @@ Digest contents_digest(const File& file) {
   return *found;
 }
 
-WeightFiles::WeightFiles(const ModelFiles& files) {
+WeightFiles::WeightFiles(const ModelFiles& files, std::span<const std::shared_ptr<const File>> adapters) {
   for (const auto& [name, tensor] : files.tensors) {
     const std::shared_ptr<const File>& file = tensor.location.file;
     if (std::ranges::count(watched_, file, &Watched::file) == 0) watched_.push_back({file, file->opened_as()});
   }
+  for (const auto& file : adapters) watched_.push_back({file, file->opened_as()});
   std::packaged_task<Digest(std::stop_token)> task([this](const std::stop_token& stop) {
     Digest all;
     for (auto& [file, stamp, contents, same] : watched_) {

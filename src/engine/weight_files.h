@@ -23,7 +23,7 @@ Digest contents_digest(const File& file);
 class WeightFiles {
  public:
   // Hashes in the background, unless a file's digest is on record under its present stamp.
-  explicit WeightFiles(const ModelFiles& files);
+  explicit WeightFiles(const ModelFiles& files, std::span<const std::shared_ptr<const File>> adapters = {});
 
   [[nodiscard]] Digest digest() const { return digest_.get(); }
   // Throws ModelChanged while a file's contents are not those that it was opened with. Costs one system call a file,

@@ -7,6 +7,7 @@
 
 #include "format/json_file.h"
 #include "format/names.h"
+#include "format/sentence_transformers.h"
 #include "format/shard.h"
 
 namespace hone {
@@ -109,20 +110,21 @@ ModelFiles open_safetensors(const fs::path& folder, std::vector<std::string> wei
     Shard shard = read_safetensors(file);
     add_shard(model, *file, shard);
   }
+  add_sentence_transformers_modules(model);
   return model;
 }
 
-std::vector<std::string> names_in(const fs::path& folder) {
-  std::error_code error;
+std::vector<std::string> names_in(const fs::path& folder, std::error_code& error) {
   std::vector<std::string> names;
   for (const auto& entry : fs::directory_iterator(folder, error)) names.push_back(entry.path().filename().string());
-  if (error) fail("cannot list {}: {}", folder.string(), error.message());
   std::ranges::sort(names);
   return names;
 }
 
 ModelFiles open_folder(const fs::path& folder) {
-  const std::vector<std::string> names = names_in(folder);
+  std::error_code error;
+  const std::vector<std::string> names = names_in(folder, error);
+  if (error) fail("cannot list {}: {}", folder.string(), error.message());
   if (auto weights = safetensors_weights(names); !weights.empty()) return open_safetensors(folder, std::move(weights));
 
   std::vector<std::string> models;
@@ -155,6 +157,20 @@ std::vector<std::string> indexed_shards(const fs::path& index) {
     names.insert(name.get<std::string>());
   }
   return {names.begin(), names.end()};
+}
+
+// A set of shards often has a folder of its own, beside the projector.
+std::vector<fs::path> projectors_beside(const ModelFiles& model) {
+  if (!model.modelfile.projector.empty()) return {model.modelfile.projector};
+  std::vector<fs::path> found;
+  fs::path folder = fs::absolute(model.path).parent_path();
+  for (int levels = GgufName::parse(model.path.filename().string()).numbered ? 2 : 1; levels > 0; --levels) {
+    std::error_code unlisted;  // which hides only projectors
+    for (const std::string& name : projectors_for(model.name, names_in(folder, unlisted)))
+      found.push_back(folder / name);
+    folder = folder.parent_path();
+  }
+  return found;
 }
 
 ModelFiles open_model_files(const fs::path& path) {

@@ -29,6 +29,9 @@ struct ModelFiles {
 // manifest in Ollama's store.
 ModelFiles open_model_files(const std::filesystem::path& path);
 
+// The mmproj files that may hold a GGUF model's vision tower, best first.
+std::vector<std::filesystem::path> projectors_beside(const ModelFiles& model);
+
 // The files that a model.safetensors.index.json lists, each once. None leads out of the index's folder.
 std::vector<std::string> indexed_shards(const std::filesystem::path& index);
 

@@ -81,7 +81,9 @@ Message read_message(const json& message) {
 void add_layer(const json& layer, const fs::path& blob, Modelfile& modelfile) {
   const auto parsed = [&] { return parse_json(read_layer(blob), blob.string()); };
   if (is_layer(layer, "adapter")) {
-    fail("its Modelfile has an ADAPTER, which Hone does not support; merge the adapter into the weights");
+    modelfile.adapters.push_back(blob);
+  } else if (is_layer(layer, "projector")) {
+    modelfile.projector = blob;
   } else if (is_layer(layer, "system")) {
     modelfile.system = read_layer(blob);
   } else if (is_layer(layer, "params")) {

@@ -17,8 +17,10 @@ struct Modelfile {
   Sampling sampling;
   std::optional<int> max_tokens;
   std::vector<std::string> stop;
-  std::string go_template;  // TEMPLATE
-  std::string renderer;     // RENDERER: the name of a format that is built into Ollama, and overrules TEMPLATE
+  std::string go_template;          // TEMPLATE
+  std::filesystem::path projector;  // an mmproj file
+  std::vector<std::filesystem::path> adapters;
+  std::string renderer;  // RENDERER: the name of a format that is built into Ollama, and overrules TEMPLATE
 };
 
 // Whether `path` is STORE/manifests/HOST/NAMESPACE/MODEL/TAG.

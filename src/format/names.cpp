@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <set>
 
@@ -35,7 +36,40 @@ bool is_sidecar(std::string_view name) {
          std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return lower.starts_with(prefix); });
 }
 
+// In order of preference. Most towers were trained in BF16.
+constexpr std::array<std::string_view, 4> kProjectorTypes{"bf16", "f16", "q80", "f32"};
+
+std::string letters_and_digits(std::string_view name) {
+  std::string plain = lower_case(last_part(name));
+  std::erase_if(plain, [](char c) { return !is_digit(c) && (c < 'a' || c > 'z'); });
+  return plain;
+}
+
+// Returns whether it was there.
+bool erase_last(std::string& text, std::string_view word) {
+  const size_t at = text.rfind(word);
+  if (at != std::string::npos) text.erase(at, word.size());
+  return at != std::string::npos;
+}
+
 }  // namespace
+
+std::vector<std::string> projectors_for(std::string_view model, std::span<const std::string> names) {
+  const bool alone = gguf_models(names).size() <= 1;
+  std::vector<std::tuple<int, size_t, std::string>> ranked;
+  for (const std::string& name : names) {
+    std::string own = letters_and_digits(GgufName::parse(name).stem);
+    if (!is_visible_with(".gguf", name) || !erase_last(own, "mmproj")) continue;
+    size_t type = 0;
+    while (type < kProjectorTypes.size() && !erase_last(own, kProjectorTypes[type])) ++type;
+    const bool matches = own == "model" || letters_and_digits(model).starts_with(own);
+    if (matches || alone) ranked.emplace_back(matches ? -static_cast<int>(own.size()) : 1, type, name);
+  }
+  std::ranges::sort(ranked);
+  std::vector<std::string> best;
+  for (auto& [length, type, name] : ranked) best.push_back(std::move(name));
+  return best;
+}
 
 GgufName GgufName::parse(std::string_view name) {
   constexpr std::string_view kExtension = ".gguf";

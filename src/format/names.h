@@ -23,6 +23,10 @@ struct GgufName {
 // models.
 std::vector<GgufName> gguf_models(std::span<const std::string> names);
 
+// The mmproj files among `names` that may go with a GGUF model, best first: those whose own name begins the model's, or
+// that have none. If there is only one model, all do.
+std::vector<std::string> projectors_for(std::string_view model, std::span<const std::string> names);
+
 constexpr std::string_view kSafetensorsIndex = "model.safetensors.index.json";
 
 // The weights among `names`, as Transformers would choose them. Just kSafetensorsIndex if that has the list.

@@ -121,7 +121,7 @@ void translate_gemma3(Header& header) {
 
   constexpr int kControl = 3;
   json::array_t* types = header.list(kTokenTypes);
-  for (const char* marker : {"<start_of_turn>", "<end_of_turn>"}) {
+  for (const char* marker : {"<start_of_turn>", "<end_of_turn>", "<start_of_image>", "<end_of_image>"}) {
     const std::optional<size_t> token = header.find_token(marker);
     if (token && types != nullptr && *token < types->size()) (*types)[*token] = kControl;
   }
@@ -131,6 +131,13 @@ void translate_gemma3(Header& header) {
   for (const std::string_view key : {kTokens, kTokenTypes, std::string_view("tokenizer.ggml.scores")}) {
     if (json::array_t* list = header.list(key)) list->resize(std::min<size_t>(list->size(), embeddings->shape[0]));
   }
+}
+
+// Ollama calls it a Gemma 3.
+void translate_embedding_gemma(Header& header) {
+  header.rename_architecture("gemma-embedding");
+  for (const auto& [from, to] : Renames{{"dense.0.", "dense_2."}, {"dense.1.", "dense_3."}, {"norm.", "output_norm."}})
+    header.rename_beginning(from, to);
 }
 
 void translate_gemma4(Header& header) {
@@ -184,6 +191,7 @@ void translate_ollama_layout(Shard& shard) {
   Header header(shard);
   const std::string architecture = header.architecture();
   if (architecture == "gemma3" && is_ollamas_gemma3(header)) translate_gemma3(header);
+  if (architecture == "gemma3" && header.find_tensor("dense.0.") != nullptr) translate_embedding_gemma(header);
   if (architecture == "gemma4") translate_gemma4(header);
   if (architecture == "gptoss") translate_gpt_oss(header);
   if (architecture == "qwen35" || architecture == "qwen35moe") translate_qwen35(header);
@@ -193,10 +201,15 @@ void translate_ollama_layout(Shard& shard) {
                       {"rope.scaling.beta_fast", "rope.scaling.yarn_beta_fast"},
                       {"rope.scaling.beta_slow", "rope.scaling.yarn_beta_slow"},
                       {"rope.scaling.extrapolation_factor", "rope.scaling.yarn_ext_factor"},
+                      {"mrope_sections", "rope.dimension_sections"},
+                      {"rope.mrope_section", "rope.dimension_sections"},
                       {"norm_top_k_prob", "expert_weights_norm"}});
   if (const Tensor* down = header.find_tensor("blk.", ".ffn_down_exps.weight"); down && !down->shape.empty()) {
     header.assume(header.own("expert_feed_forward_length"), down->shape.back());
   }
+  if (const json::array_t* layers = header.list(header.own("vision.deepstack_visual_indexes"));
+      layers && !layers->empty())
+    header.assume(header.own("n_deepstack_layers"), layers->size());
   name_pre_tokenizer(header);
 }
 

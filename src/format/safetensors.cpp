@@ -55,7 +55,9 @@ Shard read_safetensors(const std::shared_ptr<const File>& file) {
 
   Shard shard;
   for (auto& [name, entry] : header.get_ref<json::object_t&>()) {
-    if (name != "__metadata__") shard.tensors.emplace_back(name, read_tensor(*file, name, entry));
+    // Older BERTs keep a list of the positions, as integers.
+    if (name != "__metadata__" && !name.ends_with(".position_ids"))
+      shard.tensors.emplace_back(name, read_tensor(*file, name, entry));
   }
   place_tensors(shard, file, data_start);
   return shard;

@@ -54,7 +54,7 @@ Value Graph::add(Operator op, std::vector<Value> inputs) {
   if (node.is<op::KeepOutputs>()) outputs_from_ = value;
   if (const auto* input = std::get_if<op::Input>(&node.op))
     input_width_ = std::max(input_width_, input->offset + width);
-  if (const auto* embedding = std::get_if<op::Embedding>(&node.op))
+  if (const auto* embedding = std::get_if<op::Embedding>(&node.op); embedding != nullptr && embedding->axis < 0)
     tokens_ = tokens_ > 0 ? std::min(tokens_, embedding->tokens()) : embedding->tokens();
   nodes_.push_back(std::move(node));
   return value;
@@ -64,11 +64,25 @@ Value Graph::state_owner(Value value) const {
   if (!nodes_[value].is<op::Attention>()) return value;
   const auto cache_of = [](const Node& node) {
     const auto& op = std::get<op::Attention>(node.op);
-    return std::tuple(node.inputs[1], node.inputs[2], op.head_size, op.window);
+    const auto sources = op.encoder ? std::pair(-1, op.kv_heads) : std::pair(node.inputs[1], node.inputs[2]);
+    return std::tuple(sources, op.head_size, op.window);
   };
   const auto owner = std::ranges::find_if(
       nodes_, [&](const Node& node) { return node.is<op::Attention>() && cache_of(node) == cache_of(nodes_[value]); });
   return static_cast<Value>(owner - nodes_.begin());
+}
+
+bool Graph::has_attention(bool (*matches)(const op::Attention&)) const {
+  return std::ranges::any_of(
+      nodes_, [&](const Node& node) { return node.is<op::Attention>() && matches(std::get<op::Attention>(node.op)); });
+}
+
+bool Graph::is_encoder() const {
+  return has_attention([](const op::Attention& op) { return op.encoder; });
+}
+
+bool Graph::needs_whole_images() const {
+  return has_attention([](const op::Attention& op) { return op.mask == op::Attention::Mask::images; });
 }
 
 std::vector<const Matrix*> Graph::matrices() const {

@@ -45,10 +45,15 @@ class Graph {
 
   // The first node with this one's state. Nodes that cache the same keys and values alike share one KV cache.
   [[nodiscard]] Value state_owner(Value value) const;
+  // These two ask its op::Attention nodes.
+  [[nodiscard]] bool is_encoder() const;
+  [[nodiscard]] bool needs_whole_images() const;
   // All that a back end must load.
   [[nodiscard]] std::vector<const Matrix*> matrices() const;
 
  private:
+  [[nodiscard]] bool has_attention(bool (*matches)(const op::Attention&)) const;
+
   std::vector<Node> nodes_;
   std::optional<Value> hidden_;
   Value outputs_from_ = -1;  // the KeepOutputs node, once there is one

@@ -64,11 +64,12 @@ using Out = std::span<float>;
 
 // One token's operands. Sizes are not checked, and `out` must not overlap an input.
 struct ReferenceCall {
-  // For an operator with a KV cache, inputs 1 and 2 hold every position so far, and end with this token's.
+  // For an operator with a KV cache, inputs 1 and 2 hold every position up to the last that the token sees.
   std::vector<In> inputs;
   Out out;
   Out state;  // recurrent
   TokenInput token;
+  int ahead = 0;  // of those positions, how many follow the token's own
 };
 
 // For references.

@@ -3,10 +3,12 @@
 #include <variant>
 
 #include "graph/ops/attention.h"
+#include "graph/ops/concat.h"
 #include "graph/ops/conv1d.h"
 #include "graph/ops/delta_rule.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/embedding.h"
+#include "graph/ops/image_features.h"
 #include "graph/ops/input.h"
 #include "graph/ops/keep_outputs.h"
 #include "graph/ops/layer_norm.h"
@@ -18,8 +20,8 @@
 namespace hone {
 
 // graph/operator.h says what each of these must have.
-using Operator =
-    std::variant<op::Attention, op::Conv1d, op::DeltaRule, op::Elementwise, op::Embedding, op::Input, op::KeepOutputs,
-                 op::LayerNorm, op::Matmul, op::Moe, op::RmsNorm, op::Rope, op::RopeTable>;
+using Operator = std::variant<op::Attention, op::Concat, op::Conv1d, op::DeltaRule, op::Elementwise, op::Embedding,
+                              op::ImageFeatures, op::Input, op::KeepOutputs, op::LayerNorm, op::Matmul, op::Moe,
+                              op::RmsNorm, op::Rope, op::RopeTable>;
 
 }  // namespace hone

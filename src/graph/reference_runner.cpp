@@ -16,7 +16,7 @@ ReferenceRunner::ReferenceRunner(Graph graph, int step_tokens, int step_outputs)
   layout_.arithmetic = "reference";
   limits_ = {.vocabulary = graph_.nodes().back().width, .step_tokens = step_tokens, .step_outputs = step_outputs};
   for (const Node& node : graph_.nodes()) {
-    Slot& slot = slots_.emplace_back(Slot{.row = std::vector<float>(node.width)});
+    Slot& slot = slots_.emplace_back();
     if (const auto* op = std::get_if<op::Matmul>(&node.op)) slot.weights = op->weight.read_floats(0, 0, node.width);
     limits_.weight_bytes += slot.weights.size() * sizeof(float);
   }
@@ -27,44 +27,62 @@ std::span<const std::span<float>> ReferenceRunner::run(std::span<const Chunk> ch
   inputs.assign(chunks, graph_, limits_);
   logits_.clear();
   for (auto token = inputs.tokens.begin(); const Chunk& chunk : chunks) {
-    const int end = chunk.position + static_cast<int>(chunk.tokens.size());
+    const auto count = static_cast<int>(chunk.tokens.size());
+    const int end = chunk.position + count;
     for (const StateKind kind : {StateKind::page, StateKind::window}) {
       if (state_.layout.bytes(kind) > 0 && end > std::ssize(chunk.paged(kind)) * kPageTokens)
         fail("{} pages do not cover {} positions", chunk.paged(kind).size(), end);
     }
-    for (int position = chunk.position; position < end; ++position, ++token) {
-      const bool wanted = position >= end - chunk.outputs;
-      for (Value value = 0; value < graph_.size() && (wanted || !graph_[value].is<op::KeepOutputs>()); ++value)
-        evaluate(value, chunk, position, *token);
-      if (wanted) logits_.push_back(slots_.back().row);
+    for (int value = 0, first = 0; value < graph_.size(); ++value) {
+      const Node& node = graph_[value];
+      if (node.is<op::KeepOutputs>()) first = count - chunk.outputs;
+      slots_[value].rows.resize(size_t{1} * count * node.width);
+      for (int i = 0; node.is<op::Attention>() && i < count; ++i) {
+        for (const int input : {1, 2})
+          std::ranges::copy(row(node.inputs[input], i), cached(value, chunk, input, chunk.position + i).begin());
+      }
+      for (int i = first; i < count; ++i) evaluate(value, chunk, i, token[i]);
     }
+    for (int i = count - chunk.outputs; i < count; ++i) {
+      const Out logits = row(graph_.size() - 1, i);
+      logits_.emplace_back(logits.begin(), logits.end());
+    }
+    token += count;
   }
   outputs_.assign(logits_.begin(), logits_.end());
   return outputs_;
 }
 
-void ReferenceRunner::evaluate(Value value, const Chunk& chunk, int position, const TokenInput& token) {
+Out ReferenceRunner::row(Value value, int token) {
+  return reference::row(Out(slots_[value].rows), token, graph_[value].width);
+}
+
+// A page holds keys and then values, each as [position][element].
+Out ReferenceRunner::cached(Value value, const Chunk& chunk, int input, int position) const {
+  const StateSpec spec = *graph_[value].state();
+  std::byte* page = chunk.paged(spec.kind)[position / kPageTokens] + state_.offsets[value];
+  const Out rows(reinterpret_cast<float*>(page), spec.floats * kPageTokens);
+  return reference::row(rows, (input - 1) * kPageTokens + position % kPageTokens, spec.floats / 2);
+}
+
+void ReferenceRunner::evaluate(Value value, const Chunk& chunk, int token, const TokenInput& input) {
   const Node& node = graph_[value];
-  ReferenceCall call{.out = slots_[value].row, .token = token};
-  for (const Value input : node.inputs) call.inputs.emplace_back(slots_[input].row);
+  ReferenceCall call{.out = row(value, token), .token = input};
+  for (const Value operand : node.inputs) call.inputs.emplace_back(row(operand, token));
   if (const auto* op = std::get_if<op::Matmul>(&node.op))
     return op->multiply(slots_[value].weights, 0, call.inputs[0], call.out);
 
-  const auto own = [&](std::byte* block) { return reinterpret_cast<float*>(block + state_.offsets[value]); };
-  const std::optional<StateSpec> spec = node.state();
-  if (spec && !spec->paged()) call.state = {own(chunk.recurrent), spec->floats};
-
-  // A page holds keys and then values, each as [position][element].
   std::array<std::vector<float>, 2> seen;
-  for (size_t half = 0; spec && spec->paged() && half < seen.size(); ++half) {
-    const In fresh = call.inputs[1 + half];
-    const auto at = [&](int p) {
-      return own(chunk.paged(spec->kind)[p / kPageTokens]) + (half * kPageTokens + p % kPageTokens) * fresh.size();
-    };
-    std::ranges::copy(fresh, at(position));
-    for (int p = window_start(position, spec->window); p <= position; ++p)
-      seen[half].insert(seen[half].end(), at(p), at(p) + fresh.size());
-    call.inputs[1 + half] = seen[half];
+  if (const auto* op = std::get_if<op::Attention>(&node.op)) {
+    const int position = chunk.position + token;
+    if (op->looks_ahead(chunk)) call.ahead = op->ahead(static_cast<int>(chunk.tokens.size()) - 1 - token);
+    for (const int half : {0, 1}) {
+      for (int p = window_start(position, op->window); p <= position + call.ahead; ++p)
+        std::ranges::copy(cached(value, chunk, 1 + half, p), std::back_inserter(seen[half]));
+      call.inputs[1 + half] = seen[half];
+    }
+  } else if (const std::optional<StateSpec> spec = node.state()) {
+    call.state = {reinterpret_cast<float*>(chunk.recurrent + state_.offsets[value]), spec->floats};
   }
   node.reference(call);
 }

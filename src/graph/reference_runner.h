@@ -7,7 +7,7 @@
 
 namespace hone {
 
-// Interprets a graph with the reference operators, a token at a time, with float weights and state.
+// Interprets a graph with the reference operators, a node and a token at a time, with float weights and state.
 // It is for tests: it compiles nothing, and it is very slow.
 class ReferenceRunner final : public Runner {
  public:
@@ -17,11 +17,14 @@ class ReferenceRunner final : public Runner {
 
  private:
   struct Slot {
-    std::vector<float> row;      // the node's result for the current token
+    std::vector<float> rows;     // the node's result for each token of the current chunk
     std::vector<float> weights;  // of a Matmul
   };
 
-  void evaluate(Value value, const Chunk& chunk, int position, const TokenInput& token);
+  [[nodiscard]] Out row(Value value, int token);
+  // A token's keys (input 1) or values (input 2), in the KV cache.
+  [[nodiscard]] Out cached(Value value, const Chunk& chunk, int input, int position) const;
+  void evaluate(Value value, const Chunk& chunk, int token, const TokenInput& input);
 
   Graph graph_;
   std::vector<Slot> slots_;  // one for each node

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -14,6 +15,10 @@
 
 namespace hone {
 
+// Where a token is, for RoPE and position embeddings. Text has its position on every axis; an image has rows and
+// columns.
+using Coordinates = std::array<int, 3>;
+
 // The next tokens of one sequence.
 struct Chunk {
   std::span<const Token> tokens;
@@ -25,8 +30,10 @@ struct Chunk {
   // How many of the last tokens are drafts; fewer than all. They are computed like the others, and written to the
   // KV cache, but `recurrent` is left as it is after the last token before them, until Runner::accept.
   int drafted = 0;
-  std::span<std::byte* const> windows;  // like `pages`, but those before the first token's window may be null
-  std::span<const int> rope_positions;  // [token], where they are not the positions in the KV cache
+  std::span<std::byte* const> windows;       // like `pages`, but those before the first token's window may be null
+  std::span<const Coordinates> coordinates;  // [token], where they are not the positions in the KV cache
+  std::span<const float* const> image_rows;  // [token] or empty: what a vision tower gave for it, or null for text
+  bool is_image = false;  // it runs to the end of one image, and has nothing else: see op::Attention::Mask
 
   [[nodiscard]] std::span<std::byte* const> paged(StateKind kind) const {
     return kind == StateKind::window ? windows : pages;

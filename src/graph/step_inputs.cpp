@@ -20,8 +20,10 @@ void StepInputs::assign(std::span<const Chunk> chunks, const Graph& graph, const
         fail("token {} is not among the model's {}", token, graph.tokens());
       if (i >= count - chunk.outputs) outputs.push_back(static_cast<int>(tokens.size()));
       if (i >= count - chunk.drafted) drafts.push_back(static_cast<int>(tokens.size()));
-      tokens.push_back({token, chunk.rope_positions.empty() ? chunk.position + i : chunk.rope_positions[i],
-                        chunk.rows + ptrdiff_t{i} * graph.input_width()});
+      const int position = chunk.position + i;
+      tokens.push_back(
+          {token, chunk.coordinates.empty() ? Coordinates{position, position, position} : chunk.coordinates[i],
+           chunk.rows + ptrdiff_t{i} * graph.input_width(), chunk.image_rows.empty() ? nullptr : chunk.image_rows[i]});
     }
   }
   if (std::ssize(tokens) > limits.step_tokens || std::ssize(outputs) > limits.step_outputs ||

@@ -12,8 +12,9 @@ class Graph;
 // What the operators without inputs are told of one token.
 struct TokenInput {
   Token token = 0;
-  int rope_position = 0;
+  Coordinates coordinates{};
   const float* row = nullptr;  // for an op::Input
+  const float* image_row = nullptr;
 };
 
 // A step's chunks, token by token. Every runner starts a step here.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -24,8 +25,10 @@ struct CatalogueModel {
   std::string summary;
   std::string licence;
   std::string repository;
-  std::string draft;                       // the name of an entry that can draft tokens for it, or empty
-  size_t recommended_from_gib = SIZE_MAX;  // of memory
+  std::vector<std::string> capabilities{"completion"};  // as in library/facts.h. Without the first, it is not for chat
+  size_t projector_bytes = 0;                           // of the mmproj file that comes with it, roughly
+  std::string draft;                                    // the name of an entry that can draft tokens for it, or empty
+  size_t recommended_from_gib = SIZE_MAX;               // of memory
   double parameters = 0;
   double active_parameters = 0;  // that one token is multiplied by
   double experts_used = 0;       // the fraction of the experts that one token uses
@@ -36,6 +39,7 @@ struct CatalogueModel {
   size_t window_values = 0;       // likewise
   std::vector<Edition> editions;  // the usual one, then smaller ones
 
+  [[nodiscard]] bool can(std::string_view what) const { return std::ranges::count(capabilities, what) > 0; }
   [[nodiscard]] std::string name_with(std::string_view quant) const { return (name + ":").append(quant); }
 };
 

@@ -21,8 +21,9 @@ constexpr std::string_view kPreferredQuants[] = {"q4_k_m", "q4_k_xl", "q4_k",   
 
 // The last says that the weights are rotated, which loading must know to refuse them.
 constexpr std::string_view kOptionalCompanions[] = {
-    "generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-    "chat_template.json",     "processor_config.json", "hadamard_packing.json"};
+    "generation_config.json",    "tokenizer_config.json", "special_tokens_map.json",  "chat_template.jinja",
+    "chat_template.json",        "processor_config.json", "preprocessor_config.json", "modules.json",
+    "sentence_bert_config.json", "hadamard_packing.json"};
 
 constexpr std::string_view kSeparators = "-./";
 
@@ -103,19 +104,32 @@ std::vector<GgufName> ggufs_at(const HubName& name, std::span<const std::string>
 }
 
 bool is_companion(std::string_view file) {
-  return std::ranges::count(kOptionalCompanions, file) > 0 ||
+  // sentence-transformers numbers its modules' folders.
+  const bool in_module = file.find('_') == 1 && std::isdigit(static_cast<unsigned char>(file[0])) != 0 &&
+                         (file.ends_with("/config.json") || file.ends_with("/model.safetensors"));
+  return in_module || std::ranges::count(kOptionalCompanions, file) > 0 ||
          (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja"));
 }
 
 }  // namespace
 
-Choice choose_model(const HubName& name, std::span<const std::string> files) {
+Choice choice_of(const GgufName& model, std::span<const std::string> files) {
   Choice choice;
-  if (const std::vector<GgufName> models = ggufs_at(name, files); !models.empty()) {
-    const GgufName model = choose_gguf(name, models);
-    for (int shard = 0; shard < model.shards; ++shard) choice.weights.push_back(model.shard(shard));
-    return choice;
+  for (int shard = 0; shard < model.shards; ++shard) choice.weights.push_back(model.shard(shard));
+  // Loading looks beside the model, and above a set of shards.
+  const fs::path folder = fs::path(model.stem).parent_path();
+  for (const std::string& name : projectors_for(model.stem, files)) {
+    const fs::path own = fs::path(name).parent_path();
+    if (choice.projector.empty() && (own == folder || (model.numbered && own == folder.parent_path())))
+      choice.projector = name;
   }
+  return choice;
+}
+
+Choice choose_model(const HubName& name, std::span<const std::string> files) {
+  if (const std::vector<GgufName> models = ggufs_at(name, files); !models.empty())
+    return choice_of(choose_gguf(name, models), files);
+  Choice choice;
 
   choice.weights = safetensors_weights(files);
   if (choice.weights.empty()) fail("{} has no GGUF or safetensors model; choose another", name.repository);
@@ -157,6 +171,7 @@ std::optional<std::vector<std::string>> whole_model(const fs::path& folder, cons
     needed.insert(needed.end(), more.begin(), more.end());
   }
   const auto is_here = [&](const std::string& file) { return std::ranges::binary_search(files, file); };
+  if (is_here(choice.projector)) needed.insert(needed.begin(), choice.projector);
   return std::ranges::all_of(needed, is_here) ? std::optional(needed) : std::nullopt;
 }
 

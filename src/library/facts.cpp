@@ -8,11 +8,14 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "format/names.h"
 #include "graph/budget.h"
 #include "hone/error.h"
 #include "models/model.h"
+#include "models/vision/tower.h"
 #include "plan/cache_bits.h"
 #include "plan/cost.h"
+#include "text/infill.h"
 
 namespace hone {
 namespace {
@@ -21,6 +24,13 @@ namespace fs = std::filesystem;
 
 // A step's buffers follow the model's width, and so, loosely, its size.
 size_t scratch_beside(size_t weight_bytes) { return std::min(16 * kMiB + weight_bytes / 8, 512 * kMiB); }
+
+// A text is one step, which holds several rows of each width at once.
+size_t encoder_scratch(const Model& model) {
+  const int widest = std::ranges::max(model.graph.nodes(), {}, &Node::width).width;
+  return 16 * kMiB +
+         sizeof(float) * std::max(model.context, 2048) * (2 * widest + 12 * model.graph.nodes().back().width);
+}
 
 void count_weights(const ModelFiles& files, ModelFacts& facts) {
   std::map<Type, double> by_type;
@@ -48,6 +58,7 @@ void count_layers(const Graph& graph, ModelFacts& facts) {
       biased += has_large_bias(graph, value) ? 1 : 0;
     }
   }
+  if (graph.is_encoder()) return;
   const StateLayout floats =
       StatePlan(graph, [&](Value value) { return graph[value].state().value_or(StateSpec{}).floats; }).layout;
   facts.position_values = floats.page_bytes;
@@ -60,12 +71,42 @@ FileStamp stamp_if_readable(const fs::path& path) try { return File(path).opened
   return {};
 }
 
-// Of a file, or of every file in a folder.
+// Of a file and any projectors beside it, or of every file in a folder.
 std::vector<FileStamp> stamps_of(const fs::path& path) {
   std::vector<FileStamp> stamps{stamp_if_readable(path)};
   std::error_code not_a_folder;
   for (const auto& entry : fs::directory_iterator(path, not_a_folder)) stamps.push_back(stamp_if_readable(entry));
+  if (!not_a_folder) return stamps;
+  for (const auto& entry : fs::directory_iterator(path.parent_path(), not_a_folder)) {
+    if (lower_case(entry.path().filename().string()).find("mmproj") != std::string::npos)
+      stamps.push_back(stamp_if_readable(entry));
+  }
   return stamps;
+}
+
+// Making a tokenizer takes too long for a list of models, so this looks for the tokens' spellings.
+void find_abilities(const ModelFiles& files, const Model& model, ModelFacts& facts) {
+  if (model.pooler) {
+    facts.abilities.task = model.pooler->task;
+    const Graph& last = model.pooler->head ? *model.pooler->head : model.graph;
+    if (model.pooler->task == Abilities::Task::embedding) facts.dimensions = last.nodes().back().width;
+    facts.scratch_bytes = encoder_scratch(model);
+    return;
+  }
+  const bool gguf = files.format == ModelFiles::Format::gguf;
+  const auto tokens = files.metadata.find("tokenizer.ggml.tokens");
+  const std::string tokenizer =
+      gguf || !fs::exists(files.path / "tokenizer.json") ? "" : read_file(files.path / "tokenizer.json");
+  const auto has = [&](std::string_view spelling) {
+    if (tokens == files.metadata.end()) return tokenizer.find(spelling) != std::string::npos;
+    return std::ranges::any_of(*tokens, [&](const nlohmann::json& token) {
+      return token.is_string() && token.get_ref<const std::string&>() == spelling;
+    });
+  };
+  facts.abilities.infill = std::ranges::any_of(kInfillPrefixes, has);
+  const std::optional<Vision> vision = find_vision(files, model.graph, {});
+  facts.abilities.vision =
+      vision && has(vision->tower.placeholder.empty() ? vision->tower.marker : vision->tower.placeholder);
 }
 
 ModelFacts read_facts(const fs::path& path) {
@@ -81,6 +122,7 @@ ModelFacts read_facts(const fs::path& path) {
   facts.scratch_bytes = scratch_beside(facts.weight_bytes);
   count_weights(files, facts);
   count_layers(model.graph, facts);
+  find_abilities(files, model, facts);
   return facts;
 }
 
@@ -112,6 +154,13 @@ int ModelFacts::context_in(size_t memory, CacheType cache) const {
   if (memory <= memory_for(0, cache)) return 0;
   const double tokens = static_cast<double>(memory - memory_for(0, cache)) / bytes_a_value(cache);
   return static_cast<int>(tokens / static_cast<double>(position_values)) / 1024 * 1024;
+}
+
+std::vector<std::string> capabilities(const Abilities& abilities) {
+  std::vector<std::string> words{std::array{"completion", "embedding", "reranking"}[static_cast<int>(abilities.task)]};
+  if (abilities.vision) words.emplace_back("vision");
+  if (abilities.infill) words.emplace_back("insert");
+  return words;
 }
 
 // A server asks with every request for a model that is not loaded, and a large vocabulary takes a tenth of a second.
@@ -154,7 +203,10 @@ ModelFacts facts_of(const CatalogueModel& model, const CatalogueModel::Edition& 
           .position_values = model.position_values,
           .recurrent_bytes = model.recurrent_bytes,
           .window_values = model.window_values,
-          .prefers_f16_cache = model.window_values > 0};
+          .prefers_f16_cache = model.window_values > 0,
+          .abilities = {model.can("embedding")   ? Abilities::Task::embedding
+                        : model.can("reranking") ? Abilities::Task::reranking
+                                                 : Abilities::Task::generation}};
 }
 
 }  // namespace hone

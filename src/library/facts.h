@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 
+#include "hone/abilities.h"
 #include "hone/options.h"
 #include "library/catalogue.h"
 
@@ -27,6 +28,8 @@ struct ModelFacts {
   size_t window_values = 0;        // keys and values of one sequence, in the layers with a window
   double biased_fraction = 0;      // of the attention layers: those that are never quantised
   bool prefers_f16_cache = false;  // the default cache has 16 bits
+  Abilities abilities;
+  int dimensions = 0;  // of an embedding
 
   [[nodiscard]] double bytes_a_value(CacheType cache) const;  // scales included
   [[nodiscard]] size_t window_bytes(CacheType cache) const;
@@ -36,6 +39,9 @@ struct ModelFacts {
   // The reverse, up to the model's own context.
   [[nodiscard]] int context_in(size_t memory, CacheType cache) const;
 };
+
+// In Ollama's words, where it has them: completion, vision, insert, embedding and reranking.
+std::vector<std::string> capabilities(const Abilities& abilities);
 
 // From a model's headers, which are read once while they stay the same. Throws if Hone cannot run the model.
 ModelFacts facts_of(const std::filesystem::path& path);

@@ -21,6 +21,10 @@ using Edition = CatalogueModel::Edition;
 Fit fit_of(const ModelFacts& facts, const Machine& machine) {
   const place::Hardware& hardware = machine.hardware;
   const CacheType cache = machine.options.cache;
+  if (facts.abilities.task != Abilities::Task::generation) {
+    const size_t bytes = facts.memory_for(0, cache);
+    return {bytes <= hardware.host_bytes, bytes, bytes <= hardware.host_bytes ? facts.context : 0};
+  }
   const size_t count = size_t{2} * std::max(facts.layers, 1);
   const auto cost = [&](double bytes) {
     return Cost{.bytes = bytes / double(count),
@@ -59,7 +63,7 @@ Offer offer_of(const CatalogueModel& model, const Machine& machine, const std::v
     Offer offer{&model,
                 model.name_with(edition.quant),
                 edition.quant,
-                edition.bytes,
+                edition.bytes + model.projector_bytes,
                 fit_of(facts_of(model, edition), machine),
                 &model == &recommended(machine.options)};
     offer.here = std::ranges::any_of(
@@ -109,7 +113,7 @@ std::string recommended_model(const EngineOptions& options) {
 
 ModelDetails inspect_model(const std::filesystem::path& path, const Machine& machine) {
   const ModelFacts facts = facts_of(path);
-  return {facts.family, facts.quant, facts.parameters, facts.context, fit_of(facts, machine)};
+  return {facts.family, facts.quant, facts.parameters, facts.context, fit_of(facts, machine), facts.abilities};
 }
 
 }  // namespace hone

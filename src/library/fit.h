@@ -7,6 +7,7 @@
 
 #include "hone/options.h"
 #include "library/catalogue.h"
+#include "library/facts.h"
 #include "place/planner.h"
 
 namespace hone {
@@ -57,6 +58,7 @@ struct ModelDetails {
   double parameters = 0;
   int context = 0;  // positions that it was trained for
   Fit fit;
+  Abilities abilities;
 };
 
 // Reads a model's headers. Throws, with the cause, if Hone cannot run it.

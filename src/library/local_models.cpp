@@ -103,23 +103,34 @@ size_t remove_model(std::string_view name) {
   }
   const Hub hub;
   size_t freed = 0;
-  for (const LocalModel& revision : scan_stores()) {
-    if (revision.name == meant.name && revision.removable()) {
-      freed += HubCache(hub, revision.repository).remove(revision.files);
-    }
+  const std::vector<LocalModel> all = scan_stores();
+  // A repository's models share a projector.
+  const auto is_anothers = [&](const fs::path& file) {
+    const auto same = [&](const fs::path& other) { return other.filename() == file.filename(); };
+    return std::ranges::any_of(all, [&](const LocalModel& other) {
+      return other.name != meant.name && other.repository == meant.repository && std::ranges::any_of(other.files, same);
+    });
+  };
+  for (LocalModel revision : all) {
+    if (revision.name != meant.name || !revision.removable()) continue;
+    std::erase_if(revision.files, is_anothers);
+    freed += HubCache(hub, revision.repository).remove(revision.files);
   }
   return freed;
 }
 
-std::optional<LocalModel> default_model() {
+std::optional<LocalModel> default_model(Abilities::Task task) {
   std::vector<LocalModel> models = all_local_models();
-  if (std::optional<LocalModel> chosen = find_among(models, chosen_default())) return chosen;
-  std::ranges::sort(models, {}, [](const LocalModel& model) {
+  const bool chat = task == Abilities::Task::generation;
+  if (std::optional<LocalModel> chosen = find_among(models, chosen_default()); chosen && chat) return chosen;
+  std::ranges::sort(models, {}, [chat](const LocalModel& model) {
     const CatalogueModel* entry = find_in_catalogue(model.name);
-    return std::tuple(entry != nullptr ? entry - catalogue().data() : std::ssize(catalogue()),
+    return std::tuple(chat && entry != nullptr && !entry->can("completion"),
+                      entry != nullptr ? entry - catalogue().data() : std::ssize(catalogue()),
                       -model.modified.time_since_epoch(), model.name);
   });
-  const auto found = std::ranges::find_if(models, runs);
+  const auto found = std::ranges::find_if(
+      models, [&](const LocalModel& model) { return runs(model) && facts_of(model.path).abilities.task == task; });
   return found == models.end() ? std::nullopt : std::optional(*found);
 }
 
@@ -127,7 +138,8 @@ std::optional<LocalModel> chosen_default_model() { return find_local_model(chose
 
 void choose_default_model(std::string_view name) {
   const LocalModel model = local_model(name);
-  facts_of(model.path);
+  if (facts_of(model.path).abilities.task != Abilities::Task::generation)
+    throw InvalidRequest("model", fmt::format("{} does not write text, so it cannot be the default", model.name));
   replace_file(default_model_file(), model.name + "\n");
 }
 

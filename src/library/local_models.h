@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "hone/abilities.h"
 #include "hone/options.h"
 
 namespace hone {
@@ -47,11 +48,12 @@ Draft catalogue_draft(const std::filesystem::path& path);
 // Deletes a model that Hone downloaded, and returns the bytes freed. Throws InvalidRequest for any other name.
 size_t remove_model(std::string_view name);
 
-// The one that the user chose, if it is still here; else the best of the catalogue's; else the newest.
-std::optional<LocalModel> default_model();
+// The one that the user chose, if it is still here; else the best of the catalogue's; else the newest. Only one
+// that does the task counts.
+std::optional<LocalModel> default_model(Abilities::Task task = Abilities::Task::generation);
 // The first of those alone.
 std::optional<LocalModel> chosen_default_model();
-// Lasts across restarts. Throws InvalidRequest unless the model is here.
+// Lasts across restarts. Throws InvalidRequest unless the model is here, and writes text.
 void choose_default_model(std::string_view name);
 
 // Hugging Face's cache, LM Studio's, llama.cpp's and then Ollama's. Names may repeat. What cannot be read is left out.

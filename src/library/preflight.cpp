@@ -5,6 +5,7 @@
 #include "base/memory_file.h"
 #include "base/numbers.h"
 #include "format/json_file.h"
+#include "format/sentence_transformers.h"
 #include "format/shard.h"
 #include "library/download.h"
 #include "models/model.h"
@@ -68,6 +69,7 @@ void preflight(const Hub& hub, const Revision& revision, std::span<const std::st
     model = {.format = ModelFiles::Format::safetensors,
              .path = *folder,
              .metadata = read_json_object(*folder / "config.json")};
+    add_sentence_transformers_modules(model);
     check_config(model);
   }
   for (const std::string& name : shards) {

@@ -46,10 +46,12 @@ fs::path fetch(const Hub& hub, const HubName& name, HubCache::Trust trust, const
     cache.add(revision, choice.weights, trust, progress);
     shards = listed_weights(snapshot, choice);
   }
-  if (cache.require_space(revision, shards) > 0) {
+  std::vector<std::string> large = shards;
+  if (!choice.projector.empty()) large.insert(large.begin(), choice.projector);
+  if (cache.require_space(revision, large) > 0) {
     preflight(hub, revision, shards, choice.is_gguf() ? std::nullopt : std::optional(snapshot), progress);
   }
-  cache.add(revision, shards, trust, progress);
+  cache.add(revision, large, trust, progress);
   cache.set_ref(name.revision, revision);
   return choice.path_in(snapshot);
 }

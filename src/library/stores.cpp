@@ -76,8 +76,7 @@ void add_repository(Models& models, Source source, const std::string& repository
   std::map<std::string, int> uses;
   for (const GgufName& gguf : ggufs) ++uses[lower_case(quant_of(gguf.stem))];
   for (const GgufName& gguf : ggufs) {
-    Choice choice;
-    for (int shard = 0; shard < gguf.shards; ++shard) choice.weights.push_back(gguf.shard(shard));
+    const Choice choice = choice_of(gguf, files);
     const std::string quant = quant_of(gguf.stem);
     if (add(choice, uses[lower_case(quant)] == 1 ? quant : gguf.stem)) {
       models.back().aliases.push_back(gguf.stem.substr(gguf.stem.rfind('/') + 1));

@@ -3,36 +3,49 @@
 #include "graph/graph.h"
 #include "hone/options.h"
 #include "models/config.h"
+#include "models/pooler.h"
 #include "models/weight_reader.h"
 
 namespace hone {
 
-// What a family's layers share while they add themselves to a graph.
+// What layers share while they add themselves to a graph.
 //
 // The planner fuses an operator into what computes its first input, so that is a residual's branch and a gate's value.
-struct Builder {
-  Builder(const Config& config, WeightReader& weights, Activation activation, const RopeScaling& rope);
+struct GraphBuilder {
+  GraphBuilder(const Config& config, WeightReader& weights, double epsilon)
+      : config(config), weights(weights), epsilon(static_cast<float>(epsilon)) {}
 
-  // Each token's row of the embedding table.
-  [[nodiscard]] op::Embedding read_embedding(float scale = 1);
   Value project(Weight weight, Value x, int rows);
   // Over each run of `size` elements.
   [[nodiscard]] op::RmsNorm read_norm(Weight weight, int size);
-  Value norm(Weight weight, Value x) { return graph.add(read_norm(weight, hidden), {x}); }
+  Value norm(Weight weight, Value x) { return graph.add(read_norm(weight, graph[x].width), {x}); }
+  Value layer_norm(Weight weight, Value x);
   Value gate(Activation how, Value x, Value by) { return graph.add(op::gate(how), {x, by}); }
+  Value activate(Activation how, Value x) { return graph.add(op::activate(how), {x}); }
   Value add(Value stream, Value branch) { return graph.add(op::add(), {branch, stream}); }
 
   const Config& config;
   WeightReader& weights;
   Graph graph;
-  int hidden;
-  int vocabulary;
-  int context;       // by default
-  int most_context;  // that a user may ask for
   float epsilon;
   float norm_offset = 0;  // what the file leaves to be added to its norms' weights
+};
+
+// For a model of text.
+struct Builder : GraphBuilder {
+  Builder(const Config& config, WeightReader& weights, Activation activation, const RopeScaling& rope);
+
+  // Each token's row of the embedding table.
+  [[nodiscard]] op::Embedding read_embedding(float scale = 1);
+  [[nodiscard]] int vocabulary() const { return weights.rows(weight::kEmbedding); }
+
+  int hidden;
+  int context;            // by default
+  int most_context;       // that a user may ask for
   Activation activation;  // of gated units
   RopeScaling rope;       // as the user asked
+  // Set for an embedding model or a reranker, whose graph ends at its hidden rows.
+  std::optional<Pooler> pooler;
 };
 
 }  // namespace hone

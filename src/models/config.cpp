@@ -16,12 +16,20 @@ namespace {
 using nlohmann::json;
 
 // Other spellings, and the name that each stands for.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kAliases{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 15> kAliases{{
     {"type", key::kScaling.hf},
     {"num_local_experts", key::kExperts.hf},
     {"top_k_experts", key::kExpertsUsed.hf},
     {"expert_intermediate_size", key::kExpertWidth.hf},
     {"hidden_activation", key::kActivation.hf},
+    {"n_embd", key::kHidden.hf},
+    {"n_head", key::kHeads.hf},
+    {"num_heads", key::kHeads.hf},
+    {"n_layer", key::kLayers.hf},
+    {"depth", key::kLayers.hf},
+    {"n_positions", key::kContext.hf},
+    {"layer_norm_epsilon", key::kLayerNormEpsilon.hf},
+    {"rotary_emb_base", key::kRopeBase.hf},
     {"attn_factor", key::kYarnGain.hf},
     {"rope.scale_linear", key::kScalingFactor.gguf},
 }};
@@ -40,6 +48,20 @@ Config::Config(const ModelFiles& files) : gguf_(files.format == ModelFiles::Form
   for (const char* section : {"text_config", "rope_parameters", "rope_scaling"}) {
     if (const auto found = values_.find(section); found != values_.end()) adopt(*found->second);
   }
+}
+
+Config Config::vision(const ModelFiles& files) {
+  Config config(files);
+  const json* section = config.value({"", "vision_config"});
+  config.values_.clear();
+  if (config.gguf_) {
+    config.adopt(files.metadata, config.architecture_ + ".vision.");
+    config.adopt(files.metadata, "clip.vision.");
+  } else if (section != nullptr) {
+    config.adopt(*section);
+    return config.section({"", "rope_parameters"});
+  }
+  return config;
 }
 
 // Takes the object's members over any of the same name. A null is no value.
@@ -86,6 +108,7 @@ std::optional<T> Config::find(Key key) const {
 template std::optional<bool> Config::find(Key) const;
 template std::optional<double> Config::find(Key) const;
 template std::optional<std::string> Config::find(Key) const;
+template std::optional<std::vector<float>> Config::find(Key) const;
 template std::optional<std::vector<int>> Config::find(Key) const;
 template std::optional<std::vector<std::string>> Config::find(Key) const;
 

@@ -17,6 +17,8 @@ struct ModelFiles;
 class Config {
  public:
   explicit Config(const ModelFiles& files);  // which must outlive it
+  // Those of the vision tower that the files hold.
+  static Config vision(const ModelFiles& files);
 
   [[nodiscard]] bool gguf() const { return gguf_; }
   // GGUF's general.architecture, or Transformers' model_type.
@@ -31,7 +33,7 @@ class Config {
   [[nodiscard]] bool has_list(Key key) const;
   // Whether the key holds the value that this JSON spells.
   [[nodiscard]] bool equals(Key key, std::string_view text) const;
-  // T is bool, double, std::string, or a vector of int or std::string.
+  // T is bool, double, std::string, or a vector of float, int or std::string.
   template <class T>
   [[nodiscard]] std::optional<T> find(Key key) const;
 

@@ -14,6 +14,17 @@ struct Interleaving {
 // Those rows of the transpose of each matrix. The type is one of floats.
 Matrix transposed(const Matrix& whole, Interleaving rows);
 
+// Rows [first, first + length) of each matrix.
+Matrix rows_of(const Matrix& whole, int first, int length);
+
+// Row i is row rows[i] of one matrix, and likewise the columns. -1 gives zeros.
+Matrix gathered(const Matrix& whole, std::vector<int> rows, std::vector<int> columns);
+// 0 to count - 1, and then -1 up to a multiple of `multiple`.
+std::vector<int> padded_indices(int count, int multiple = 1);
+
+// An F32 matrix of these rows.
+Matrix in_memory(std::string name, std::span<const float> rows, int columns);
+
 // From [count][rows * period][columns / 32] blocks, whose 16 bytes of codes lie apart from their byte of scale.
 Matrix joined_mxfp4(Matrix shape, const Location& codes, const Location& scales, Interleaving rows);
 

@@ -24,17 +24,18 @@ constexpr std::string_view kRead =
     "rope.dimension_count rope.freq_base rope.freq_base_swa rope.scale_linear rope.scaling.type rope.scaling.factor "
     "rope.scaling.attn_factor rope.scaling.original_context_length rope.scaling.yarn_attn_factor "
     "rope.scaling.yarn_beta_fast rope.scaling.yarn_beta_slow rope.scaling.yarn_truncate "
+    "attention.layer_norm_epsilon n_deepstack_layers pooling_type rope.dimension_sections "
     "ssm.conv_kernel ssm.group_count ssm.state_size ssm.time_step_rank ssm.v_head_reordered";
 
-// Those that repeat what the tensors' shapes say, that early converters wrote to no purpose, or that only
-// images, sound and embeddings need.
+// Those that repeat what the tensors' shapes say, that early converters wrote to no purpose, or that are
+// the vision tower's or the sound's.
 constexpr std::string_view kNeedless =
     "vocab_size attention.head_dim attention.value_length attention.key_length_swa attention.value_length_swa "
-    "attention.global_head_count_kv attention.layer_norm_epsilon expert_shared_count rope.dimension_count_swa "
-    "rope.scaling.finetuned ssm.inner_size tensor_data_layout use_parallel_residual pooling_type classifier. decision. "
-    "vision. audio. mm. "
-    "image_token_id vision_start_token_id vision_end_token_id mrope_sections mrope_interleaved rope.mrope_section "
-    "rope.mrope_interleaved rope.dimension_sections rope.section_order";
+    "attention.global_head_count_kv expert_shared_count rope.dimension_count_swa "
+    "rope.scaling.finetuned ssm.inner_size tensor_data_layout use_parallel_residual classifier. decision. "
+    "vision. audio. mm. normalize_embeddings dense_2_feat_in dense_2_feat_out dense_3_feat_in dense_3_feat_out "
+    "image_token_id vision_start_token_id vision_end_token_id mrope_interleaved "
+    "rope.mrope_interleaved rope.section_order";
 
 // Those that change nothing at 1. Any key is taken to change nothing at 0.
 constexpr std::string_view kNeutralAtOne =

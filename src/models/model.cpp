@@ -1,10 +1,14 @@
 #include "models/model.h"
 
+#include <fmt/ranges.h>
+
 #include <utility>
 
 #include "base/fail.h"
+#include "models/adapter.h"
 #include "models/families/families.h"
 #include "models/known_keys.h"
+#include "models/layers/pooling.h"
 
 namespace hone {
 namespace {
@@ -12,13 +16,14 @@ namespace {
 constexpr std::string_view kHadamardManifest = "hadamard_packing.json";
 
 const Family& find_family(const Config& config) {
-  std::string known;
+  std::set<std::string> known;
   for (const Family& family : kFamilies) {
     const std::string name(config.gguf() ? family.gguf : family.hf);
     if (config.architecture() == name || config.architecture() == name + "_text") return family;
-    if (!known.ends_with(name)) known += (known.empty() ? "" : ", ") + name;
+    known.insert(name);
   }
-  fail("Hone does not know the family {}; choose a model of one of these: {}", excerpt(config.architecture()), known);
+  fail("Hone does not know the family {}; choose a model of one of these: {}", excerpt(config.architecture()),
+       fmt::join(known, ", "));
 }
 
 void refuse_unsupported(const ModelFiles& files, const Config& config, const Family& family) {
@@ -27,8 +32,10 @@ void refuse_unsupported(const ModelFiles& files, const Config& config, const Fam
     fail("{} says that its weights are rotated, which Hone does not support; choose another copy of the model",
          kHadamardManifest);
   }
-  if (config.equals(key::kCausal, "false")) config.unsupported(key::kCausal, "attention to later tokens");
-  if (config.equals(key::kBidirectional, "true") || config.equals(key::kBidirectional, R"("all")")) {
+  if (config.equals(key::kCausal, "false") && family.pools != Family::Pools::always)
+    config.unsupported(key::kCausal, "attention to later tokens");
+  if ((config.equals(key::kBidirectional, "true") && family.hf != "gemma3") ||
+      config.equals(key::kBidirectional, R"("all")")) {
     config.unsupported(key::kBidirectional, "attention to later tokens");
   }
   const auto method = config.section(key::kQuantization).find<std::string>(key::kQuantizationMethod);
@@ -38,6 +45,22 @@ void refuse_unsupported(const ModelFiles& files, const Config& config, const Fam
   const auto named = config.find<std::string>(key::kActivation);
   if (named && (named == "swish" ? "silu" : *named) != family.hidden_act)
     config.unsupported(key::kActivation, "that activation");
+}
+
+std::optional<Pooler> find_pooler(const ModelFiles& files, const Config& config, const Family& family) {
+  const std::optional<Pooler> named = family.pools == Family::Pools::never ? std::nullopt : read_pooling(files, config);
+  const bool must = family.pools == Family::Pools::always || config.equals(key::kBidirectional, "true");
+  return must && !named ? Pooler{} : named;
+}
+
+void finish_pooler(Builder& builder, const ModelFiles& files) {
+  constexpr int kLongestByDefault = 8192;  // a text is one step, whose scratch memory grows with it
+  constexpr int kLongest = 32768;
+  if (builder.pooler->task == Abilities::Task::embedding) add_dense_head(builder);
+  if (builder.pooler->task == Abilities::Task::reranking && !builder.pooler->head) add_yes_or_no_head(builder, files);
+  builder.context =
+      std::min({builder.context, builder.config.count(key::kSequenceLength, builder.context), kLongestByDefault});
+  builder.most_context = std::min(builder.most_context, kLongest);
 }
 
 }  // namespace
@@ -56,14 +79,22 @@ Model build_model(const ModelFiles& files, const EngineOptions& options) try {
   refuse_unsupported(files, config, family);
   WeightReader weights(files.tensors, config.gguf());
   Builder builder(config, weights, family.activation, options.rope);
+  builder.pooler = find_pooler(files, config, family);
   family.build(builder);
-  if (options.context > builder.most_context) {
+  if (builder.pooler) finish_pooler(builder, files);
+  if (options.context > builder.most_context && !builder.pooler) {
     fail(
         "it was trained for {0} tokens, and answers badly past them; give --ctx {0} or less, or stretch it with "
         "--rope-scaling yarn --rope-scale FACTOR if its makers advise that",
         builder.most_context);
   }
-  return {std::string(family.gguf), builder.context, std::move(builder.graph)};
+  // One server's context is meant for all its models, and most encoders have a short one.
+  if (builder.pooler && options.context > 0) builder.context = std::min(options.context, builder.most_context);
+  Model model{std::string(family.gguf), builder.context, std::move(builder.graph), std::move(builder.pooler)};
+  for (const auto* paths : {&files.modelfile.adapters, &options.adapters}) {
+    for (const std::filesystem::path& path : *paths) apply_adapter(path, weights.adaptables(), model);
+  }
+  return model;
 } catch (const Error& error) {
   fail("{}: {}", files.path.string(), error.what());
 }

@@ -33,6 +33,11 @@ constexpr Key kEpsilon{"attention.layer_norm_rms_epsilon", "rms_norm_eps"};
 constexpr Key kTied{"", "tie_word_embeddings"};
 constexpr Key kQuantization{"", "quantization_config"};
 constexpr Key kQuantizationMethod{"", "quant_method"};
+constexpr Key kLayerNormEpsilon{"attention.layer_norm_epsilon", "layer_norm_eps"};
+constexpr Key kArchitectures{"", "architectures"};
+constexpr Key kPooling{"pooling_type", "pooling_type"};  // a folder's comes from its modules, like the next two
+constexpr Key kSequenceLength{"", "max_seq_length", 1 << 30};
+constexpr Key kDenseActivations{"", "dense_activations"};
 constexpr Key kLogitCap{"final_logit_softcapping", "final_logit_softcapping"};
 
 constexpr Key kHeads{"attention.head_count", "num_attention_heads"};
@@ -48,6 +53,7 @@ constexpr Key kUseWindow{"", "use_sliding_window"};
 constexpr Key kRopeBase{"rope.freq_base", "rope_theta"};
 constexpr Key kRopeWidth{"rope.dimension_count", ""};
 constexpr Key kRopeFraction{"", "partial_rotary_factor"};
+constexpr Key kRopeSections{"rope.dimension_sections", "mrope_section"};
 constexpr Key kFullRope{"", "full_attention"};  // these two are sections
 constexpr Key kWindowRope{"", "sliding_attention"};
 constexpr Key kWindowRopeBase{"rope.freq_base_swa", "rope_local_base_freq"};
@@ -90,6 +96,7 @@ constexpr Weight kOutputNorm{"output_norm.weight", "norm.weight", Weight::Scope:
 constexpr Weight kRopeDivisors{"rope_freqs.weight", "", Weight::Scope::trunk};
 constexpr Weight kOutput{"output.weight", "lm_head.weight", Weight::Scope::head};
 
+constexpr Weight kClassifier{"cls.output.weight", "score.weight", Weight::Scope::head};
 constexpr Weight kPredictorJoin{"nextn.eh_proj.weight", "mtp.fc.weight", Weight::Scope::predictor};
 constexpr Weight kPredictorTokenNorm{"nextn.enorm.weight", "mtp.pre_fc_norm_embedding.weight",
                                      Weight::Scope::predictor};

@@ -57,7 +57,8 @@ std::map<std::string, Type> quantization_mix(std::span<const Matrix* const> matr
   }
   std::map<std::string, Type> types;
   for (const Matrix* matrix : matrices) {
-    if (type_info(matrix->type).quantised() || is_router(*matrix) || matrix->columns % 32 != 0) continue;
+    const bool adapts = matrix->name.find(".lora_") != std::string::npos;
+    if (type_info(matrix->type).quantised() || is_router(*matrix) || adapts || matrix->columns % 32 != 0) continue;
     const Type type = wanted_type(quantization, is_sensitive(*matrix, layers, tied));
     types[matrix->name] = matrix->columns % type_info(type).block == 0 ? type : with_small_blocks(type);
   }

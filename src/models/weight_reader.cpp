@@ -22,10 +22,11 @@ std::vector<int64_t> squeezed(std::vector<int64_t> shape) {
 
 }  // namespace
 
-WeightReader::WeightReader(const Tensors& tensors, bool gguf) : tensors_(tensors), gguf_(gguf) {
+WeightReader::WeightReader(const Tensors& tensors, bool gguf)
+    : tensors_(tensors), gguf_(gguf), layers_(gguf ? "blk." : "layers.") {
   if (gguf) return;
-  for (const char* trunk :
-       {"model.language_model.", "language_model.model.", "model."}) {  // beside a vision tower, or not
+  // Beside a vision tower, without a head, or as usual.
+  for (const char* trunk : {"model.language_model.", "language_model.model.", "model.text_model.", "", "model."}) {
     trunk_ = trunk;
     if (has(weight::kEmbedding)) break;
   }
@@ -59,9 +60,42 @@ int WeightReader::head_size(Weight norm) const {
 }
 
 op::Matmul WeightReader::linear(Weight weight, int rows, int columns) {
+  Matrix matrix = take(name(weight), 1, rows, columns);
+  if (weight.scope != Weight::Scope::trunk) {
+    const auto prefix = [&](std::string_view layers) {
+      return weight.scope == Weight::Scope::layer ? fmt::format("{}{}.", layers, layer_) : "";
+    };
+    adaptables_.try_emplace(matrix.name, Adaptable{matrix.pieces[0], rows, prefix("blk.") + std::string(weight.gguf),
+                                                   prefix("layers.") + std::string(weight.hf)});
+  }
+  return {std::move(matrix), bias(weight, rows)};
+}
+
+Matrix WeightReader::matrix(Weight weight) {
+  const int height = rows(weight);
+  return take(name(weight), 1, height, static_cast<int>(std::clamp<int64_t>(shape(weight)[1], 1, kMaxWidth)));
+}
+
+Matrix WeightReader::table(Weight weight, int columns) {
+  const Tensor& tensor = take(name(weight), shape(weight), /*bytes=*/false);
+  const int64_t size = std::reduce(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+  if (size == 0 || size % columns != 0 || size / columns > kMaxWidth || columns % type_info(tensor.type).block != 0)
+    fail("the tensor {} has the shape {}, not rows of {}; {}", name(weight), tensor.shape, columns, kRemedy);
+  return {name(weight), tensor.type, static_cast<int>(size / columns), columns, 1, {tensor.location}};
+}
+
+std::vector<float> WeightReader::bias(Weight weight, int rows) {
   const std::string full = name(weight);
   const std::string bias = full.substr(0, full.rfind('.')) + ".bias";
-  return {take(full, 1, rows, columns), tensors_.contains(bias) ? take_floats(bias, rows, 1) : std::vector<float>()};
+  return tensors_.contains(bias) ? take_floats(bias, rows, 1) : std::vector<float>();
+}
+
+void WeightReader::note_shuffle(Weight weight, bool shuffled, Shuffle rows, Shuffle columns) {
+  const auto found = adaptables_.find(name(weight));
+  if (found == adaptables_.end()) return;  // it is fused with another
+  found->second.row_shuffle = rows;
+  found->second.column_shuffle = columns;
+  found->second.shuffled = shuffled;
 }
 
 Matrix WeightReader::experts(Weight weight, int count, int rows, int columns) {
@@ -96,7 +130,7 @@ std::string WeightReader::name(Weight weight) const {
 
 std::string WeightReader::layer_prefix() const {
   if (in_predictor_ && !gguf_) return "mtp.layers.0.";
-  return fmt::format("{}{}.{}.", trunk_, gguf_ ? "blk" : "layers", layer_);
+  return fmt::format("{}{}{}.", trunk_, layers_, layer_);
 }
 
 const Tensor& WeightReader::find(const std::string& name) const {

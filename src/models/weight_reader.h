@@ -11,6 +11,27 @@
 
 namespace hone {
 
+// How GGUF's converter reorders a matrix's rows or columns. After the first `skip`, [n][outer][inner][run] becomes
+// [n][inner][outer][run].
+struct Shuffle {
+  int outer = 1;
+  int inner = 1;
+  int run = 1;
+  int skip = 0;
+};
+
+// A matrix that an adapter may change.
+struct Adaptable {
+  Location location;
+  int rows = 0;
+  std::string gguf;  // its names in an adapter, from the layer on
+  std::string hf;
+  Shuffle row_shuffle;
+  Shuffle column_shuffle;
+  bool shuffled = false;  // in the model's own files
+};
+using Adaptables = std::map<std::string, Adaptable>;  // by the tensor's name
+
 // A model's tensors, the same from either format. One that is missing or misshapen throws.
 class WeightReader {
  public:
@@ -18,6 +39,12 @@ class WeightReader {
 
   WeightReader(const Tensors& tensors, bool gguf);  // which must outlive it
 
+  // For a family whose names are not a decoder's: what comes before all but the head's, and then before a layer's
+  // number.
+  void use_prefixes(std::string trunk, std::string layers) {
+    trunk_ = std::move(trunk);
+    layers_ = std::move(layers);
+  }
   // Names of Scope::layer refer to this layer from now on.
   void enter_layer(int layer) { layer_ = layer; }
   // Or to the MTP layer, which comes after this many.
@@ -31,18 +58,30 @@ class WeightReader {
 
   [[nodiscard]] bool has(Weight weight) const { return tensors_.contains(name(weight)); }
   [[nodiscard]] int rows(Weight weight) const;
+  [[nodiscard]] const std::vector<int64_t>& shape(Weight weight) const { return find(name(weight)).shape; }
   [[nodiscard]] int head_size(Weight norm) const;
   // For a tensor that files may hold to no purpose.
   void ignore(Weight weight) { taken_.insert(name(weight)); }
 
   // With its bias, if the file has one.
   op::Matmul linear(Weight weight, int rows, int columns);
+  // In whatever shape it has.
+  Matrix matrix(Weight weight);
+  // A tensor of any rank, as rows of this many columns. It has no bias.
+  Matrix table(Weight weight, int columns);
+  // The bias that goes with a weight; empty if there is none.
+  std::vector<float> bias(Weight weight, int rows);
   // From one tensor, or from one for each expert.
   Matrix experts(Weight weight, int count, int rows, int columns);
   // Of a tensor of Type::u8.
   Location bytes(Weight weight, const std::vector<int64_t>& shape);
   // Reads a small tensor.
   std::vector<float> floats(Weight weight, int rows, int columns = 1);
+
+  // The matrices that `linear` has read.
+  [[nodiscard]] const Adaptables& adaptables() const { return adaptables_; }
+  // Notes a matrix that the formats order differently. `shuffled` says that these files have GGUF's order.
+  void note_shuffle(Weight weight, bool shuffled, Shuffle rows, Shuffle columns = {});
 
  private:
   [[nodiscard]] std::string name(Weight weight) const;
@@ -55,9 +94,11 @@ class WeightReader {
   const Tensors& tensors_;
   bool gguf_;
   std::string trunk_;  // the prefix of all names but the head's
+  std::string layers_;
   int layer_ = 0;
   bool in_predictor_ = false;
   std::set<std::string> taken_;
+  Adaptables adaptables_;
 };
 
 // Rows [first, first + length) out of every `period` rows of a matrix in one piece. Nothing is read or copied.

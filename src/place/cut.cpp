@@ -29,7 +29,7 @@ std::vector<Value> find_cuts(const Graph& graph) {
   Value last_source = 0;
   for (Value value = 0; value < size; ++value) {
     for (const Value input : graph[value].inputs) last_reader[input] = value;
-    if (graph[value].is<op::Embedding, op::Input>()) last_source = value;
+    if (graph[value].is<op::Embedding, op::ImageFeatures, op::Input>()) last_source = value;
   }
 
   std::vector<Value> cuts{0};

@@ -49,7 +49,8 @@ Demand demand_of(const Graph& graph, const Layout& layout, const EngineOptions& 
   const auto needs = [&](int tokens) { return most_needs(graph, layout.cards, gpu_options(graph, options, tokens)); };
   int step_tokens = gpu::Options().step_tokens;
   gpu::Needs needed = needs(step_tokens);
-  while (needed.scratch > room / 8 && step_tokens > kFewestStepTokens) needed = needs(step_tokens /= 2);
+  while (needed.scratch > room / 8 && step_tokens > kFewestStepTokens * (graph.needs_whole_images() ? 2 : 1))
+    needed = needs(step_tokens /= 2);
   const int context = options.context > 0 ? options.context : own_context;
   Demand demand{measure_segments(graph, layout.cuts, needed), needed.scratch, step_tokens, context,
                 options.context > 0 ? context : std::min(context, kLeastContext)};

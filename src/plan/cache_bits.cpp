@@ -9,22 +9,23 @@ namespace {
 // The root mean square of one head's bias. A token adds about 1 or 2. docs/quality.md measures both sides of it.
 constexpr float kLargeBias = 3;
 
-// Of the projection that the heads come from, through any norm and RoPE. It may be empty.
+// Of the projection that the heads come from, through any norm, RoPE and adapter. It may be empty.
 std::span<const float> bias_behind(const Graph& graph, Value heads) {
   const Node& node = graph[heads];
   if (const auto* project = std::get_if<op::Matmul>(&node.op)) return project->bias;
-  const bool passes = node.is<op::Rope, op::RmsNorm>();
+  const bool passes = node.is<op::Rope, op::RmsNorm, op::Elementwise>();
   return passes ? bias_behind(graph, node.inputs[0]) : std::span<const float>();
 }
 
 }  // namespace
 
 int cache_bits_of(CacheType type, const Graph& graph) {
+  if (graph.is_encoder() && (type == CacheType::q8 || type == CacheType::q4)) return 16;  // it would save no memory
   if (type == CacheType::automatic) {
     if (std::ranges::all_of(graph.matrices(), [](const Matrix* m) { return m->type == Type::f32; })) return 32;
     const auto prefers_f16_cache = [](const Node& node) {
       const auto* attend = std::get_if<op::Attention>(&node.op);
-      return attend != nullptr && attend->prefers_f16_cache;
+      return attend != nullptr && (attend->prefers_f16_cache || attend->encoder);
     };
     return std::ranges::any_of(graph.nodes(), prefers_f16_cache) ? 16 : 8;
   }

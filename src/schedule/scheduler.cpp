@@ -36,7 +36,8 @@ std::span<const int> Scheduler::plan(std::span<const Demand> demands) {
   }
   for (size_t i = 0; i < demands.size(); ++i) {
     const Demand& demand = demands[i];
-    if (!demand.decoding && demand.remaining <= kTail) tokens -= plan_[i] = std::min(demand.available, tokens);
+    if (!demand.decoding && demand.remaining <= kTail && (!demand.whole || demand.available <= tokens))
+      tokens -= plan_[i] = std::min(demand.available, tokens);
   }
 
   contended_ = decoders && prompts;
@@ -64,7 +65,9 @@ void Scheduler::plan_prompts(std::span<const Demand> demands, int tokens, bool d
     const int64_t cost = pace(position);
     const int64_t in_time = std::max<int64_t>({0, time / cost, fewest - prompt_tokens_});
     const int most = static_cast<int>(std::min<int64_t>(tokens, decoders || !pace_.empty() ? in_time : tokens));
-    const int count = std::min(demands[i].available - plan_[i], most / divisor);
+    const int wanted = demands[i].available - plan_[i];
+    const bool fits = wanted <= (prompt_tokens_ == 0 ? tokens : most);
+    const int count = !demands[i].whole ? std::min(wanted, most / divisor) : fits ? wanted : 0;
     plan_[i] += count;
     tokens -= count;
     time -= count * cost;

@@ -14,6 +14,7 @@ struct Demand {
   int available = 0;  // tokens up to where its chunk must end; 0 if it must sit this step out
   int remaining = 0;  // tokens up to its next output
   bool decoding = false;
+  bool whole = false;  // all that is available, or nothing
 };
 
 // Continuous batching with chunked prefill: decides how many tokens of each sequence go into the next step.

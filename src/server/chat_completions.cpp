@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "server/attachments.h"
 #include "server/common_fields.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"
@@ -197,9 +198,14 @@ void read_prompt(const Field& prompt, Request& request) {
 
 Exchange read_completion(const Field& body) {
   if (body["echo"].flag() == true) body["echo"].refuse("is not supported");
-  if (!body["suffix"].text_or_empty().empty()) body["suffix"].refuse("is not supported");
   Exchange exchange{.writer = std::make_unique<CompletionWriter>(body)};
-  read_prompt(body["prompt"], exchange.request);
+  if (std::string suffix = body["suffix"].text_or_empty(); !suffix.empty()) {
+    const Field prompt = body["prompt"];
+    const bool listed = prompt.is_list() && prompt.json().size() == 1;
+    exchange.request.prompt = Infill{(listed ? prompt.items()[0] : prompt).text(), std::move(suffix)};
+  } else {
+    read_prompt(body["prompt"], exchange.request);
+  }
   read_generation(body, exchange);
   exchange.request.logprobs = body["logprobs"].integer(0, kMaxTopLogprobs);
   return exchange;
@@ -215,9 +221,9 @@ Exchange read_chat_completion(const Field& body) {
     conversation.tools.push_back(read_tool(tool["function"], tool["function"]["parameters"]));
   }
   read_reasoning(body, body["reasoning_effort"], conversation);
-  refuse_new_attachments(body["messages"]);
 
   Exchange exchange{{std::move(conversation)}, std::make_unique<ChatWriter>(body)};
+  exchange.unless_vision = check_new_attachments(body["messages"]);
   read_generation(body, exchange);
   if (body["logprobs"].flag() == true) {
     exchange.request.logprobs = body["top_logprobs"].integer(0, kMaxTopLogprobs).value_or(0);

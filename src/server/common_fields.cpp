@@ -4,13 +4,12 @@
 #include <cctype>
 #include <charconv>
 
+#include "server/attachments.h"
 #include "server/reply_limits.h"
 #include "text/characters.h"
 
 namespace hone {
 namespace {
-
-constexpr std::string_view kNoImages = "is an image, and this model reads only text; send the message without it";
 
 std::map<Token, float> read_logit_bias(const Field& field) {
   std::map<Token, float> biases;
@@ -52,21 +51,6 @@ std::string without_billing_line(std::string text) {
   return text;
 }
 
-bool is_tool_result(const Field& item) {
-  const Field type = item["type"];
-  return item["role"] == "tool" || type == "tool_result" || (type.is_text() && type.text().ends_with("call_output"));
-}
-
-void refuse_attachment(const Field& part) {
-  if (part.is_text() || part["text"]) return;
-  const std::string type = part["type"].text();
-  if (contains(type, "image")) part.refuse(kNoImages);
-  if (type == "document" && part["source"]["type"] == "text") return;
-  for (const char* kind : {"audio", "video", "file", "document"}) {
-    if (contains(type, kind)) part.refuse("is not text, and this model reads only text; send its text instead");
-  }
-}
-
 }  // namespace
 
 void read_generation(const Field& fields, Exchange& exchange) {
@@ -75,45 +59,28 @@ void read_generation(const Field& fields, Exchange& exchange) {
   read_limits(fields, exchange);
 }
 
-void refuse_new_attachments(const Field& messages) {
-  if (!messages.is_list()) return;
-  const std::vector<Field> all = messages.items();
-  const auto last = std::find_if(all.rbegin(), all.rend(), [](const Field& item) { return item["role"] == "user"; });
-  if (last == all.rend() || (last + 1 != all.rend() && is_tool_result(last[1]))) return;
-  refuse_images((*last)["images"]);
-  const Field content = (*last)["content"];
-  for (const Field& part : content.is_list() ? content.items() : std::vector<Field>()) {
-    if (part.is_object() && is_tool_result(part)) return;
-    refuse_attachment(part);
-  }
-}
-
-void refuse_images(const Field& images) {
-  for (const Field& image : images.items()) image.refuse(kNoImages);
-}
-
 void append_text(std::string& text, std::string_view more) {
   const auto is_space = [](unsigned char c) { return std::isspace(c) != 0; };
   if (!text.empty() && !more.empty() && !is_space(text.back()) && !is_space(more.front())) text += '\n';
   text += more;
 }
 
-std::string read_part(const Field& part) {
-  if (part.is_text()) return part.text();
-  if (const Field text = part["text"] | part["refusal"]) return text.text();
-  const std::string type = part["type"].text();
-  if (type.ends_with("text")) return part["text"].text();
-  if (type == "document" && part["source"]["type"] == "text") return part["source"]["data"].text();
-  if (contains(type, "image")) return std::string(kImageNote);
-  return "[An attachment was here. This model reads only text.]";
+void append_text(Message& message, std::string_view more) {
+  if (!message.images.empty() && message.images.back().position == message.content.size()) {
+    message.content += more;
+  } else {
+    append_text(message.content, more);
+  }
 }
 
-std::string read_content(const Field& content) {
-  if (content.is_text()) return content.text();
-  if (content && !content.is_list()) content.refuse("must be a string or an array of parts");
-  std::string text;
-  for (const Field& part : content.items()) append_text(text, read_part(part));
-  return text;
+void append_part(Message& message, const Field& part) {
+  if (part.is_text()) return append_text(message, part.text());
+  if (const Field text = part["text"] | part["refusal"]) return append_text(message, text.text());
+  const std::string type = part["type"].text();
+  if (type.ends_with("text")) return append_text(message, part["text"].text());
+  if (type == "document" && part["source"]["type"] == "text")
+    return append_text(message, part["source"]["data"].text());
+  append_attachment(message, part);
 }
 
 Role read_role(const Field& role) {
@@ -124,9 +91,12 @@ Role read_role(const Field& role) {
   role.refuse("must be system, developer, user, assistant or tool");
 }
 
-Message text_message(Role role, const Field& content) {
-  std::string text = read_content(content);
-  return {.role = role, .content = role == Role::system ? without_billing_line(std::move(text)) : std::move(text)};
+Message read_content(Role role, const Field& content) {
+  Message message{.role = role};
+  if (content && !content.is_text() && !content.is_list()) content.refuse("must be a string or an array of parts");
+  for (const Field& part : content.is_text() ? std::vector{content} : content.items()) append_part(message, part);
+  if (role == Role::system) message.content = without_billing_line(std::move(message.content));
+  return message;
 }
 
 Tool read_tool(const Field& tool, const Field& schema) {
@@ -180,9 +150,10 @@ void read_reasoning(const Field& body, const Field& effort, Conversation& conver
 }
 
 Message read_chat_message(const Field& field) {
-  Message message = text_message(read_role(field["role"]), field["content"]);
+  Message message = read_content(read_role(field["role"]), field["content"]);
   const Field reasoning = field["reasoning_content"] | field["reasoning"];
   if (reasoning.is_text()) message.reasoning = reasoning.text();
+  prepend_images(message, field["images"]);
   message.tool_call_id = field["tool_call_id"].text_or_empty();
   for (const Field& call : field["tool_calls"].items()) {
     const Field function = call["function"];

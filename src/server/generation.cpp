@@ -1,5 +1,6 @@
 
 #include "base/log.h"
+#include "server/attachments.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"
 #include "server/server.h"
@@ -60,8 +61,9 @@ struct Relay {
         watched = now;
       }
       const auto* end = event ? std::get_if<event::Finished>(&*event) : nullptr;
-      if (end != nullptr && end->reason == FinishReason::cancelled) return false;
+      if (end != nullptr && end->reason == FinishReason::cancelled && !writer->satisfied()) return false;
       if (event) writer->add(*event);
+      if (writer->satisfied()) reply.cancel();
       if (end == nullptr && now - sent >= keep_alive) writer->keep_alive();
       if (const std::string bytes = writer->take(); !bytes.empty()) {
         if (!send(bytes)) return false;
@@ -88,14 +90,23 @@ HttpResponse answer(const RouteCall& call, Exchange (*read)(const Field&)) {
 }
 
 HttpResponse count_tokens(const RouteCall& call) {
-  const Exchange exchange = read_message_to_count(call.body);
-  return json_response({{"input_tokens", lease_for(call).engine->count_tokens(exchange.request)}});
+  Exchange exchange = read_message_to_count(call.body);
+  const Lease lease = lease_for(call);
+  suit_to_model(exchange, *lease.engine);
+  return json_response({{"input_tokens", lease.engine->count_tokens(exchange.request)}});
 }
 
 }  // namespace
 
-Lease lease_for(const RouteCall& call) {
-  return call.host.acquire(call.body["model"].text_or_empty(), call.request.abandoned);
+Lease lease_for(const RouteCall& call, Abilities::Task task) {
+  return call.host.acquire(call.body["model"].text_or_empty(), call.request.abandoned, task);
+}
+
+void suit_to_model(Exchange& exchange, const Engine& engine) {
+  auto* conversation = std::get_if<Conversation>(&exchange.request.prompt);
+  if (conversation == nullptr || engine.info().abilities.vision) return;
+  if (exchange.unless_vision) throw InvalidRequest(*exchange.unless_vision);
+  replace_images_by_notes(*conversation);
 }
 
 HttpResponse generate(const RouteCall& call, Lease lease, Exchange exchange, bool streamed) {
@@ -103,6 +114,7 @@ HttpResponse generate(const RouteCall& call, Lease lease, Exchange exchange, boo
   const HttpRequest& request = call.request;
   exchange.writer->model = lease.name;
   exchange.request.sampling = with_defaults(std::move(exchange.request.sampling), options.sampling);
+  suit_to_model(exchange, *lease.engine);
   Reply reply = submit(*lease.engine, exchange);
   const auto relay = std::make_shared<Relay>(request.path, request.abandoned, options.keep_alive,
                                              std::move(exchange.writer), std::move(lease), std::move(reply));
@@ -124,7 +136,8 @@ void add_generation_routes(Server& server) {
   for (const auto& [path, read] : {std::pair{"/v1/completions", &read_completion},
                                    {"/v1/chat/completions", &read_chat_completion},
                                    {"/v1/responses", &read_response},
-                                   {"/v1/messages", &read_message}}) {
+                                   {"/v1/messages", &read_message},
+                                   {"/infill", &read_infill}}) {
     server.add({"POST", path, [read](const RouteCall& call) { return answer(call, read); }});
   }
   server.add({"POST", "/v1/messages/count_tokens", count_tokens});

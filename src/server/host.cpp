@@ -41,13 +41,27 @@ struct Finally {
   throw UnknownModel(name, names);
 }
 
-LocalModel model_for(std::string_view name) {
+LocalModel model_for(std::string_view name, Abilities::Task task) {
   if (std::optional<LocalModel> model = find_local_model(name)) return std::move(*model);
-  std::optional<LocalModel> model = default_model();
-  if (!model) throw InvalidRequest("model", "this machine has no model yet; download one with 'hone pull'");
+  std::optional<LocalModel> model = default_model(task);
+  constexpr std::array kKinds{"model", "embedding model", "reranker"};
+  if (!model) {
+    throw InvalidRequest("model", fmt::format("this machine has no {} yet; download one with 'hone pull'",
+                                              kKinds[static_cast<int>(task)]));
+  }
   if (!stands_for_default(name)) refuse_name(name);
   logger().info("a request for {:?} goes to the default model, {:?}", name, model->name);
   return std::move(*model);
+}
+
+// Without those that are meant for a chat model.
+EngineOptions options_for_encoder(const EngineOptions& all) {
+  return {.threads = all.threads,
+          .context = all.context,
+          .cache = all.cache,
+          .tuning = all.tuning,
+          .max_queue = all.max_queue,
+          .device = all.device};
 }
 
 int context_for(const ModelFacts& facts, const EngineOptions& options) {
@@ -66,7 +80,8 @@ class ModelHost::Impl {
     Clock::time_point used = Clock::now();
     std::optional<std::chrono::seconds> stay;  // after its last use; unset: for good
     bool leaving = false;                      // takes no new request, and goes after the last
-    bool displaced = false;                    // the same, but only while a request waits for its room
+    bool fixed = false;
+    bool displaced = false;  // the same, but only while a request waits for its room
 
     [[nodiscard]] bool going() const { return leaving || displaced; }
     [[nodiscard]] std::optional<Clock::time_point> due() const {
@@ -82,17 +97,21 @@ class ModelHost::Impl {
   void fix(Engine engine, std::string name, const fs::path& path) {
     const Lock lock(mutex_);
     slots_.push_back({std::move(name), path, 0, std::make_unique<Engine>(std::move(engine))});
-    fixed = true;
+    fixed = slots_.back().fixed = true;
     tune_when_idle(slots_.back());
   }
 
-  Lease acquire(std::string_view name, const std::function<bool()>& abandoned) {
+  Lease acquire(std::string_view name, const std::function<bool()>& abandoned, Abilities::Task task) {
     ++activity;
     Lock lock(mutex_);
-    if (Slot* slot = fixed ? &slots_.front() : find(name); slot != nullptr && is_ready(*slot)) return lend(*slot);
+    if (Slot* slot = goes_to_fixed(task) ? &slots_.front() : find(name); slot != nullptr && is_ready(*slot))
+      return lend(*slot);
     lock.unlock();
-    const LocalModel model = model_for(name);
+    const LocalModel model = model_for(name, task);
     const ModelFacts facts = facts_of(model.path);
+    if (fixed && facts.abilities.task == Abilities::Task::generation)
+      throw InvalidRequest("model",
+                           fmt::format("{} is a model that writes text, and this needs another kind", model.name));
     ++requests;
     const Finally waited{[this] { --requests; }};
     lock.lock();
@@ -108,8 +127,8 @@ class ModelHost::Impl {
   void keep(std::string_view name, std::optional<std::chrono::seconds> stay) {
     const std::optional<LocalModel> model = fixed ? std::nullopt : find_local_model(name);
     const Lock lock(mutex_);
-    Slot* slot = fixed ? nullptr : find(model ? model->name : name);
-    if (slot == nullptr) return;
+    Slot* slot = find(model ? model->name : name);
+    if (slot == nullptr || slot->fixed) return;
     slot->stay = stay;
     slot->leaving |= stay == std::chrono::seconds(0);
     changed_.notify_all();
@@ -160,6 +179,11 @@ class ModelHost::Impl {
  private:
   static bool is_ready(const Slot& slot) { return slot.engine && !slot.going(); }
 
+  [[nodiscard]] bool goes_to_fixed(Abilities::Task task) const {
+    return fixed && (task == Abilities::Task::generation || task == slots_.front().engine->info().abilities.task ||
+                     options.engine.memory != 0);
+  }
+
   Slot* find(std::string_view name) {
     const auto found = std::ranges::find(slots_, lower_case(name), [](const Slot& s) { return lower_case(s.name); });
     return found == slots_.end() ? nullptr : &*found;
@@ -208,24 +232,39 @@ class ModelHost::Impl {
   }
 
   // The idle go before the busy, and the longest unused first. A model too large even alone still gets its try.
-  void make_room(size_t bytes, Lock& lock, const std::function<bool()>& abandoned) {
-    const auto worth = [](const Slot& slot) { return std::tuple(!slot.going(), slot.users > 0, slot.used); };
+  // An encoder takes the CPU sooner than push another model off a GPU.
+  void make_room(size_t bytes, bool encoder, Lock& lock, const std::function<bool()>& abandoned) {
+    const auto worth = [](const Slot& slot) {
+      return std::tuple(slot.fixed, !slot.going(), slot.users > 0, slot.used);
+    };
     const Finally undo_displacement{[this] {
       for (Slot& slot : slots_) slot.displaced = false;
     }};
-    while (!slots_.empty() &&
-           (std::ssize(slots_) >= options.max_models || free_memory() < bytes || crowd_the_gpus(bytes))) {
+    while (std::ssize(slots_) > (fixed ? 1 : 0) &&
+           (std::ssize(slots_) >= options.max_models || free_memory() < bytes || (!encoder && crowd_the_gpus(bytes)))) {
       std::ranges::min_element(slots_, {}, worth)->displaced = true;
       changed_.notify_all();
       for (const size_t before = slots_.size(); slots_.size() == before;) wait(lock, abandoned);
     }
   }
 
+  // What a chat model leaves of the budget, so that the default embedding model need not push it out.
+  [[nodiscard]] size_t room_for_embedding(const ModelFacts& chat) const {
+    const std::optional<LocalModel> model = default_model(Abilities::Task::embedding);
+    if (!model || std::ranges::count(slots_, model->path, &Slot::path) > 0) return 0;
+    const size_t bytes = facts_of(model->path).memory_for(0, options.engine.cache);
+    return bytes + chat.memory_for(std::min(kUsefulContext, chat.context), options.engine.cache) <= free_memory()
+               ? bytes
+               : 0;
+  }
+
   // Under one budget, a model takes what several of its longest conversations would, and leaves the rest to others.
   [[nodiscard]] size_t budget_for(const ModelFacts& facts) const {
     constexpr size_t kConversations = 4;
     if (options.engine.memory == 0) return 0;
-    return std::min(free_memory(),
+    if (facts.abilities.task != Abilities::Task::generation)
+      return std::min(free_memory(), facts.memory_for(0, options.engine.cache));
+    return std::min(free_memory() - room_for_embedding(facts),
                     facts.memory_for(kConversations * facts.context, options.engine.cache) +
                         4 * kConversations * (facts.recurrent_bytes + facts.window_bytes(options.engine.cache)));
   }
@@ -238,9 +277,11 @@ class ModelHost::Impl {
       changed_.notify_all();
     }};
     EngineOptions engine_options = options.engine;
+    const bool encoder = facts.abilities.task != Abilities::Task::generation;
+    if (encoder) engine_options = options_for_encoder(options.engine);
     if (engine_options.context > 0) engine_options.context = context_for(facts, options.engine);
     const int context = std::min(kUsefulContext, context_for(facts, options.engine));
-    make_room(facts.memory_for(context, engine_options.cache), lock, abandoned);
+    make_room(facts.memory_for(context, engine_options.cache), encoder, lock, abandoned);
     engine_options.memory = budget_for(facts);
 
     const auto slot = slots_.insert(slots_.end(), {model.name, model.path, engine_options.memory});
@@ -258,7 +299,7 @@ class ModelHost::Impl {
     }
     lock.lock();
     slot->engine = std::move(engine);
-    tune_when_idle(*slot);
+    if (!encoder) tune_when_idle(*slot);
     return lend(*slot);
   }
 
@@ -326,13 +367,13 @@ void ModelHost::fix(Engine engine, std::string name, const fs::path& path) {
   impl_->fix(std::move(engine), std::move(name), path);
 }
 
-Lease ModelHost::acquire(std::string_view name, const std::function<bool()>& abandoned) {
+Lease ModelHost::acquire(std::string_view name, const std::function<bool()>& abandoned, Abilities::Task task) {
   {
-    Lease lease = impl_->acquire(name, abandoned);
-    if (is_fixed() || lease.engine->health().state != Health::State::stale) return lease;
+    Lease lease = impl_->acquire(name, abandoned, task);
+    if (lease.engine->health().state != Health::State::stale) return lease;
     unload(lease.name);
   }
-  return impl_->acquire(name, abandoned);
+  return impl_->acquire(name, abandoned, task);
 }
 
 std::optional<std::string> ModelHost::fault() {
@@ -359,7 +400,12 @@ std::vector<OfferedModel> ModelHost::available() const {
   for (const LocalModel& model : local_models()) {
     const ModelFacts facts = facts_of(model.path);
     const int fitting = facts.context_in(usual_memory(engine), engine.cache);
-    OfferedModel offered{{model.name, facts.family, context_for(facts, engine)}, model.path};
+    OfferedModel offered{{.name = model.name,
+                          .family = facts.family,
+                          .context = context_for(facts, engine),
+                          .abilities = facts.abilities,
+                          .dimensions = facts.dimensions},
+                         model.path};
     if (fitting > 0 && fitting < facts.context) offered.context = std::min(offered.context, fitting);
     for (const HostedModel& hosted : in_memory) {
       if (hosted.info.name == model.name && !hosted.loading) offered = {hosted.info, model.path};

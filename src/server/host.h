@@ -47,15 +47,17 @@ class ModelHost {
   explicit ModelHost(Options options);
   ~ModelHost();
 
-  // From now on this model answers to every name, and stays in memory.
+  // From now on this model answers to every name, and stays in memory. An embedding model or a reranker of this
+  // machine may still be loaded beside it, unless `memory` is set.
   void fix(Engine engine, std::string name, const std::filesystem::path& path);
   [[nodiscard]] bool is_fixed() const;
 
-  // The model of that name, or the default one if the name stands for that. Loads it if need be, first unloading others
-  // to make room, and waiting for them to finish their requests until `abandoned`. Never downloads.
+  // The model of that name, or the default one for the task if the name stands for that. Loads it if need be, first
+  // unloading others to make room, and waiting for them to finish their requests until `abandoned`. Never downloads.
   // Unless it is fixed, a model whose file has changed is loaded again.
   // Throws UnknownModel for any other name, and InvalidRequest if this machine has no model.
-  Lease acquire(std::string_view name, const std::function<bool()>& abandoned = {});
+  Lease acquire(std::string_view name, const std::function<bool()>& abandoned = {},
+                Abilities::Task task = Abilities::Task::generation);
   // Looks at every model that is ready, which does not count as use.
   void visit(const std::function<void(const std::string& name, Engine& engine)>& look);
 

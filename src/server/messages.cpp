@@ -1,6 +1,7 @@
 // Anthropic's Messages.
 #include <fmt/core.h>
 
+#include "server/attachments.h"
 #include "server/common_fields.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"
@@ -105,22 +106,22 @@ Message read_assistant(const Field& content) {
 
 // A deferred tool is described where the client's tool search found it. In the list at the
 // prompt's head, it would make the engine read the whole conversation again.
-std::string read_tool_output(const Field& content, const std::vector<Tool>& tools) {
-  if (!content.is_list()) return read_content(content);
-  std::string text;
+Message read_tool_result(const Field& content, const std::vector<Tool>& tools) {
+  if (!content.is_list()) return read_content(Role::tool, content);
+  Message result{.role = Role::tool};
   for (const Field& block : content.items()) {
     if (!block.is_object() || block["type"] != "tool_reference") {
-      append_text(text, read_part(block));
+      append_part(result, block);
       continue;
     }
     const std::string name = block["tool_name"].text();
-    append_text(text, fmt::format("You may now call the tool {}.", name));
+    append_text(result, fmt::format("You may now call the tool {}.", name));
     const auto tool = std::ranges::find(tools, name, &Tool::name);
     if (tool != tools.end() && tool->deferred) {
-      append_text(text, fmt::format("{}\nIts parameters: {}", tool->description, tool->parameters));
+      append_text(result, fmt::format("{}\nIts parameters: {}", tool->description, tool->parameters));
     }
   }
-  return text;
+  return result;
 }
 
 void read_user(const Field& content, Conversation& conversation) {
@@ -128,18 +129,17 @@ void read_user(const Field& content, Conversation& conversation) {
   const size_t first = messages.size();
   for (const Field& block : content.items()) {
     if (block["type"] == "tool_result") {
-      messages.push_back({.role = Role::tool,
-                          .content = read_tool_output(block["content"], conversation.tools),
-                          .tool_call_id = block["tool_use_id"].text_or_empty()});
+      messages.emplace_back(read_tool_result(block["content"], conversation.tools)).tool_call_id =
+          block["tool_use_id"].text_or_empty();
     } else {
       if (messages.size() == first || messages.back().role != Role::user) messages.push_back({.role = Role::user});
-      append_text(messages.back().content, read_part(block));
+      append_part(messages.back(), block);
     }
   }
 }
 
 void read_messages(const Field& body, Conversation& conversation) {
-  Message system = text_message(Role::system, body["system"]);
+  Message system = read_content(Role::system, body["system"]);
   if (!system.content.empty()) conversation.messages.push_back(std::move(system));
   const std::vector<Field> messages = body["messages"].items();
   if (messages.empty()) body["messages"].refuse("must hold at least one message");
@@ -151,7 +151,7 @@ void read_messages(const Field& body, Conversation& conversation) {
     } else if (content.is_list() && role == Role::assistant) {
       conversation.messages.push_back(read_assistant(content));
     } else {
-      conversation.messages.push_back(text_message(role, content));
+      conversation.messages.push_back(read_content(role, content));
     }
   }
 }
@@ -192,8 +192,9 @@ Exchange read_message_to_count(const Field& body) {
 }
 
 Exchange read_message(const Field& body) {
-  refuse_new_attachments(body["messages"]);
-  return read_message_to_count(body);
+  Exchange exchange = read_message_to_count(body);
+  exchange.unless_vision = check_new_attachments(body["messages"]);
+  return exchange;
 }
 
 }  // namespace hone

@@ -37,6 +37,7 @@ constexpr Total kTotals[] = {
     {"expert_choices", &Totals::expert_choices, "Tokens' choices of the experts that a GPU caches"},
     {"expert_gpu_hits", &Totals::expert_gpu_hits, "Choices of cached experts that were on the GPU"},
     {"expert_uploaded_bytes", &Totals::expert_uploaded_bytes, "Cached experts that were uploaded to a GPU"},
+    {"encoded_images", &Totals::encoded_images, "Images that a vision tower encoded"},
     {"expert_used_bytes", &Totals::expert_used_bytes, "Streamed experts that steps used"},
     {"expert_missed_bytes", &Totals::expert_missed_bytes, "Streamed experts that steps used and memory did not hold"},
     {"expert_read_bytes", &Totals::expert_read_bytes,

@@ -19,9 +19,25 @@ constexpr size_t kSuggestions = 3;
 constexpr std::array<std::string_view, 14> kProviders{"openrouter/", "models/", "anthropic/", "openai/",   "google/",
                                                       "gemini/",     "x-ai/",   "xai/",       "deepseek/", "global.",
                                                       "us.",         "eu.",     "apac.",      "anthropic."};
-constexpr std::array<std::string_view, 17> kHostedFamilies{
-    "claude", "sonnet",  "opus",         "opusplan", "haiku", "gpt",           "chatgpt",          "codex", "o1", "o3",
-    "o4",     "davinci", "text-davinci", "gemini",   "grok",  "deepseek-chat", "deepseek-reasoner"};
+constexpr std::array<std::string_view, 19> kHostedFamilies{"claude",
+                                                           "sonnet",
+                                                           "opus",
+                                                           "opusplan",
+                                                           "haiku",
+                                                           "gpt",
+                                                           "chatgpt",
+                                                           "codex",
+                                                           "o1",
+                                                           "o3",
+                                                           "o4",
+                                                           "davinci",
+                                                           "text-davinci",
+                                                           "gemini",
+                                                           "grok",
+                                                           "deepseek-chat",
+                                                           "deepseek-reasoner",
+                                                           "text-embedding",
+                                                           "rerank"};
 
 // The fewest edits that turn `typed` into some part of `name`, so that a name without its owner or tag is near.
 size_t edits_to_part(std::string_view typed, std::string_view name) {

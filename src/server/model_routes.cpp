@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "engine/validate.h"
+#include "library/facts.h"
 #include "server/json.h"
 #include "server/model_names.h"
 #include "server/protocols.h"
@@ -19,7 +20,8 @@ Json describe(const ModelInfo& model) {
           {"created", 0},
           {"owned_by", "hone"},
           {"context_length", model.context},
-          {"max_model_len", model.context}};
+          {"max_model_len", model.context},
+          {"capabilities", capabilities(model.abilities)}};
 }
 
 HttpResponse list_models(const RouteCall& call) {

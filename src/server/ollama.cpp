@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 
+#include "server/attachments.h"
 #include "server/common_fields.h"
 #include "server/protocols.h"
 #include "server/reply_limits.h"
@@ -83,7 +84,6 @@ class OllamaWriter final : public ReplyWriter {
 
 Message read_ollama_message(const Field& field) {
   Message message = read_chat_message(field);
-  if (!field["images"].items().empty()) append_text(message.content, kImageNote);
   message.reasoning = field["thinking"].text_or_empty();
   return message;
 }
@@ -110,31 +110,38 @@ Exchange exchange_of(const Field& body, decltype(Request::prompt) prompt, bool c
 }  // namespace
 
 Exchange read_ollama_chat(const Field& body) {
-  refuse_new_attachments(body["messages"]);
   Conversation conversation{.tool_choice = read_tool_choice(body)};
   for (const Field& message : body["messages"].items()) conversation.messages.push_back(read_ollama_message(message));
   for (const Field& tool : body["tools"].items()) {
     conversation.tools.push_back(read_tool(tool["function"], tool["function"]["parameters"]));
   }
   read_think(body, conversation);
-  return exchange_of(body, std::move(conversation), true);
+  Exchange exchange = exchange_of(body, std::move(conversation), true);
+  exchange.unless_vision = check_new_attachments(body["messages"]);
+  return exchange;
 }
 
 Exchange read_ollama_generate(const Field& body) {
-  for (const char* name : {"suffix", "template"}) {
-    if (!body[name].text_or_empty().empty()) body[name].refuse("is not supported");
-  }
+  if (!body["template"].text_or_empty().empty()) body["template"].refuse("is not supported");
   if (body["context"].is_list() && !body["context"].json().empty()) {
     body["context"].refuse("is not supported; use /api/chat for a conversation");
   }
-  refuse_images(body["images"]);
+  std::string suffix = body["suffix"].text_or_empty();
+  if (!body["images"].items().empty() && (body["raw"].flag() == true || !suffix.empty()))
+    body["images"].refuse("cannot go with raw or a suffix");
+  if (!suffix.empty())
+    return exchange_of(
+        body, Infill{body["prompt"].text_or_empty(), std::move(suffix), {}, body["truncate"].flag().value_or(true)},
+        false);
   if (body["raw"].flag() == true) return exchange_of(body, body["prompt"].text_or_empty(), false);
   Conversation conversation;
   if (!body["system"].text_or_empty().empty())
-    conversation.messages.push_back(text_message(Role::system, body["system"]));
-  conversation.messages.push_back(text_message(Role::user, body["prompt"]));
+    conversation.messages.push_back(read_content(Role::system, body["system"]));
+  prepend_images(conversation.messages.emplace_back(read_content(Role::user, body["prompt"])), body["images"]);
   read_think(body, conversation);
-  return exchange_of(body, std::move(conversation), false);
+  Exchange exchange = exchange_of(body, std::move(conversation), false);
+  exchange.unless_vision = check_new_images(body["images"]);
+  return exchange;
 }
 
 std::string timestamp(std::chrono::system_clock::time_point time) {

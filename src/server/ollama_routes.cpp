@@ -40,22 +40,18 @@ double read_seconds(const Field& field) {
   return seconds;
 }
 
-void keep(ModelHost& host, std::string_view name, double seconds) {
-  const bool limited = seconds >= 0 && seconds < kForGood;
-  host.keep(name, limited ? std::optional(std::chrono::seconds(static_cast<int>(std::ceil(seconds)))) : std::nullopt);
-}
-
 // A request with nothing to answer loads its model, or with a keep_alive of 0 unloads it.
 HttpResponse answer(const RouteCall& call, bool chat) {
   const bool streamed = call.body["stream"].flag().value_or(true);
-  const Field stay = call.body["keep_alive"];
-  const double seconds = stay ? read_seconds(stay) : -1;
-  const bool empty = chat ? call.body["messages"].items().empty() : call.body["prompt"].text_or_empty().empty();
+  const std::optional<double> stay = read_keep_alive(call.body);
+  const bool empty = chat ? call.body["messages"].items().empty()
+                          : call.body["prompt"].text_or_empty().empty() &&
+                                call.body["suffix"].text_or_empty().empty() && call.body["images"].items().empty();
   Exchange exchange = chat ? read_ollama_chat(call.body) : read_ollama_generate(call.body);
 
-  const bool unloads = empty && seconds == 0;
+  const bool unloads = empty && stay == 0;
   Lease lease = unloads ? Lease{.name = call.host.offered(call.body["model"].text_or_empty()).name} : lease_for(call);
-  if (stay) keep(call.host, lease.name, seconds);
+  if (stay) keep_for(call.host, lease.name, *stay);
   if (!empty) return generate(call, std::move(lease), std::move(exchange), streamed);
 
   Json reply{{"model", lease.name}, {"created_at", timestamp()}, {"done", true}};
@@ -111,16 +107,28 @@ HttpResponse list_loaded(const RouteCall& call) {
 
 HttpResponse show_ollama_model(const RouteCall& call) {
   const OfferedModel model = call.host.offered((call.body["model"] | call.body["name"]).text());
-  const Json info{{"general.architecture", model.family},
-                  {"general.parameter_count", static_cast<uint64_t>(facts_of(model.path).parameters)},
-                  {model.family + ".context_length", model.context}};
+  std::vector<std::string> able = capabilities(model.abilities);
+  if (model.abilities.task == Abilities::Task::generation) able.insert(able.end(), {"tools", "thinking"});
+  Json info{{"general.architecture", model.family},
+            {"general.parameter_count", static_cast<uint64_t>(facts_of(model.path).parameters)},
+            {model.family + ".context_length", model.context}};
+  if (model.dimensions > 0) info[model.family + ".embedding_length"] = model.dimensions;
   return json_response({{"modified_at", modified_at(model.path)},
                         {"details", details_of(model.path)},
                         {"model_info", info},
-                        {"capabilities", {"completion", "tools", "thinking"}}});
+                        {"capabilities", able}});
 }
 
 }  // namespace
+
+std::optional<double> read_keep_alive(const Field& body) {
+  return body["keep_alive"] ? std::optional(read_seconds(body["keep_alive"])) : std::nullopt;
+}
+
+void keep_for(ModelHost& host, std::string_view name, double seconds) {
+  const bool limited = seconds >= 0 && seconds < kForGood;
+  host.keep(name, limited ? std::optional(std::chrono::seconds(static_cast<int>(std::ceil(seconds)))) : std::nullopt);
+}
 
 void add_ollama_routes(Server& server) {
   server.add({"POST", "/api/chat", [](const RouteCall& call) { return answer(call, true); }});

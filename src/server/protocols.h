@@ -18,6 +18,7 @@ struct Exchange {
   Request request;
   std::unique_ptr<ReplyWriter> writer;
   std::map<std::string, std::string> field_names;  // the protocol's, where they are not the engine's
+  std::optional<InvalidRequest> unless_vision;     // thrown if the model cannot see
 };
 
 // Each throws InvalidRequest, naming the field at fault.
@@ -28,15 +29,24 @@ Exchange read_message(const Field& body);
 // Takes an image anywhere, since nothing will be said of it.
 Exchange read_message_to_count(const Field& body);
 
+// llama-server's /infill.
+Exchange read_infill(const Field& body);
 // Ollama's /api/chat and /api/generate.
 Exchange read_ollama_chat(const Field& body);
 Exchange read_ollama_generate(const Field& body);
+
+// Ollama's `keep_alive`, in seconds, and how a host obeys it.
+std::optional<double> read_keep_alive(const Field& body);
+void keep_for(ModelHost& host, std::string_view name, double seconds);
 
 // RFC 3339, in UTC.
 std::string timestamp(std::chrono::system_clock::time_point time = std::chrono::system_clock::now());
 
 // The model that the body names.
-Lease lease_for(const RouteCall& call);
+Lease lease_for(const RouteCall& call, Abilities::Task task = Abilities::Task::generation);
+
+// Makes the exchange's request one that this model can read, or throws.
+void suit_to_model(Exchange& exchange, const Engine& engine);
 
 // Answers streamed or whole. What the engine refuses is thrown before any header goes out.
 HttpResponse generate(const RouteCall& call, Lease lease, Exchange exchange, bool streamed);

@@ -35,6 +35,8 @@ class ReplyWriter {
   // Writes what this protocol's clients count as a sign of life, and which changes no text.
   virtual void keep_alive() = 0;
   virtual void fail(const ApiError& error) = 0;
+  // Whether it has all that it wants of the reply, which may then be cancelled.
+  [[nodiscard]] virtual bool satisfied() const { return false; }
   // What has been written to the stream since the last call.
   std::string take() { return std::exchange(stream_, {}); }
   // The unstreamed body, after event::Finished.

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "server/attachments.h"
 #include "server/common_fields.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"
@@ -246,15 +247,16 @@ Message& turn_for(ReplyPart::Kind kind, std::vector<Message>& messages) {
 void read_item(const Field& item, std::vector<Message>& messages) {
   const Field type = item["type"];
   if (!type || type == "message") {
-    Message message = text_message(read_role(item["role"]), item["content"]);
+    Message message = read_content(read_role(item["role"]), item["content"]);
     if (message.role == Role::assistant) {
       append_text(turn_for(ReplyPart::Kind::text, messages).content, message.content);
     } else {
       messages.push_back(std::move(message));
     }
   } else if (type == "reasoning") {
-    const std::string text = read_content(item["content"]);
-    turn_for(ReplyPart::Kind::reasoning, messages).reasoning += text.empty() ? read_content(item["summary"]) : text;
+    const std::string text = read_content(Role::assistant, item["content"]).content;
+    turn_for(ReplyPart::Kind::reasoning, messages).reasoning +=
+        text.empty() ? read_content(Role::assistant, item["summary"]).content : text;
   } else if (type == "function_call" || type == "custom_tool_call") {
     turn_for(ReplyPart::Kind::call, messages)
         .tool_calls.push_back({item["call_id"].text_or_empty(),
@@ -262,8 +264,7 @@ void read_item(const Field& item, std::vector<Message>& messages) {
                                type == "function_call" ? read_arguments(item["arguments"])
                                                        : to_text({{"input", item["input"].text_or_empty()}})});
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.push_back(
-        {.role = Role::tool, .content = read_content(item["output"]), .tool_call_id = item["call_id"].text_or_empty()});
+    messages.emplace_back(read_content(Role::tool, item["output"])).tool_call_id = item["call_id"].text_or_empty();
   } else if (type == "item_reference") {
     item.refuse("refers to a stored item, and this server stores none; send the item itself");
   }
@@ -285,18 +286,18 @@ Exchange read_response(const Field& body) {
   read_tools(body["tools"], "", conversation.tools, declarations);
   read_reasoning(body, body["reasoning"]["effort"], conversation);
 
-  if (body["instructions"]) conversation.messages.push_back(text_message(Role::system, body["instructions"]));
+  if (body["instructions"]) conversation.messages.push_back(read_content(Role::system, body["instructions"]));
   if (const Field input = body["input"]; input.is_text()) {
-    conversation.messages.push_back(text_message(Role::user, input));
+    conversation.messages.push_back(read_content(Role::user, input));
   } else {
     for (const Field& item : input.items()) read_item(item, conversation.messages);
   }
   if (conversation.messages.empty()) body["input"].refuse("must hold at least one message");
-  refuse_new_attachments(body["input"]);
 
   Exchange exchange{{std::move(conversation)},
                     std::make_unique<ResponseWriter>(body, std::move(declarations)),
-                    {{"messages", "input"}}};
+                    {{"messages", "input"}},
+                    check_new_attachments(body["input"])};
   read_generation(body, exchange);
   return exchange;
 }

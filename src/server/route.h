@@ -37,6 +37,7 @@ struct Route {
 };
 
 void add_generation_routes(Server& server);  // the protocols of OpenAI and Anthropic
+void add_embedding_routes(Server& server);   // and reranking
 void add_model_routes(Server& server);       // the list of models, and their tokenizers
 void add_status_routes(Server& server);      // health, load, metrics and the cache
 void add_interface_routes(Server& server);   // the web interface, and what it calls

@@ -35,6 +35,7 @@ Match match(const std::vector<Route>& routes, const HttpRequest& request) {
 Server::Server(ServerOptions options, ModelHost::Options models)
     : options_(std::move(options)), models_(std::move(models)), http_(options_.host, options_.port, *this) {
   add_generation_routes(*this);
+  add_embedding_routes(*this);
   add_model_routes(*this);
   add_status_routes(*this);
   add_interface_routes(*this);

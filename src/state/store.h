@@ -72,6 +72,11 @@ class Store {
   void spill_snapshots();
   // Moves to disk what has not been used since `time`.
   void spill_unused(Clock::time_point time);
+  // Evicts what no longer fits. It cannot pass the first budget.
+  void set_budget(size_t bytes) {
+    budget_ = bytes;
+    if (used_bytes() > bytes) shed(used_bytes() - bytes);
+  }
   // Gives about `bytes` back to the system.
   void shed(size_t bytes);
   // Returns free blocks' memory to the system. Unless `all`, a few stay for the next request.

@@ -38,9 +38,13 @@ Json template_arguments(const Conversation& conversation) {
 
 class Chat::Impl {
  public:
-  explicit Impl(const TextSettings& settings)
-      : settings_(settings), tokenizer_(*settings.tokenizer), template_(settings.chat_template) {
+  Impl(const TextSettings& settings, std::string image_marker)
+      : settings_(settings),
+        tokenizer_(*settings.tokenizer),
+        template_(settings.chat_template),
+        image_marker_(std::move(image_marker)) {
     if (settings.chat_template.empty()) throw Error(settings.chat_error);
+    probe_parts();
     find_turn_opener();
     probe_roles();
     probe_calls();
@@ -49,7 +53,8 @@ class Chat::Impl {
 
   [[nodiscard]] const ReplyFormat& format() const { return dialect_.reply; }
 
-  [[nodiscard]] Prompt prompt(const Conversation& conversation, std::optional<int> context) const {
+  [[nodiscard]] Prompt prompt(const Conversation& conversation, std::optional<int> context,
+                              const ImageStyle& images) const {
     Json variables = template_arguments(conversation);
     if (conversation.reasoning) variables["enable_thinking"] = *conversation.reasoning;
     if (conversation.reasoning_budget == 0) variables["enable_thinking"] = false;
@@ -83,7 +88,7 @@ class Chat::Impl {
     }
     text = with_remarks(text, remarks);
     begin_reply(begun, text, prompt);
-    prompt.tokens = tokenizer_.with_start(tokenizer_.encode(text, context, /*escaped=*/true));
+    encode(text, history, images, context, prompt);
     find_messages(prompt);
     return prompt;
   }
@@ -107,10 +112,68 @@ class Chat::Impl {
     variables["messages"] = template_messages(messages, dialect_.reasoning_field);
     variables["tools"] = template_tools(tools, abilities_);
     escape_strings(variables, tokenizer_);
+    for (size_t i = 0; i < messages.size(); ++i) {
+      if (abilities_.only_parts || !messages[i].images.empty())
+        variables["messages"][i]["content"] = content_in_parts(messages[i]);
+    }
     variables["add_generation_prompt"] = open_reply;
     variables["bos_token"] = settings_.bos_token;
     variables["eos_token"] = settings_.eos_token;
     return template_.render(to_text(variables));
+  }
+
+  // A list of texts and images or, for a template that takes none, one text with the images' markers in it.
+  [[nodiscard]] Json content_in_parts(const Message& message) const {
+    Json parts = Json::array();
+    std::string joined;
+    size_t from = 0;
+    const auto add_text = [&](size_t to) {
+      const std::string text = tokenizer_.escape(std::string_view(message.content).substr(from, to - from));
+      if (!text.empty() || message.images.empty()) parts.push_back({{"type", "text"}, {"text", text}});
+      joined += text;
+      from = to;
+    };
+    for (const Image& image : message.images) {
+      add_text(image.position);
+      parts.push_back({{"type", "image"}});
+      joined += image_marker_;
+    }
+    add_text(message.content.size());
+    const bool listed = message.role == Role::tool ? abilities_.result_parts : abilities_.parts;
+    return listed || abilities_.only_parts ? parts : Json(joined);
+  }
+
+  // Each marker gives way to its image's tiles. Users' text is escaped, so it holds none.
+  void encode(std::string_view text, std::span<const Message> history, const ImageStyle& images,
+              std::optional<int> context, Prompt& prompt) const {
+    std::vector<Token>& tokens = prompt.tokens;
+    std::string unread;
+    const auto read = [&] {
+      const std::vector<Token> more = tokenizer_.encode(std::exchange(unread, {}), context, /*escaped=*/true);
+      const bool first = tokens.empty();
+      tokens.insert(tokens.end(), more.begin(), more.end());
+      if (first) tokens = tokenizer_.with_start(std::move(tokens));
+    };
+    for (const Message& message : history) {
+      for (const Image& image : message.images) {
+        const size_t marker = text.find(image_marker_);
+        if (marker == std::string_view::npos)
+          throw InvalidRequest("messages", "the model's chat template leaves out an image");
+        const ImageStyle::Tiles tiles = images.describe(image);
+        unread += text.substr(0, marker);
+        text.remove_prefix(marker + image_marker_.size());
+        for (const std::string& before : std::span(tiles.texts).first(tiles.texts.size() - 1)) {
+          unread += before;
+          read();
+          prompt.tiles.push_back(static_cast<int>(tokens.size()));
+          tokens.insert(tokens.end(), tiles.tokens, images.placeholder);
+        }
+        unread = tiles.texts.back();
+        if (context && std::ssize(tokens) > *context) throw ContextOverflow(static_cast<int>(tokens.size()), *context);
+      }
+    }
+    unread += text;
+    read();
   }
 
   // Empty if the template refuses.
@@ -130,6 +193,26 @@ class Chat::Impl {
     if (open.size() <= closed.size() || !open.starts_with(closed)) return;
     const std::vector<Token> header = tokenizer_.encode(trim_start(std::string_view(open).substr(closed.size())));
     if (!header.empty() && tokenizer_.is_control(header[0])) turn_opener_ = header[0];
+  }
+
+  // Each ability is assumed, and then tried.
+  void probe_parts() {
+    const Message user{Role::user, "Probe-U"};
+    if (!contains(attempt({user}), user.content)) {
+      abilities_.only_parts = true;
+      abilities_.only_parts = contains(attempt({user}), user.content);
+    }
+    if (image_marker_.empty()) return;
+    const auto shows = [&](std::vector<Message> history, Role role) {
+      history.push_back(
+          {.role = role, .content = "Probe-BProbe-E", .tool_call_id = "a1b2c3d4e", .images = {{nullptr, 7}}});
+      const std::string text = attempt(history);
+      return has_in_order(text, {"Probe-B", image_marker_, "Probe-E"}) &&
+             text.find(image_marker_) == text.rfind(image_marker_);
+    };
+    abilities_.parts = shows({}, Role::user);
+    abilities_.result_parts =
+        shows({user, {.role = Role::assistant, .tool_calls = {{"a1b2c3d4e", "probe", "{}"}}}}, Role::tool);
   }
 
   void probe_roles() {
@@ -252,17 +335,19 @@ class Chat::Impl {
   TextSettings settings_;
   const Tokenizer& tokenizer_;
   Template template_;
+  std::string image_marker_;
   std::optional<Token> turn_opener_;
   TemplateAbilities abilities_;
   Dialect dialect_;
   std::vector<Json> refused_efforts_;
 };
 
-Chat::Chat(const TextSettings& settings) : impl_(std::make_unique<Impl>(settings)) {}
+Chat::Chat(const TextSettings& settings, std::string image_marker)
+    : impl_(std::make_unique<Impl>(settings, std::move(image_marker))) {}
 Chat::~Chat() = default;
 
-Prompt Chat::prompt(const Conversation& conversation, std::optional<int> context) const {
-  return impl_->prompt(conversation, context);
+Prompt Chat::prompt(const Conversation& conversation, std::optional<int> context, const ImageStyle& images) const {
+  return impl_->prompt(conversation, context, images);
 }
 const ReplyFormat& Chat::reply_format() const { return impl_->format(); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,18 +19,32 @@ struct Prompt {
   ReplyStart start = ReplyStart::answer;
   std::optional<int> reasoning_budget;
   std::string answer_so_far;  // the last message, if the reply continues it
+  std::vector<int> tiles;     // where the tokens of each tile of each image start
+};
+
+// How a model with a vision tower writes images.
+struct ImageStyle {
+  struct Tiles {
+    std::vector<std::string> texts;  // before each, and after the last
+    int tokens = 0;                  // of one
+  };
+
+  Token placeholder = 0;                        // stands in a tile's places
+  std::function<Tiles(const Image&)> describe;  // called in the order of the prompt
 };
 
 // A model's chat template, and what trying it out has shown of the model's format. Safe from any number of threads.
 class Chat {
  public:
   // Throws if there is no template, or it cannot render even one user message.
-  explicit Chat(const TextSettings& settings);
+  // `image_marker` is what the model's own template writes for an image.
+  explicit Chat(const TextSettings& settings, std::string image_marker = {});
   ~Chat();
 
   // The tokens depend on the conversation alone, and on the date if the template prints it. `context` is as for
   // Tokenizer::encode.
-  [[nodiscard]] Prompt prompt(const Conversation& conversation, std::optional<int> context = {}) const;
+  [[nodiscard]] Prompt prompt(const Conversation& conversation, std::optional<int> context = {},
+                              const ImageStyle& images = {}) const;
   [[nodiscard]] const ReplyFormat& reply_format() const;
 
  private:

@@ -41,6 +41,11 @@ struct Found {
   bool anchored;  // the key leads through a YAML anchor, alias or merge
 };
 
+struct Size {
+  int32_t width;
+  int32_t height;
+};
+
 struct Encoder;
 struct Template;
 struct Compiler;
@@ -49,7 +54,8 @@ struct Matcher;
 extern "C" {
 
 // `settings` is a tokenizer.json with an empty vocabulary. `merges` holds each merge's left and right in turn.
-Encoder* hone_encoder_new(Text settings, Slice<Text> tokens, Slice<Text> merges, Sink<char> error);
+Encoder* hone_encoder_new(Text settings, Slice<Text> tokens, Slice<Text> merges, Slice<double> scores,
+                          Sink<char> error);
 void hone_encoder_free(Encoder* encoder);
 // `first`: nothing comes before the text.
 bool hone_encode(const Encoder* encoder, Text text, bool first, Sink<int32_t> tokens, Sink<char> error);
@@ -68,6 +74,12 @@ void hone_matcher_free(Matcher* matcher);
 bool hone_matcher_mask(Matcher* matcher, Sink<uint32_t> mask, Sink<char> error);
 bool hone_matcher_accept(Matcher* matcher, int32_t token, Sink<char> error);
 bool hone_matcher_accept_text(Matcher* matcher, Text text, Sink<char> error);
+
+// Upright, on white, and of an animation the first frame. Pixels are three bytes, row by row.
+bool hone_picture_decode(Text file, uint64_t most_pixels, Size* size, Sink<uint8_t> rgb, Sink<char> error);
+// With antialiasing. `lobes` is 1 for bilinear, 2 for bicubic and 3 for Lanczos.
+bool hone_picture_resize(Slice<uint8_t> rgb, Size from, Size to, uint32_t lobes, Sink<uint8_t> resized,
+                         Sink<char> error);
 
 // A key is its parts, from the outermost table in, and values are as the file spells them. An empty key checks the
 // file.

@@ -16,6 +16,12 @@ void append_paragraph(std::string& text, std::string_view more) {
   text += more;
 }
 
+void append_content(Message& message, const Message& more) {
+  for (const Image& image : more.images)
+    message.images.push_back({image.file, message.content.size() + image.position});
+  message.content += more.content;
+}
+
 // Arguments that were cut short or broken are shown as they are, so that the model can see what went wrong.
 Json arguments_of(const ToolCall& call) {
   if (trim(call.arguments).empty()) return Json::object();
@@ -37,7 +43,10 @@ void put_tools_in_words(Message& message) {
                        ", \"arguments\": " + to_text(arguments_of(call)) + "}\n</tool_call>";
   }
   if (message.role == Role::tool) {
-    message = {.role = Role::user, .content = "<tool_response>\n" + message.content + "\n</tool_response>"};
+    Message said{.role = Role::user, .content = "<tool_response>\n"};
+    append_content(said, message);
+    said.content += "\n</tool_response>";
+    message = std::move(said);
   }
 }
 
@@ -96,7 +105,8 @@ void split_reasoning(Message& message) {
 void append_message(std::vector<Message>& history, Message message, const TemplateAbilities& abilities) {
   const bool repeats = !history.empty() && history.back().role == message.role && message.role != Role::tool;
   if (repeats && !abilities.repeated_roles && history.back().tool_calls.empty()) {
-    append_paragraph(history.back().content, message.content);
+    if (!history.back().content.empty() && !message.content.empty()) history.back().content += "\n\n";
+    append_content(history.back(), message);
     history.back().tool_calls = std::move(message.tool_calls);
   } else {
     history.push_back(std::move(message));

@@ -22,6 +22,9 @@ struct TemplateAbilities {
   bool typed_defaults = true;    // a default that is not a string, beside an enum
   bool remarks = true;           // a message's text, before its calls
   bool reasoned_remarks = true;  // the same, when it also has reasoning
+  bool parts = true;             // content that is a list of texts and images
+  bool result_parts = true;      // the same, from a tool
+  bool only_parts = false;       // and no plain text
 };
 
 // Rewrites a history into one that the template accepts, losing no text. A longer history keeps the result's start.

@@ -17,9 +17,9 @@ using nlohmann::json;
 constexpr int kDefaultRepeatLastN = 64;  // as in llama.cpp and Ollama
 
 // Files often name only one of the tokens with which their model ends a turn.
-constexpr std::array kEndsOfTurn{"<|im_end|>", "<|endoftext|>",    "<|eot_id|>",    "<|eom_id|>",
-                                 "<|end|>",    "<|end_of_text|>",  "<end_of_turn>", "<eos>",
-                                 "<turn|>",    "<|tool_response>", "<|return|>",    "<|call|>"};
+constexpr std::array kEndsOfTurn{
+    "<|im_end|>", "<|endoftext|>", "<|eot_id|>",       "<|eom_id|>", "<|end|>",  "<|end_of_text|>",   "<end_of_turn>",
+    "<eos>",      "<turn|>",       "<|tool_response>", "<|return|>", "<|call|>", "<end_of_utterance>"};
 
 json value_at(const json& object, const std::string& key) { return object.value(key, json()); }
 
@@ -76,7 +76,8 @@ std::string spelling(const json& token) {
 TextSettings from_folder(const std::filesystem::path& folder, const json& model_config) {
   const auto file = folder / "tokenizer.json";
   if (!std::filesystem::exists(file)) fail("it has no tokenizer.json; copy that file from the model's repository");
-  Vocabulary vocabulary = vocabulary_from_json(read_json_object(file));
+  Vocabulary vocabulary = vocabulary_from_json(
+      read_json_object(file), read_if_present(folder / "sentence_bert_config.json").value("do_lower_case", false));
 
   const json config = read_if_present(folder / "tokenizer_config.json");
   TextSettings settings{.bos_token = spelling(value_at(config, "bos_token")),
@@ -117,6 +118,7 @@ TextSettings read_files_settings(const ModelFiles& files, std::string_view chat_
   std::ranges::sort(settings.stop_tokens);
   settings.stop_tokens.erase(std::ranges::unique(settings.stop_tokens).begin(), settings.stop_tokens.end());
   apply_modelfile(files.modelfile, settings);
+  settings.infill = find_infill_tokens(files.metadata, *settings.tokenizer);
   try {
     settings.chat_template = chat_template.empty() ? find_chat_template(files, settings) : chat_template;
   } catch (const Error& error) {

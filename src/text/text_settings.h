@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hone/request.h"
+#include "text/infill.h"
 #include "text/tokenizer.h"
 
 namespace hone {
@@ -22,6 +23,7 @@ struct TextSettings {
   std::string eos_token;
   std::vector<Token> stop_tokens;
   std::vector<Token> suppressed_tokens;  // never drawn
+  std::optional<InfillTokens> infill;
 
   // For a request that has none of its own.
   Sampling sampling;  // every field but the seed is set

@@ -90,7 +90,8 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
     : kinds_(vocabulary.kinds),
       byte_level_(vocabulary.byte_level),
       space_prefix_(vocabulary.space_prefix),
-      start_(vocabulary.start) {
+      start_(vocabulary.start),
+      framing_(vocabulary.framing) {
   if (start_ && !has(*start_)) fail("the tokenizer's start token {} is not among its {} tokens", *start_, size());
   index_tokens(vocabulary);
 
@@ -104,7 +105,8 @@ Tokenizer::Tokenizer(Vocabulary vocabulary)
     merges.insert(merges.end(), {glue::slice(left), glue::slice(right)});
   }
   encoder_.reset(glue::call("the model's tokenizer is damaged or not supported", glue::hone_encoder_new,
-                            glue::slice(vocabulary.settings), glue::slice(tokens), glue::slice(merges)));
+                            glue::slice(vocabulary.settings), glue::slice(tokens), glue::slice(merges),
+                            glue::slice(vocabulary.scores)));
 }
 
 void Tokenizer::index_tokens(const Vocabulary& vocabulary) {

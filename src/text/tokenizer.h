@@ -25,6 +25,10 @@ class Tokenizer {
   // read to its end: that throws ContextOverflow, with an estimate.
   [[nodiscard]] std::vector<Token> encode(std::string_view text, std::optional<int> context = {},
                                           bool escaped = false) const;
+  // No spelling in it gives a control token.
+  [[nodiscard]] std::vector<Token> encode_as_text(std::string_view text, std::optional<int> context = {}) const {
+    return encode(escape(text), context, /*escaped=*/true);
+  }
   // Puts the start token first, if the model wants one and it is not there.
   [[nodiscard]] std::vector<Token> with_start(std::vector<Token> tokens) const;
 
@@ -42,6 +46,7 @@ class Tokenizer {
   [[nodiscard]] bool is_control(Token token) const { return has(token) && kinds_[token] == TokenKind::control; }
   [[nodiscard]] const std::vector<Token>& control_tokens() const { return control_tokens_; }
   [[nodiscard]] std::optional<Token> start_token() const { return start_; }
+  [[nodiscard]] const Framing& framing() const { return framing_; }
   // Whether a text's first word is spelled with a space before it, as in SentencePiece.
   [[nodiscard]] bool pads_first_word() const { return space_prefix_; }
   [[nodiscard]] int size() const { return static_cast<int>(kinds_.size()); }
@@ -76,6 +81,7 @@ class Tokenizer {
   bool byte_level_;
   bool space_prefix_;
   std::optional<Token> start_;
+  Framing framing_;
   std::string bytes_;            // of all tokens, end to end
   std::vector<size_t> offsets_;  // into bytes_: one for each token, and the end
   std::vector<Token> control_tokens_;

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "base/base64.h"
 #include "base/fail.h"
 #include "format/shard.h"
 #include "text/pre_tokenizers.h"
@@ -20,7 +21,9 @@ constexpr size_t kMaxTokens = 1 << 22;
 constexpr size_t kMaxPieceBytes = 256;
 
 std::string settings(const json& normalizer, const json& pre_tokenizer, json model) {
-  model.update({{"type", "BPE"}, {"vocab", json::object()}, {"merges", json::array()}});
+  model.emplace("type", "BPE");
+  model.emplace("vocab", json::object());
+  if (model["type"] == "BPE") model["merges"] = json::array();
   return json{{"normalizer", normalizer}, {"pre_tokenizer", pre_tokenizer}, {"model", model}}.dump();
 }
 
@@ -55,6 +58,79 @@ std::string sentencepiece_settings(bool space_prefix) {
   if (space_prefix) steps.push_back({{"type", "Prepend"}, {"prepend", "▁"}});
   steps.push_back({{"type", "Replace"}, {"pattern", {{"String", " "}}}, {"content", "▁"}});
   return settings({{"type", "Sequence"}, {"normalizers", steps}}, nullptr, {{"byte_fallback", true}});
+}
+
+json unigram_options(const std::string& unknown, bool byte_fallback) {
+  return {{"type", "Unigram"},
+          {"vocab", json::array({json::array({unknown, 0})})},
+          {"unk_id", 0},
+          {"byte_fallback", byte_fallback}};
+}
+
+const std::string& unknown_spelling(const json& metadata, const Vocabulary& vocabulary) {
+  const size_t token = metadata.at("tokenizer.ggml.unknown_token_id");
+  if (token >= vocabulary.spellings.size()) fail("the tokenizer's unknown token is not among its tokens");
+  return vocabulary.spellings[token];
+}
+
+// A GGUF marks the pieces that begin a word, where WordPiece marks those that do not.
+void describe_word_piece(const json& metadata, Vocabulary& vocabulary) {
+  constexpr std::string_view kSpace = "▁";
+  for (size_t token = 0; std::string& spelling : vocabulary.spellings) {
+    const bool bracketed = spelling.starts_with('[') && spelling.ends_with(']');
+    if (vocabulary.kinds[token++] != TokenKind::normal || bracketed) continue;
+    spelling = spelling.starts_with(kSpace) ? spelling.substr(kSpace.size()) : "##" + spelling;
+  }
+  const bool lower = metadata.value("tokenizer.ggml.normalizer.lowercase", true);
+  vocabulary.settings = settings({{"type", "BertNormalizer"},
+                                  {"clean_text", true},
+                                  {"handle_chinese_chars", true},
+                                  {"strip_accents", metadata.value("tokenizer.ggml.normalizer.strip_accents", lower)},
+                                  {"lowercase", lower}},
+                                 {{"type", "BertPreTokenizer"}},
+                                 {{"type", "WordPiece"},
+                                  {"unk_token", unknown_spelling(metadata, vocabulary)},
+                                  {"continuing_subword_prefix", "##"},
+                                  {"max_input_chars_per_word", 100}});
+}
+
+void describe_unigram(const json& metadata, Vocabulary& vocabulary) {
+  json normalizers = json::array();
+  if (const auto map = metadata.find("tokenizer.ggml.precompiled_charsmap"); map != metadata.end() && !map->empty()) {
+    // Some of Ollama's files have it in base64 already, a character at a time.
+    std::string bytes;
+    for (const json& item : *map)
+      bytes += item.is_string() ? item.get<std::string>() : std::string(1, item.get<char>());
+    normalizers.push_back(
+        {{"type", "Precompiled"}, {"precompiled_charsmap", map->front().is_string() ? bytes : to_base64(bytes)}});
+  }
+  json steps = json::array();
+  if (metadata.value("tokenizer.ggml.remove_extra_whitespaces", false)) steps.push_back({{"type", "WhitespaceSplit"}});
+  const char* scheme = metadata.value("tokenizer.ggml.add_space_prefix", true) ? "always" : "never";
+  steps.push_back({{"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", scheme}, {"split", true}});
+  vocabulary.settings =
+      settings({{"type", "Sequence"}, {"normalizers", normalizers}}, {{"type", "Sequence"}, {"pretokenizers", steps}},
+               unigram_options(unknown_spelling(metadata, vocabulary), false));
+  vocabulary.scores = metadata.at("tokenizer.ggml.scores").get<std::vector<double>>();
+}
+
+Framing gguf_framing(const json& metadata, std::string_view model, std::optional<Token> start) {
+  const auto first_of = [&](std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      const auto found = metadata.find(fmt::format("tokenizer.ggml.{}_token_id", name));
+      if (found != metadata.end()) return std::vector{found->get<Token>()};
+    }
+    return std::vector<Token>();
+  };
+  if (model == "bert") {
+    const std::vector<Token> separator = first_of({"seperator", "sep", "eos"});
+    return {first_of({"cls", "bos"}), separator, separator, /*segments=*/true};
+  }
+  Framing framing;
+  if (start) framing.before = {*start};
+  if (metadata.value("tokenizer.ggml.add_eos_token", model == "t5")) framing.after = first_of({"eos"});
+  for (int twice = 0; twice < 2; ++twice) std::ranges::copy(framing.after, std::back_inserter(framing.between));
+  return framing;
 }
 
 // Each is "left right" or [left, right].
@@ -125,11 +201,38 @@ const json* find_step(const json& step, const char* sequence_key, std::string_vi
   return nullptr;
 }
 
-std::optional<Token> start_token(const json& post_processor) {
+Framing json_framing(const json& post_processor) {
+  for (const std::string_view type : {"BertProcessing", "RobertaProcessing"}) {
+    if (const json* step = find_step(post_processor, "processors", type)) {
+      const bool bert = type == "BertProcessing";
+      const Token separator = step->at("sep").at(1);
+      return {{step->at("cls").at(1).get<Token>()}, std::vector(bert ? 1 : 2, separator), {separator}, bert};
+    }
+  }
   const json* step = find_step(post_processor, "processors", "TemplateProcessing");
-  if (step == nullptr || !step->at("single").at(0).contains("SpecialToken")) return std::nullopt;
-  const std::string name = step->at("single").at(0).at("SpecialToken").at("id");
-  return step->at("special_tokens").at(name).at("ids").at(0).get<Token>();
+  if (step == nullptr) return {};
+  Framing framing;
+  // The runs of tokens before, between and after its texts.
+  const auto runs = [&](const char* form) {
+    std::vector<std::vector<Token>> all(1);
+    for (const json& item : step->at(form)) {
+      if (item.contains("Sequence")) {
+        all.emplace_back();
+        framing.segments = item["Sequence"].value("type_id", 0) != 0;
+        continue;
+      }
+      for (const json& token :
+           step->at("special_tokens").at(item.at("SpecialToken").at("id").get<std::string>()).at("ids"))
+        all.back().push_back(token);
+    }
+    all.resize(3);
+    return all;
+  };
+  const auto single = runs("single");
+  framing.before = single[0];
+  framing.after = single[1];
+  framing.between = runs("pair")[1];
+  return framing;
 }
 
 void define(Vocabulary& vocabulary, size_t token, const std::string& spelling, TokenKind kind) {
@@ -147,8 +250,8 @@ void define(Vocabulary& vocabulary, size_t token, const std::string& spelling, T
 Vocabulary vocabulary_from_gguf(const json& metadata) {
   const std::string model = metadata.value("tokenizer.ggml.model", "none");
   if (model == "none" || model == "no_vocab") fail("the file has no tokenizer; convert the model again with its own");
-  if (model != "gpt2" && model != "llama" && model != "gemma4") {
-    fail("the model's tokenizer {} is not supported; Hone reads gpt2, llama and gemma4", quote(model));
+  if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert" && model != "t5") {
+    fail("the model's tokenizer {} is not supported; Hone reads gpt2, llama, gemma4, bert and t5", quote(model));
   }
 
   Vocabulary vocabulary{.byte_level = false};
@@ -174,6 +277,10 @@ Vocabulary vocabulary_from_gguf(const json& metadata) {
     wants_start = adds_start(pre->start_token);
     describe_bpe(metadata, *pre, vocabulary);
     if (metadata.contains("tokenizer.ggml.merges")) read_merges(metadata["tokenizer.ggml.merges"], vocabulary);
+  } else if (model == "bert") {
+    describe_word_piece(metadata, vocabulary);
+  } else if (model == "t5") {
+    describe_unigram(metadata, vocabulary);
   } else if (model == "gemma4") {
     vocabulary.settings = sentencepiece_settings(false);
     read_merges(metadata.at("tokenizer.ggml.merges"), vocabulary);
@@ -186,37 +293,61 @@ Vocabulary vocabulary_from_gguf(const json& metadata) {
   if (wants_start && metadata.contains("tokenizer.ggml.bos_token_id")) {
     vocabulary.start = metadata["tokenizer.ggml.bos_token_id"].get<Token>();
   }
+  vocabulary.framing = gguf_framing(metadata, model, vocabulary.start);
   return vocabulary;
 }
 
-Vocabulary vocabulary_from_json(const json& tokenizer) {
+Vocabulary vocabulary_from_json(const json& tokenizer, bool lower_case) {
   const json& model = tokenizer.at("model");
-  if (model.value("type", "BPE") != "BPE") {
-    fail("the tokenizer's model {} is not supported; Hone reads BPE", model["type"].dump());
+  // The oldest files name no type.
+  const std::string type = model.value("type", model.at("vocab").is_array()                 ? "Unigram"
+                                               : model.contains("max_input_chars_per_word") ? "WordPiece"
+                                                                                            : "BPE");
+  if (type != "BPE" && type != "WordPiece" && type != "Unigram") {
+    fail("the tokenizer's model {} is not supported; Hone reads BPE, WordPiece and Unigram", quote(type));
   }
 
   Vocabulary vocabulary;
-  for (const auto& [spelling, token] : model.at("vocab").items()) {
-    define(vocabulary, token, spelling, TokenKind::normal);
+  for (const auto& [spelling, entry] : model.at("vocab").items()) {
+    if (type != "Unigram") {
+      define(vocabulary, entry, spelling, TokenKind::normal);
+    } else {
+      define(vocabulary, vocabulary.scores.size(), entry.at(0), TokenKind::normal);
+      vocabulary.scores.push_back(entry.at(1));
+    }
   }
   for (const json& added : tokenizer.value("added_tokens", json::array())) {
     const TokenKind kind = added.value("special", false) ? TokenKind::control : TokenKind::added;
     define(vocabulary, added.at("id"), added.at("content"), kind);
   }
-  read_merges(model.at("merges"), vocabulary);
+  if (type == "BPE") read_merges(model.at("merges"), vocabulary);
 
-  json options = json::object();
+  json options{{"type", type}};
   for (const char* key : {"unk_token", "fuse_unk", "byte_fallback", "ignore_merges"}) {
     if (model.contains(key)) options[key] = model[key];
   }
+  if (type == "WordPiece") {
+    for (const char* key : {"continuing_subword_prefix", "max_input_chars_per_word"}) options[key] = model.at(key);
+  }
+  if (type == "Unigram") {
+    const size_t unknown = model.at("unk_id");
+    options = unigram_options(model.at("vocab").at(unknown).at(0), model.value("byte_fallback", false));
+  }
   const json pre_tokenizer = tokenizer.value("pre_tokenizer", json());
   vocabulary.byte_level = find_step(pre_tokenizer, "pretokenizers", "ByteLevel") != nullptr;
-  const json normalizer = tokenizer.value("normalizer", json());
+  json normalizer = tokenizer.value("normalizer", json());
+  if (lower_case) {
+    json steps = json::array({{{"type", "Lowercase"}}});
+    if (!normalizer.is_null()) steps.push_back(normalizer);
+    normalizer = {{"type", "Sequence"}, {"normalizers", steps}};
+  }
   const json* metaspace = find_step(pre_tokenizer, "pretokenizers", "Metaspace");
-  vocabulary.space_prefix = find_step(normalizer, "normalizers", "Prepend") != nullptr ||
-                            (metaspace != nullptr && metaspace->value("prepend_scheme", "always") != "never");
+  vocabulary.space_prefix =
+      type == "BPE" && (find_step(normalizer, "normalizers", "Prepend") != nullptr ||
+                        (metaspace != nullptr && metaspace->value("prepend_scheme", "always") != "never"));
   vocabulary.settings = settings(normalizer, pre_tokenizer, options);
-  vocabulary.start = start_token(tokenizer.value("post_processor", json()));
+  vocabulary.framing = json_framing(tokenizer.value("post_processor", json()));
+  if (!vocabulary.framing.before.empty()) vocabulary.start = vocabulary.framing.before[0];
   return vocabulary;
 }
 

@@ -113,14 +113,14 @@ TEST_F(Shapes, LayersThatCacheTheSameKeysAndValuesShareTheirState) {
 
 TEST_F(Shapes, AStepHasRopePositionsOfItsOwnAndLimits) {
   const std::vector<Token> tokens{1, 2, 3};
-  const std::vector positions{40, 40, 41};
-  const std::vector<Chunk> chunks{{.tokens = tokens, .position = 70, .outputs = 1, .rope_positions = positions},
+  const std::vector<Coordinates> positions{{40, 40, 40}, {40, 40, 41}, {41, 41, 41}};
+  const std::vector<Chunk> chunks{{.tokens = tokens, .position = 70, .outputs = 1, .coordinates = positions},
                                   {.tokens = tokens, .position = 5, .outputs = 2, .drafted = 1}};
   RunnerLimits limits{.step_tokens = 6, .step_outputs = 3, .step_drafts = 1};
   StepInputs inputs;
   inputs.assign(chunks, graph, limits);
-  EXPECT_EQ(inputs.tokens[1].rope_position, 40);
-  EXPECT_EQ(inputs.tokens[4].rope_position, 6);
+  EXPECT_EQ(inputs.tokens[1].coordinates[0], 40);
+  EXPECT_EQ(inputs.tokens[4].coordinates[0], 6);
   EXPECT_THAT(inputs.outputs, ElementsAre(2, 4, 5));
   EXPECT_THAT(inputs.drafts, ElementsAre(5));
   limits.step_drafts = 0;

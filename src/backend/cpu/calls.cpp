@@ -1,5 +1,7 @@
 #include "backend/cpu/calls.h"
 
+#include "backend/cpu/kernels/encoder_attention.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -65,7 +67,8 @@ class Binder {
   Call operator()(const part::Whole& whole) const {
     const Node& node = plan_.graph[whole.value];
     const auto offset = static_cast<abi::Size>(plan_.state.offsets[whole.value]);
-    if (const auto* op = std::get_if<op::Attention>(&node.op)) return attention(*op, offset);
+    if (const auto* op = std::get_if<op::Attention>(&node.op))
+      return op->encoder ? encoder_attention() : attention(*op, offset);
     if (compiled_ != nullptr) return own_kernel(node, offset);
 
     return [&node, &part = part_](Step& step) {
@@ -163,9 +166,10 @@ class Binder {
   [[nodiscard]] Call attention(const op::Attention& op, abi::Size offset) const {
     const auto& kernel = this->kernel<AttentionKernel>();
     calls_.attention_scratch_bytes = std::max(calls_.attention_scratch_bytes, kernel.scratch_bytes(step_tokens_));
-    return [offset, &sinks = op.sinks, &kernel, &variants = compiled_->variants, &part = part_](Step& step) {
+    return [offset, &op, &kernel, &variants = compiled_->variants, &part = part_](Step& step) {
       const Variant& variant = variants[workload_of(step.rows, step.inputs.depth)];
-      const AttentionBatch::Division division = kernel.division(variant, step.rows, step.team.threads());
+      AttentionBatch::Division division = kernel.division(variant, step.rows, step.team.threads());
+      division.whole_images = op.mask == op::Attention::Mask::images;
       Step::Paging& paging = kernel.windowed() ? step.windows : step.pages;
       if (std::exchange(paging.division, division) != division) paging.batch.plan(paging.spans, division);
       const abi::AttentionArguments call{.q = step.buffer(part.reads[0]),
@@ -173,8 +177,20 @@ class Binder {
                                          .v = step.buffer(part.reads[2]),
                                          .output = step.buffer(part.writes[0]),
                                          .offset = offset,
-                                         .sinks = sinks.empty() ? nullptr : sinks.data()};
+                                         .sinks = op.sinks.empty() ? nullptr : op.sinks.data()};
       kernel.run(step.team, variant, paging.batch, call, step.attention_scratch);
+    };
+  }
+
+  [[nodiscard]] Call encoder_attention() const {
+    const auto& kernel = this->kernel<EncoderAttentionKernel>();
+    calls_.attention_scratch_bytes = std::max(calls_.attention_scratch_bytes, kernel.scratch_bytes(step_tokens_));
+    return [&kernel, &variant = compiled_->variants[Workload::chunk], &part = part_](Step& step) {
+      const abi::EncoderArguments call{.q = step.buffer(part.reads[0]),
+                                       .k = step.buffer(part.reads[1]),
+                                       .v = step.buffer(part.reads[2]),
+                                       .output = step.buffer(part.writes[0])};
+      kernel.run(step.team, variant, step.spans, call, step.attention_scratch);
     };
   }
 

@@ -4,9 +4,11 @@
 
 #include "backend/cpu/calls.h"
 #include "backend/cpu/lookahead.h"
+#include "backend/cpu/lossless_bf16.h"
 #include "backend/cpu/state_memory.h"
 #include "backend/sources.h"
 #include "graph/budget.h"
+#include "plan/cache_bits.h"
 #include "plan/cost.h"
 
 namespace hone::cpu {
@@ -152,8 +154,10 @@ class CpuRunner final : public Runner {
     for (const Chunk& chunk : chunks) {
       const auto count = static_cast<int>(chunk.tokens.size());
       step_.spans.push_back({step_.rows, count, reinterpret_cast<char*>(chunk.recurrent), chunk.drafted});
-      step_.pages.spans.push_back({count, chunk.position, reinterpret_cast<char* const*>(chunk.pages.data())});
-      step_.windows.spans.push_back({count, chunk.position, reinterpret_cast<char* const*>(chunk.windows.data())});
+      step_.pages.spans.push_back(
+          {count, chunk.position, reinterpret_cast<char* const*>(chunk.pages.data()), chunk.is_image});
+      step_.windows.spans.push_back(
+          {count, chunk.position, reinterpret_cast<char* const*>(chunk.windows.data()), chunk.is_image});
       step_.rows += count;
     }
     const StepSettings& settings = program_.step();
@@ -177,6 +181,12 @@ std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& opt
   require_free_memory(weight_bytes(graph) - expert_bytes(graph));
   const Choice frugal{.step = {.expand = 0}};  // a plan counts weights at their size in the file
   return std::make_unique<CpuRunner>(graph, options, tiers, planned, planned ? std::optional(frugal) : std::nullopt);
+}
+
+std::unique_ptr<Runner> load_encoder(const Graph& graph, const EngineOptions& options, int step_tokens) {
+  const bool pairs = usable_tiers()[0].bf16_dot && cache_bits_of(options.cache, graph) != 32;
+  return load_runner(pairs ? with_lossless_bf16(graph, shared_pool(options.threads)) : graph, options, usable_tiers(),
+                     Footprint{step_tokens});
 }
 
 std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,

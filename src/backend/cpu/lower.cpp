@@ -79,6 +79,7 @@ class Lowering final : public plan::Backend<Launch> {
   [[nodiscard]] std::unique_ptr<Kernel> whole_kernel(Value value) const {
     const auto* op = std::get_if<op::Attention>(&graph_[value].op);
     if (op == nullptr) return own_kernel(graph_[value], tier_);
+    if (op->encoder) return std::make_unique<EncoderAttentionKernel>(tier_, *op, options_.packing.bf16_pairs);
     return std::make_unique<AttentionKernel>(tier_, *op, layer_cache_bits(graph_, value, options_.cache_bits));
   }
 

@@ -222,8 +222,8 @@ AttentionSpec Lowering::attention_spec(Value value) const {
 Lowering::Result Lowering::lower(const op::Attention& op, const Node& node) {
   // A step has one table of splits for each kind of KV cache.
   const op::Attention& like = *attention_.emplace(op.state().kind, &op).first->second;
-  if (std::tie(op.heads, op.kv_heads, op.head_size, op.window) !=
-      std::tie(like.heads, like.kv_heads, like.head_size, like.window)) {
+  if (std::tie(op.heads, op.kv_heads, op.head_size, op.window, op.mask) !=
+      std::tie(like.heads, like.kv_heads, like.head_size, like.window, like.mask)) {
     unsupported("attention of more than one shape with a window, or without");
   }
 

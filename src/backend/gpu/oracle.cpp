@@ -115,7 +115,8 @@ void Oracle::multiply(const op::Matmul& op, std::span<const float> x, int first,
 
 ReferenceCall Oracle::call_for(const Node& node, int token, Out out) {
   const float* given = sequence_.inputs.data() + size_t{1} * token * graph_.input_width();
-  ReferenceCall call{.out = out, .token = {sequence_.tokens[token], sequence_.start() + token, given}};
+  const int position = sequence_.start() + token;
+  ReferenceCall call{.out = out, .token = {sequence_.tokens[token], {position, position, position}, given}};
   for (const Value input : node.inputs) call.inputs.emplace_back(row(input, token));
   return call;
 }
@@ -141,6 +142,8 @@ void Oracle::attention_row(Value value, int token, std::span<float> out) {
   const Node& node = graph_[value];
   const AttentionSpec cache{std::get<op::Attention>(node.op),
                             layer_cache_bits(graph_, value, program_.options().cache_bits)};
+  const int ahead =
+      cache.op.looks_ahead({}) ? cache.op.ahead(static_cast<int>(sequence_.tokens.size()) - 1 - token) : 0;
   const auto context = [&](Value input) {
     std::map<int, std::vector<float>> pages;
     std::vector<float> all;
@@ -149,12 +152,12 @@ void Oracle::attention_row(Value value, int token, std::span<float> out) {
       if (rows.empty()) rows = source_->history(input, page * kPageTokens, (page + 1) * kPageTokens, cache);
       all.insert(all.end(), rows.begin(), rows.end());
     }
-    std::ranges::copy(history(input, 0, token + 1, cache), std::back_inserter(all));
+    std::ranges::copy(history(input, 0, token + 1 + ahead, cache), std::back_inserter(all));
     return all;
   };
   std::vector<float> query = row(node.inputs[0], token);
   round_heads(query, cache, query_bits_of(target_, cache));
-  cache.op.reference({{query, context(node.inputs[1]), context(node.inputs[2])}, out});
+  cache.op.reference({.inputs = {query, context(node.inputs[1]), context(node.inputs[2])}, .out = out, .ahead = ahead});
 }
 
 // Keys or values, as the KV cache holds them.

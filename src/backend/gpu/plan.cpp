@@ -53,8 +53,9 @@ std::vector<Form> narrow_forms(const Graph& graph) {
     const auto is_bounded = [&](Value input) { return bounded[input]; };
     const bool mixes =
         node.is<op::Conv1d, op::Attention, op::DeltaRule>() && std::ranges::all_of(node.inputs, is_bounded);
-    const bool projects = node.is<op::Matmul>() && graph[node.inputs[0]].is<op::RmsNorm>();
-    bounded[value] = mixes || projects || node.is<op::RmsNorm>() || (node.is<op::Rope>() && bounded[node.inputs[0]]);
+    const bool projects = node.is<op::Matmul>() && graph[node.inputs[0]].is<op::RmsNorm, op::LayerNorm>();
+    bounded[value] =
+        mixes || projects || node.is<op::RmsNorm, op::LayerNorm>() || (node.is<op::Rope>() && bounded[node.inputs[0]]);
     // DeltaNet's results may be too small for halves, and a norm then magnifies them.
     if ((mixes || projects) && node.width >= kNarrowest)
       forms[value] = node.is<op::DeltaRule>() ? Form::bfloats : Form::halves;

@@ -26,7 +26,7 @@ Probe::Probe(Program& program, Runner& runner) : program_(program), sequences_(k
   for (int page = 0; page < pages; ++page)
     sequences_[kDeep].prefix.push_back(page + page * kFewSplits % pages >= pages ? 1 : 0);
   sequences_[kRepeating].repeats = true;
-  plan_batches();
+  program.graph().is_encoder() ? plan_encoder_batches() : plan_batches();
   make_inputs();
   for (const StateKind kind : {StateKind::page, StateKind::window, StateKind::recurrent}) reserve(runner, kind);
 }
@@ -53,6 +53,20 @@ void Probe::plan_batches() {
   if (!thorough) return;
   add_batch({{kDeep, 3, 3}}, kManySplits);
   add_batch({{kDeep, 1, 1}}, kManySplits);
+}
+
+// Each part is a whole sequence.
+void Probe::plan_encoder_batches() {
+  sequences_.clear();
+  for (const std::vector<int>& lengths :
+       std::vector<std::vector<int>>{{kTileTokens + 5, 6, 70}, {kFewTokens + 3, 2}, {2, 4}, {1}}) {
+    std::vector<Part> parts;
+    for (const int tokens : lengths) {
+      parts.push_back({static_cast<int>(sequences_.size()), tokens, tokens});
+      sequences_.emplace_back();
+    }
+    add_batch(std::move(parts), kFewSplits);
+  }
 }
 
 // With as much of each part as a step has room for.
@@ -133,7 +147,8 @@ void Probe::begin(const Batch& batch) {
     policy.splits = batch.splits;
     if (batch.splits == kManySplits && program_.device().properties().features.split_attention) policy.least_pages = 1;
     // The long context then has a pass of its own.
-    policy.pass_pages = std::min(policy.pass_pages, static_cast<int>(sequences_[kDeep].prefix.size()));
+    if (const auto pages = static_cast<int>(sequences_[kDeep].prefix.size()); pages > 0)
+      policy.pass_pages = std::min(policy.pass_pages, pages);
   });
 }
 

@@ -46,6 +46,7 @@ class Probe {
 
  private:
   void plan_batches();
+  void plan_encoder_batches();
   void add_batch(std::vector<Part> parts, int splits);
   void make_inputs();
   void reserve(Runner& runner, StateKind kind);

@@ -7,6 +7,7 @@
 
 #include "backend/gpu/state.h"
 #include "base/numbers.h"
+#include "graph/ops/attention.h"
 
 namespace hone::gpu {
 namespace {
@@ -73,6 +74,7 @@ void Tables::list_runs(std::span<const Chunk> chunks, const SplitPolicy& policy,
   for (const Chunk& chunk : chunks) {
     const int end = chunk.position + length(chunk.tokens);
     const int pages = length(pages_) - first_page(chunk.position);
+    const int reach = policy.op->looks_ahead(chunk) ? end : 0;
     const auto blocks = policy.window > 0 ? chunk.windows : chunk.pages;
     for (int page = first_page(chunk.position); page * kPageTokens < end; ++page) {
       pages_.push_back(DeviceStateMemory::address(blocks[page]));
@@ -80,8 +82,9 @@ void Tables::list_runs(std::span<const Chunk> chunks, const SplitPolicy& policy,
     for (int position = chunk.position; position < end; ++position) {
       if ((position - chunk.position) % policy.tokens == 0) {
         const int tokens = std::min(policy.tokens, end - position);
+        const int seen = position + tokens + (reach > 0 ? policy.op->ahead(end - position - tokens) : 0);
         attention.splits.push_back({length(attention.tokens), tokens, position, 0, first_page(position),
-                                    ceil_div(position + tokens, kPageTokens), pages});
+                                    ceil_div(seen, kPageTokens), pages, reach});
       }
       attention.tokens.push_back({pages_[pages + position / kPageTokens], position % kPageTokens});
     }
@@ -131,7 +134,7 @@ Pass Tables::add_pass(std::span<const SplitRecord> runs, const SplitPolicy& poli
     }
     for (int cut = 0; cut < cuts; ++cut, slot += run.tokens) {
       const auto bound = [&](int i) { return run.first_page + static_cast<int>(int64_t{pages_of(run)} * i / cuts); };
-      splits.push_back({run.row, run.tokens, run.position, slot, bound(cut), bound(cut + 1), run.pages});
+      splits.push_back({run.row, run.tokens, run.position, slot, bound(cut), bound(cut + 1), run.pages, run.reach});
     }
   }
   // The longest first, so that none is left to run alone.

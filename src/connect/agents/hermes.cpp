@@ -15,6 +15,7 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
                {{"model", "api_key"}, server.some_key()},
                {{"model", "api_mode"}, "chat_completions"},
                {{"model", "context_length"}, server.context},
+               {{"model", "supports_vision"}, Literal::raw(server.vision ? "true" : "false")},
                {{"agent", "local_stream_stale_timeout"}, kTimeoutSeconds},
                {{"auxiliary", "compression", "timeout"}, kTimeoutSeconds},
            }}};

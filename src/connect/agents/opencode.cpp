@@ -6,8 +6,8 @@ namespace {
 std::vector<SettingsFile> settings(const Endpoint& server) {
   const std::filesystem::path folder = settings_folder("XDG_CONFIG_HOME", ".config") / "opencode";
   const auto option = [](const char* name) { return KeyPath{"provider", "hone", "options", name}; };
-  const auto limit = [&](const char* name) {
-    return KeyPath{"provider", "hone", "models", server.model, "limit", name};
+  const auto of_model = [&](const char* group, const char* name) {
+    return KeyPath{"provider", "hone", "models", server.model, group, name};
   };
   return {{folder / (std::filesystem::exists(folder / "opencode.jsonc") ? "opencode.jsonc" : "opencode.json"),
            {
@@ -19,8 +19,10 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
                {option("apiKey"), server.some_key()},
                {option("headerTimeout"), kTimeoutMilliseconds},
                {option("chunkTimeout"), kTimeoutMilliseconds},
-               {limit("context"), server.context},
-               {limit("output"), server.max_output()},
+               {of_model("limit", "context"), server.context},
+               {of_model("limit", "output"), server.max_output()},
+               {of_model("modalities", "input"), Literal::raw(server.input_modalities())},
+               {of_model("modalities", "output"), Literal::raw(R"(["text"])")},
            }}};
 }
 

@@ -7,9 +7,9 @@ namespace {
 
 std::vector<Setting> provider(const Endpoint& server) {
   const std::string models =
-      fmt::format(R"([{{"id": {0}, "name": {0}, "reasoning": true, "input": ["text"], "contextWindow": {1}, )"
+      fmt::format(R"([{{"id": {0}, "name": {0}, "reasoning": true, "input": {3}, "contextWindow": {1}, )"
                   R"("maxTokens": {2}, "cost": {{"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0}}}}])",
-                  Literal(server.model).json, server.context, server.max_output());
+                  Literal(server.model).json, server.context, server.max_output(), server.input_modalities());
   return {
       {{"providers", "hone", "baseUrl"}, server.url + "/v1"},
       {{"providers", "hone", "api"}, "openai-completions"},

@@ -4,8 +4,15 @@
 
 namespace hone::op {
 
-// (q, k, v) -> causal softmax attention, with GQA: query head h reads KV head h / (heads / kv_heads).
+// (q, k, v) -> softmax attention, with GQA: query head h reads KV head h / (heads / kv_heads).
 struct Attention {
+  // The later tokens that one sees.
+  enum class Mask {
+    causal,         // none
+    images,         // those of its own image, which must be one chunk
+    bidirectional,  // all, as far ahead as the window reaches back. Only in an encoder
+  };
+
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;
@@ -13,6 +20,17 @@ struct Attention {
   int window = 0;            // a sliding window: the positions that a token sees, with its own; 0 for all
   std::vector<float> sinks;  // [head] or empty: a logit that takes part in the softmax, and has no value
   bool prefers_f16_cache = false;
+  Mask mask = Mask::causal;
+  // Every chunk is a whole sequence. So nothing is kept, and a back end that needs a KV cache has one for all layers.
+  bool encoder = false;
+
+  [[nodiscard]] bool looks_ahead(const Chunk& chunk) const {
+    return mask == Mask::bidirectional || (mask == Mask::images && chunk.is_image);
+  }
+  // How many later tokens one sees, if it looks ahead and this many follow it in its chunk.
+  [[nodiscard]] int ahead(int following) const {
+    return mask == Mask::bidirectional && window > 0 ? std::min(following, window - 1) : following;
+  }
 
   int64_t shape(Shapes& in) const {
     in.begin("attention", 3);
@@ -39,7 +57,7 @@ struct Attention {
   void reference(const ReferenceCall& call) const {
     using namespace reference;
     const auto end = static_cast<int>(call.inputs[1].size() / kv_heads / head_size);
-    const int start = window_start(end - 1, window);
+    const int start = window_start(end - 1 - call.ahead, window);
     for (int head = 0; head < heads; ++head) {
       const auto cached = [&](int input, size_t position) {
         return row(call.inputs[input], position * kv_heads + head / (heads / kv_heads), head_size);

@@ -33,6 +33,9 @@ struct Elementwise {
 // (x, gate) -> the gated x.
 inline Elementwise gate(Activation activation) { return {activation(Expr::operand(0), Expr::operand(1)), 2}; }
 
+// (x) -> the activation alone.
+inline Elementwise activate(Activation activation) { return {activation(1, Expr::operand(0))}; }
+
 // (branch, residual) -> their sum, scaled. The scale is a weight, so that layers which differ in it share a kernel.
 inline Elementwise add(float scale = 1) {
   const Expr sum = Expr::operand(0) + Expr::operand(1);

@@ -11,6 +11,8 @@ struct Embedding {
   float scale = 1;
   int rows_per_token = 1;
   int row = 0;
+  bool takes_images = false;  // an image's token gives its own row instead, unscaled
+  int axis = -1;              // of a position embedding: the coordinate that takes the token's place
 
   [[nodiscard]] int tokens() const { return table.rows / rows_per_token; }
 
@@ -23,9 +25,14 @@ struct Embedding {
   }
 
   void reference(const ReferenceCall& call) const {
+    if (takes_images && call.token.image_row != nullptr) {
+      std::copy_n(call.token.image_row, call.out.size(), call.out.begin());
+      return;
+    }
+    const int index = axis < 0 ? call.token.token : call.token.coordinates[axis] % tokens();
     thread_local std::vector<std::byte> stored;
     stored.resize(table.row_bytes());
-    table.read_rows(0, call.token.token * rows_per_token + row, 1, stored.data());
+    table.read_rows(0, index * rows_per_token + row, 1, stored.data());
     dequantize(table.type, stored.data(), call.out);
     for (float& value : call.out) value *= scale;
   }

@@ -4,20 +4,22 @@
 
 namespace hone::op {
 
-// () -> [cos | sin] of the token's RoPE position times each frequency. One serves all the layers that use those.
+// () -> [cos | sin] of the token's position times each frequency. One serves all the layers that use those.
 struct RopeTable {
   std::vector<float> frequencies;
+  std::vector<int> axes;  // for M-RoPE and 2D RoPE: which coordinate each takes. Empty: the first
 
   int64_t shape(Shapes& in) const {
     in.begin("RoPE", 0);
     in.within("the number of frequencies", std::ssize(frequencies), kMaxHeadSize / 2);
     in.floats("the list of frequencies", frequencies, std::ssize(frequencies));
+    if (!axes.empty()) in.equal("the number of axes", std::ssize(axes), std::ssize(frequencies));
     return 2 * std::ssize(frequencies);
   }
 
   void reference(const ReferenceCall& call) const {
     for (size_t i = 0; i < frequencies.size(); ++i) {
-      const double angle = static_cast<double>(call.token.rope_position) * frequencies[i];
+      const double angle = static_cast<double>(call.token.coordinates[axes.empty() ? 0 : axes[i]]) * frequencies[i];
       call.out[i] = static_cast<float>(std::cos(angle));
       call.out[frequencies.size() + i] = static_cast<float>(std::sin(angle));
     }

@@ -43,10 +43,15 @@ constexpr Weight kPostLayerInputNorm{"post_norm.weight", "post_per_layer_input_n
 
 float root(int count) { return std::sqrt(static_cast<float>(count)); }
 
+using Mask = op::Attention::Mask;
+using Masks = std::array<Mask, 2>;
+
 // Layers with a window and those without differ in their heads and RoPE.
 class Mixer {
  public:
-  Mixer(const Config& config, AttentionStyle style, double scale) : style_(style), scale_(static_cast<float>(scale)) {
+  // `masks` are those of the layers without a window, and with one.
+  Mixer(const Config& config, AttentionStyle style, double scale, Masks masks)
+      : style_(style), scale_(static_cast<float>(scale)), masks_(masks) {
     if (config.find<double>(kAttentionCap).value_or(0) != 0) config.unsupported(kAttentionCap, "capped attention");
     const bool shares = config.find<double>(kSharingLayers).value_or(0) != 0;
     first_sharing_ = config.count(key::kLayers) - (shares ? config.count(kSharingLayers) : 0);
@@ -80,7 +85,9 @@ class Mixer {
     const bool fused = weights.has(weight::kQueryKeyValue);
     const int kv_heads =
         fused ? (weights.rows(weight::kQueryKeyValue) / size - heads) / 2 : weights.rows(weight::kKey) / size;
-    const op::Attention attend{heads, std::max(kv_heads, 1), size, scale_, window, {}, /*prefers_f16_cache=*/true};
+    op::Attention attend{heads, std::max(kv_heads, 1), size, scale_, window, {}, /*prefers_f16_cache=*/true};
+    attend.mask = masks_[window > 0 ? 1 : 0];
+    if (attend.mask == Mask::bidirectional && window > 0) attend.window = window / 2 + 1;  // the file counts both sides
     AttentionStyle style = style_;
     style.values_are_keys = style.value_norm && !fused && !weights.has(weight::kValue);
     if (window > 0 && !config.has(key::kWindowRope)) {
@@ -92,6 +99,7 @@ class Mixer {
 
   AttentionStyle style_;
   float scale_;
+  Masks masks_;
   int first_sharing_;
   std::array<Kind, 2> kinds_;
 };
@@ -137,7 +145,7 @@ Value layer_input_branch(Builder& builder, Value stream, Value embedded) {
   return builder.norm(kPostLayerInputNorm, builder.project(kLayerInputOut, gated, builder.hidden));
 }
 
-void build_gemma(Builder& builder, AttentionStyle style, double attention_scale) {
+void build_gemma(Builder& builder, AttentionStyle style, double attention_scale, Masks masks) {
   const Value embedded = builder.graph.add(builder.read_embedding(root(builder.hidden)));
   const bool layer_inputs = builder.weights.has(kLayerEmbeddings) || builder.weights.has(kLayerProjections);
   const auto feed_forward = [&](Builder& builder, Value stream, Value x) {
@@ -149,8 +157,8 @@ void build_gemma(Builder& builder, AttentionStyle style, double attention_scale)
     const float scale = builder.weights.has(kLayerScale) ? builder.weights.floats(kLayerScale, 1)[0] : 1;
     return builder.graph.add(op::add(scale), {branch, stream});
   };
-  add_decoder(builder, {Mixer(builder.config, style, attention_scale), feed_forward, kPreFeedForwardNorm, embedded,
-                        layer_inputs});
+  add_decoder(builder, {Mixer(builder.config, style, attention_scale, masks), feed_forward, kPreFeedForwardNorm,
+                        embedded, layer_inputs});
 }
 
 }  // namespace
@@ -162,10 +170,18 @@ void build_gemma3(Builder& builder) {
   const int head =
       config.count(key::kLayers) == 62 ? builder.hidden / config.count(key::kHeads) : config.count(key::kHeadSize, 256);
   const double divisor = config.positive(kSquaredScaleDivisor, config.gguf() ? head : 256);
-  build_gemma(builder, {.head_norms = true}, 1 / std::sqrt(divisor));
+  const bool embeds = builder.pooler && config.find<bool>(key::kBidirectional).value_or(config.gguf());
+  const Mask mask = embeds ? Mask::bidirectional : builder.pooler ? Mask::causal : Mask::images;
+  build_gemma(builder, {.head_norms = true}, 1 / std::sqrt(divisor), {mask, mask});
   builder.most_context = builder.context;  // which already counts its linear scaling
 }
 
-void build_gemma4(Builder& builder) { build_gemma(builder, {.head_norms = true, .value_norm = true}, 1); }
+// In the large models, which have no inputs by layer, an image's tokens see each other through the windows.
+void build_gemma4(Builder& builder) {
+  const bool whole_images = builder.config.gguf() ? !builder.weights.has(kLayerProjections)
+                                                  : builder.config.equals(key::kBidirectional, R"("vision")");
+  build_gemma(builder, {.head_norms = true, .value_norm = true}, 1,
+              {Mask::causal, whole_images ? Mask::images : Mask::causal});
+}
 
 }  // namespace hone

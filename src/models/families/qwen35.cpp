@@ -8,8 +8,8 @@
 namespace hone {
 namespace {
 
-// The RoPE sections for time, height and width all hold the token's position when the input is text.
-constexpr AttentionStyle kStyle{.head_norms = true, .gated = true, .rope_fraction = 0.25};
+constexpr AttentionStyle kStyle{
+    .head_norms = true, .gated = true, .rope_fraction = 0.25, .rope_sections = {11, 11, 10}};
 
 bool is_recurrent(const Config& config, size_t layer) {
   if (const auto flags = config.find<std::vector<int>>(key::kRecurrentLayers)) {

@@ -10,6 +10,18 @@ namespace {
 
 enum Role : uint8_t { kQueries, kKeys, kValues };
 
+// The axes take turns, until rows and columns have had their share.
+op::RopeTable rope_table(const Config& config, const AttentionStyle& style, std::vector<float> frequencies) {
+  op::RopeTable table{std::move(frequencies)};
+  if (style.rope_sections[0] == 0) return table;
+  const std::vector<int> sections = config.find<std::vector<int>>(key::kRopeSections)
+                                        .value_or(std::vector(style.rope_sections.begin(), style.rope_sections.end()));
+  if (sections.size() < 3) config.invalid(key::kRopeSections, "three numbers");
+  for (int pair = 0; pair < std::ssize(table.frequencies); ++pair)
+    table.axes.push_back(pair / 3 < sections[pair % 3] ? pair % 3 : 0);
+  return table;
+}
+
 }  // namespace
 
 op::Attention read_attention(const Builder& builder) {
@@ -55,7 +67,8 @@ Attention::Attention(Builder& builder, AttentionStyle style)
 Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, RopeSettings rope)
     : style_(style),
       op_(std::move(attend)),
-      rope_table_(builder.graph.add(op::RopeTable{std::move(rope.frequencies)})) {
+      rope_table_(builder.graph.add(rope_table(builder.config, style, std::move(rope.frequencies)))) {
+  op_.encoder = builder.pooler.has_value();
   builder.context = std::max(builder.context, rope.context);
   builder.most_context = std::max(builder.most_context, rope.most_context);
   // The RoPE gain costs no operator: it joins the softmax's scale or, if RoPE covers only part of a head, its norm.
@@ -104,7 +117,11 @@ op::Matmul Attention::read_projection(Builder& builder, int role) const {
   const int kv_rows = op_.kv_heads * op_.head_size;
   const int rows = role == kQueries ? q_rows : kv_rows;
   if (!builder.weights.has(weight::kQueryKeyValue)) {
-    return builder.weights.linear(std::array{weight::kQuery, weight::kKey, weight::kValue}[role], rows, builder.hidden);
+    const Weight own = std::array{weight::kQuery, weight::kKey, weight::kValue}[role];
+    op::Matmul projection = builder.weights.linear(own, rows, builder.hidden);
+    if (style_.shuffled_in_gguf && role != kValues)
+      builder.weights.note_shuffle(own, builder.config.gguf(), {2, op_.head_size / 2});
+    return projection;
   }
   const int all = q_rows + 2 * kv_rows;
   const int first = std::array{0, q_rows, q_rows + kv_rows}[role];

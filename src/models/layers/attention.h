@@ -15,6 +15,9 @@ struct AttentionStyle {
   bool sinks = false;
   double rope_fraction = 1;
   op::Rope::Pairs pairs = op::Rope::Pairs::halves;
+  bool shuffled_in_gguf = false;  // its converter puts the rows of each of RoPE's pairs side by side
+  // For M-RoPE: the pairs that follow an image's time, rows and columns, unless the file says otherwise.
+  std::array<int, 3> rope_sections{};
 };
 
 // GQA with RoPE, as a Sublayer. Making it adds the RoPE table that its layers share.

@@ -26,6 +26,7 @@ Value add_layer(Builder& builder, const Decoder& decoder, Value stream, bool las
   // From here on no token affects another, so those without logits are done.
   if (last && !decoder.feeds_on_tokens) stream = builder.graph.add(op::KeepOutputs{}, {stream});
   stream = decoder.feed_forward(builder, stream, builder.norm(decoder.feed_forward_norm, stream));
+  if (decoder.after_layer) stream = decoder.after_layer(builder, stream);
   return last && decoder.feeds_on_tokens ? builder.graph.add(op::KeepOutputs{}, {stream}) : stream;
 }
 
@@ -45,12 +46,17 @@ void add_decoder(Builder& builder, const Decoder& decoder) {
   Value stream = decoder.embedded ? *decoder.embedded : builder.graph.add(builder.read_embedding());
   for (int layer = 0; layer < layers; ++layer) {
     builder.weights.enter_layer(layer);
-    stream = add_layer(builder, decoder, stream, layer == layers - 1);
+    stream = add_layer(builder, decoder, stream, layer == layers - 1 && !builder.pooler);
     builder.weights.leave_layer();
   }
-  op::Matmul head = builder.weights.linear(output_weight(builder), builder.vocabulary, builder.hidden);
+  const Value hidden = builder.norm(weight::kOutputNorm, stream);
+  if (builder.pooler) {
+    builder.graph.add(op::KeepOutputs{}, {hidden});
+    return;
+  }
+  op::Matmul head = builder.weights.linear(output_weight(builder), builder.vocabulary(), builder.hidden);
   head.cap = static_cast<float>(builder.config.find<double>(key::kLogitCap).value_or(0));
-  builder.graph.add(std::move(head), {builder.norm(weight::kOutputNorm, stream)});
+  builder.graph.add(std::move(head), {hidden});
 }
 
 std::optional<Predictor> make_predictor(Builder& builder, const std::function<Decoder()>& describe) {
@@ -64,8 +70,8 @@ std::optional<Predictor> make_predictor(Builder& builder, const std::function<De
   const Value stream =
       add_layer(builder, decoder, builder.project(weight::kPredictorJoin, given, builder.hidden), true);
   const Value hidden = builder.graph.add(read_predictor_norm(builder, weight::kPredictorNorm), {stream});
-  const op::Matmul head = builder.weights.linear(output_weight(builder), builder.vocabulary, builder.hidden);
-  builder.graph.add(slice(head, 0, std::min(builder.vocabulary, kPredictedTokens), builder.vocabulary), {hidden});
+  const op::Matmul head = builder.weights.linear(output_weight(builder), builder.vocabulary(), builder.hidden);
+  builder.graph.add(slice(head, 0, std::min(builder.vocabulary(), kPredictedTokens), builder.vocabulary()), {hidden});
   builder.graph.keep_hidden();
   return Predictor{std::move(input), std::move(builder.graph)};
 }

@@ -17,9 +17,11 @@ struct Decoder {
   Weight feed_forward_norm = weight::kFeedForwardNorm;
   std::optional<Value> embedded;  // the first layer's input, if that is not the plain embedding
   bool feeds_on_tokens = false;   // `feed_forward` reads more of a token than the stream
+  std::function<Value(Builder&, Value stream)> after_layer;  // or empty
 };
 
-// Adds every pre-norm layer, then the logits. Draft (multi-token prediction) layers are left out.
+// Adds every pre-norm layer, then the logits or, for a pooler, the hidden rows. Draft (multi-token prediction) layers
+// are left out.
 void add_decoder(Builder& builder, const Decoder& decoder);
 
 // Makes the builder's graph that of the first such layer, if the file has one. `describe` may add to that graph.

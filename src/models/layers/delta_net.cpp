@@ -41,6 +41,18 @@ std::pair<Value, Value> project_both(Builder& builder, Value x, Weight fused, Pr
           builder.graph.add(slice(whole, first.rows, second.rows, rows), {x})};
 }
 
+void note_head_order(WeightReader& weights, const op::DeltaRule& rule) {
+  const bool tiled = rule.head_order == op::DeltaRule::HeadOrder::tiled;
+  const Shuffle heads{rule.key_heads, rule.value_heads / rule.key_heads};
+  const Shuffle values{heads.outer, heads.inner, rule.value_size};
+  weights.note_shuffle(weight::kDeltaQueryKeyValue, tiled,
+                       {heads.outer, heads.inner, values.run, rule.qkv_width() - rule.output_width()});
+  weights.note_shuffle(weight::kDeltaGate, tiled, values);
+  weights.note_shuffle(weight::kDeltaAlpha, tiled, heads);
+  weights.note_shuffle(weight::kDeltaBeta, tiled, heads);
+  weights.note_shuffle(weight::kDeltaOut, tiled, {}, values);
+}
+
 }  // namespace
 
 Value gated_delta_net(Builder& builder, Value stream, Value x) {
@@ -59,7 +71,9 @@ Value gated_delta_net(Builder& builder, Value stream, Value x) {
   // This norm's weight is stored whole, even where the others' are offsets from 1.
   const op::RmsNorm norm{builder.weights.floats(weight::kDeltaNorm, rule.value_size), builder.epsilon};
   mixed = builder.gate(activation::swiglu, builder.graph.add(norm, {mixed}), gate);
-  return builder.add(stream, builder.project(weight::kDeltaOut, mixed, builder.hidden));
+  const Value branch = builder.project(weight::kDeltaOut, mixed, builder.hidden);
+  note_head_order(builder.weights, rule);
+  return builder.add(stream, branch);
 }
 
 }  // namespace hone

@@ -1,5 +1,7 @@
 #include "models/layers/feed_forward.h"
 
+#include "models/converted.h"
+
 #include <utility>
 
 namespace hone {
@@ -25,7 +27,13 @@ op::Moe read_experts(Builder& builder, Weight gate_up, Weight down) {
   };
 
   op::Moe experts{.used = builder.config.count(key::kExpertsUsed), .activation = builder.activation};
-  if (builder.weights.has(gate_up)) {
+  const std::vector<int64_t> by_columns{count, width, builder.hidden};  // as Qwen3-VL's are published
+  if (builder.weights.has(gate_up) && width != builder.hidden && builder.weights.shape(down) == by_columns) {
+    const Matrix fused = transposed(read(gate_up, builder.hidden, 2 * width), {});
+    experts.gate = rows_of(fused, 0, width);
+    experts.up = rows_of(fused, width, width);
+    experts.down = transposed(read(down, width, builder.hidden), {});
+  } else if (builder.weights.has(gate_up)) {
     const Matrix fused = read(gate_up, 2 * width, builder.hidden);
     experts.gate = slice(fused, 0, width, 2 * width);
     experts.up = slice(fused, width, width, 2 * width);

@@ -31,11 +31,12 @@ Json describe(const std::vector<std::filesystem::path>& files) {
 
 Endpoint endpoint(Server& server) {
   const std::vector<OfferedModel> models = server.models().available();
-  if (models.empty()) throw InvalidRequest("", "there is no model yet; download one first");
+  if (models.empty() || models.front().abilities.task != Abilities::Task::generation)
+    throw InvalidRequest("", "there is no model yet; download one first");
   const ServerOptions& options = server.options();
   const std::string host = options.host == "0.0.0.0" ? "127.0.0.1" : options.host == "::" ? "::1" : options.host;
   return {"http://" + authority(host, server.port()), options.access.api_key, models.front().name,
-          models.front().context};
+          models.front().context, models.front().abilities.vision};
 }
 
 // Prompts' words are shown only where every client is on this machine.

@@ -31,6 +31,7 @@ Json describe(const LocalModel& model, const Machine& machine) {
   try {
     const ModelDetails details = inspect_model(model.path, machine);
     json["details"] = {{"quant", details.quant}, {"parameters", details.parameters}, {"fit", describe(details.fit)}};
+    json["capabilities"] = capabilities(details.abilities);
   } catch (const Error& error) {
     json["problem"] = error.what();
   }
@@ -44,6 +45,7 @@ Json describe_offer(const Offer& offer) {
           {"licence", offer.model->licence},
           {"parameters", offer.model->parameters},
           {"quant", offer.quant},
+          {"capabilities", offer.model->capabilities},
           {"download_bytes", offer.download_bytes},
           {"fit", describe(offer.fit)},
           {"recommended", offer.recommended},

@@ -20,12 +20,13 @@ void AttentionBatch::plan(std::span<const PagedSpan> spans, const Division& divi
   split_rows.clear();
 
   for (const PagedSpan& span : spans) {
-    const bool split = span.count <= kLongestSplitSpan && std::ssize(split_rows) + span.count <= kSlots / 2;
+    const bool whole = span.is_image && division.whole_images;
+    const bool split = !whole && span.count <= kLongestSplitSpan && std::ssize(split_rows) + span.count <= kSlots / 2;
     const size_t first = order.size();
     for (int position = span.position; position < span.position + span.count; ++position) {
       const auto row = static_cast<int>(rows.size());
       if (position == span.position || position % kRun == 0) runs.push_back(row);
-      rows.push_back({span.pages, position});
+      rows.push_back({span.pages, position, -1, whole ? span.position + span.count - 1 - position : 0});
       (split ? split_rows : order).push_back(row);
     }
     add_items(first, -1);

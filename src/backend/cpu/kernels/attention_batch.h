@@ -13,6 +13,7 @@ struct PagedSpan {
   int count = 0;
   int position = 0;  // of the first
   char* const* pages = nullptr;
+  bool is_image = false;
 };
 
 // How a step's attention is divided between threads. A long span gives items of several rows, each over its whole
@@ -27,6 +28,7 @@ class AttentionBatch {
     int kv_heads = 0;
     int window = 0;
     int item_rows = 0;
+    bool whole_images = false;  // an image's tokens see each other
     bool operator==(const Division&) const = default;
   };
 

@@ -303,6 +303,7 @@ struct AttentionRow {
   int position = 0;
   // Its slots: one for the total so far, then one for each segment of a wave. -1 if one item covers all its segments.
   int partials = -1;
+  int ahead = 0;  // later positions that it sees; only where one item covers all its segments
 };
 
 // Rows that have the same pages in the same segments, and so read them together.
@@ -333,6 +334,43 @@ struct AttentionArguments {
   char* queries = nullptr;   // scratch: [row][head]
   char* partials = nullptr;  // scratch: [slot][head]
   int prefetch = 0;          // 0: leave it to the hardware
+};
+
+// An encoder's attention, which keeps no KV cache. A lane is a query, so no head is padded and no sum crosses lanes.
+struct EncoderShape {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  int terms = 1;  // in a 32-bit word: one float, or two bf16
+  int window = 0;
+  int causal = 0;
+  float scale = 0;
+
+  // Keys are packed as [position][word of elements], and values as [word of positions][element].
+  [[nodiscard]] constexpr Size packed_bytes(int positions) const { return Size{positions} * head_size * 4 / terms; }
+};
+
+// Consecutive tokens of one sequence, at most as many as a kernel's tile has lanes.
+struct EncoderTile {
+  int row = 0;     // of the sequence's first token
+  int packed = 0;  // its position among the packed keys and values; even
+  int length = 0;  // of the sequence
+  int first = 0;
+  int count = 0;
+};
+
+struct EncoderArguments {
+  static constexpr int kSlack = 16;  // packed positions that may be read past the end
+
+  bool packing = false;  // a piece is [tile][KV head] to pack, and then [head][tile] to attend
+  Rows q;
+  Rows k;
+  Rows v;
+  Rows output;
+  const EncoderTile* tiles = nullptr;
+  int tile_count = 0;
+  Rows keys;  // scratch: [KV head]
+  Rows values;
 };
 
 // Operators with a kernel of their own

@@ -131,8 +131,10 @@ class Attention {
     for (int q = 0; q < tiled_count_; ++q) {
       const int real = min(q, count_ - 1);  // the last tile is filled with repeats
       queries_[q] = queries_of(call, row(real)) + head(real);
-      ends_[q] = call.rows[row(real)].position + 1;
-      start_ = min(start_, S.start(ends_[q] - 1) / kPage * kPage);
+      const AttentionRow& own = call.rows[row(real)];
+      starts_[q] = S.start(own.position);
+      ends_[q] = own.position + 1 + own.ahead;
+      start_ = min(start_, starts_[q] / kPage * kPage);
       if (ends_[q] > end_) {
         end_ = ends_[q];
         longest_ = call.rows + row(real);
@@ -176,7 +178,7 @@ class Attention {
       }
       for (int q = 0; q < tiled_count_; q += kQueries) score(page, q, ahead);
       for (int q = 0; q < tiled_count_; ++q)
-        softmax(page, {S.start(ends_[q] - 1) - start, ends_[q] - start}, partials_[q], weights_[q]);
+        softmax(page, {starts_[q] - start, ends_[q] - start}, partials_[q], weights_[q]);
       for (int q = 0; S.quantised() && q < tiled_count_; ++q) round_weights(weights_[q]);
       const int steps = S.quantised() ? kPage / 4 : min(kPage, end_ - start);  // floats past the end may be NaN
       for (int q = 0; q < tiled_count_; q += kQueries) {
@@ -364,6 +366,7 @@ class Attention {
   int end_ = 0;          // of the longest row's positions
   const AttentionRow* longest_ = nullptr;
   const Query* queries_[kCapacity];
+  int starts_[kCapacity];
   int ends_[kCapacity];
   Weights weights_[kCapacity];
   Partial partials_[kCapacity];

@@ -7,16 +7,22 @@ namespace hone::simd {
 
 constexpr float kLog2E = 1.44269504F;
 
-// 2^x for x <= 126, and exactly 1 at 0. Results stop at 2^-60, so that no product of them is denormal.
+// 2^x for x <= 126, and exactly 1 at 0. Results stop at 2^-60, so that no product of them is denormal. A
+// polynomial of degree 3 is within 2e-4, which is enough for a result that is then rounded to bf16.
+template <int kDegree = 5>
 HONE_INLINE Floats exp2(Floats x) {
   x = larger(x, Floats(-60));
   const Floats shifted = x + kRounder;
   const Floats fraction = x - (shifted - kRounder);
-  Floats power = 1.326472e-3F;  // a minimax fit on [-1/2, 1/2]
-  power = fma(power, fraction, 9.671513e-3F);
-  power = fma(power, fraction, 5.550733e-2F);
-  power = fma(power, fraction, 2.402224e-1F);
-  power = fma(power, fraction, 6.931470e-1F);
+  Floats power;  // minimax fits on [-1/2, 1/2]
+  if constexpr (kDegree == 3) {
+    power = fma(fma(5.500893e-2F, fraction, 2.422110e-1F), fraction, 6.932829e-1F);
+  } else {
+    power = fma(1.326472e-3F, fraction, 9.671513e-3F);
+    power = fma(power, fraction, 5.550733e-2F);
+    power = fma(power, fraction, 2.402224e-1F);
+    power = fma(power, fraction, 6.931470e-1F);
+  }
   power = fma(power, fraction, 1.0F);
   return as<Floats>(as<Words>(power) + (as<Words>(shifted) << 23));
 }

@@ -21,19 +21,12 @@ struct FloatTile {
           const Floats column = widen(weights);
           weights += S.block_bytes() / S.panels;
           FOR_UNROLLED (int t = 0; t < kTokens; ++t) {
-            sums[t][p] = add(sums[t][p], column, load<float>(inputs[t] + (first + i) * sizeof(float)));
+            sums[t][p] = dot_words<S.block>(sums[t][p], column, load<float>(inputs[t] + (first + i) * sizeof(float)));
           }
         }
       }
     }
     __builtin_memcpy_inline(results, sums, sizeof sums);
-  }
-
-  HONE_INLINE static Floats add(Floats sum, Floats column, Floats x) {
-#ifdef __AVX512BF16__
-    if constexpr (S.element == Element::bf16_pairs) return dot_bf16(sum, column, x);
-#endif
-    return fma(column, x, sum);
   }
 
   HONE_INLINE static Floats widen(const char* column) {

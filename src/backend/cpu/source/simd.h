@@ -145,13 +145,15 @@ HONE_INLINE Vector<u16, kLanes> to_bf16(Floats x) {
   return convert<Vector<u16, kLanes>>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+// sum + the dot product of each lane's kTerms: one float or, where the target has the instruction, two bf16.
+template <int kTerms>
+HONE_INLINE Floats dot_words(Floats sum, Floats a, Floats b) {
 #ifdef __AVX512BF16__
-// sum + the dot product of each lane's two bf16.
-HONE_INLINE Floats dot_bf16(Floats sum, Floats a, Floats b) {
   using Pairs = Vector<__bf16, 2 * kLanes>;
-  return __builtin_ia32_dpbf16ps_512(sum, as<Pairs>(a), as<Pairs>(b));
-}
+  if constexpr (kTerms == 2) return __builtin_ia32_dpbf16ps_512(sum, as<Pairs>(a), as<Pairs>(b));
 #endif
+  return fma(a, b, sum);
+}
 
 // The matmuls of unsigned and signed bytes, added in pairs. The caller keeps each pair within 16 bits.
 HONE_INLINE Ints multiply_bytes(Ints unsigned_bytes, Ints signed_bytes) {

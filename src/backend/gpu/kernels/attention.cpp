@@ -20,7 +20,9 @@ class AttentionKernel : public Kernel {
 
  protected:
   [[nodiscard]] std::string shape() const {
-    return fmt::format("{}/{}x{}, {} bits{}", spec_.op.heads, spec_.op.kv_heads, spec_.op.head_size, spec_.bits,
+    constexpr std::array kMasks{"", ", whole images", ", bidirectional"};
+    return fmt::format("{}/{}x{}, {} bits{}{}", spec_.op.heads, spec_.op.kv_heads, spec_.op.head_size, spec_.bits,
+                       kMasks[static_cast<int>(spec_.op.mask)],
                        spec_.op.window > 0 ? fmt::format(", within {}", spec_.op.window) : "");
   }
 
@@ -32,6 +34,8 @@ class AttentionKernel : public Kernel {
     code.set("cache.bits", spec_.bits);
     code.set("cache.query_bits", query_bits_);
     code.set("cache.window", spec_.op.window);
+    code.set("cache.looks_ahead", spec_.op.mask != op::Attention::Mask::causal);
+    code.set("cache.symmetric", spec_.op.mask == op::Attention::Mask::bidirectional && spec_.op.window > 0);
     code.pass("cache.at", Operand::number(spec_.page_at), "int");
   }
 
@@ -140,6 +144,7 @@ class FlashAttention : public AttentionKernel {
     if (!device().features.split_attention) least_pages = kMostPages;
     code.split_policy = {rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
                          spec_.slots, spec_.op.window};
+    code.split_policy.op = &spec_.op;
     code.split_policy.page_load = load_of(cost_over(0, kPageTokens), device());
     code.split_policy.token_load = load_of({.integer_macs = cost_over(1, kPageTokens).integer_macs}, device());
     code.call("Attention", "flash_attention", blocks, {Operand::count(spec_.splits()), 1});

@@ -6,6 +6,10 @@
 #include "device/gpu.h"
 
 // What the host tells kernels about a step. source/tables.h reads the same records.
+namespace hone::op {
+struct Attention;
+}
+
 namespace hone::gpu {
 
 struct TokenRecord {
@@ -34,7 +38,7 @@ struct SplitRecord {
   int32_t first_page = 0;
   int32_t last_page = 0;
   int32_t pages = 0;  // where the sequence's page 0 is in their table, or would be
-  int32_t unused = 0;
+  int32_t reach = 0;  // one past the chunk's last position, if its tokens look ahead; or else 0
 };
 
 // One of a token's experts.
@@ -87,7 +91,8 @@ struct SplitPolicy {
   // The loads, as load_of gives them, of reading a page, and of multiplying it for one token. The larger counts.
   double page_load = 0;
   double token_load = 0;
-  int pass_pages = 0;  // the most that the splits of one launch may read
+  int pass_pages = 0;                 // the most that the splits of one launch may read
+  const op::Attention* op = nullptr;  // for its mask
 };
 
 }  // namespace hone::gpu

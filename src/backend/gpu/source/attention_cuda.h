@@ -180,10 +180,13 @@ FN int own_row(int h) { return (WIDE ? subgroup_index() * 16 : 0) + lane_index()
 
 // `before` positions of the page precede the split's first token.
 FN void add_page(Attention job, Warp& warp, Head head, int before, int tokens) {
-  const KvCache c = job.cache;
+  KvCache c = job.cache;
   float scores[2][16];
   score(c, head, scores);
-  if (before < PAGE_TOKENS || (c.window > 0 && before + tokens > c.window)) {
+  const bool masked =
+      visible_end(c, before) < PAGE_TOKENS || c.symmetric || (c.window > 0 && before + tokens > c.window);
+  c.reach -= quarter() * 16;
+  if (masked) {
     FOR_UNROLLED (int h = 0; h < BANDS; ++h) {
       const int last = before + min(own_row(h) / job.group, tokens - 1) - quarter() * 16;
       FOR_UNROLLED (int i = 0; i < 16; ++i)
@@ -192,7 +195,7 @@ FN void add_page(Attention job, Warp& warp, Head head, int before, int tokens) {
   }
   softmax(warp, scores);
   if (kQuantised) sum_bytes(c, warp, head, scores);
-  if (!kQuantised) sum_halves(c, warp, head, scores, before + tokens - quarter() * 16);
+  if (!kQuantised) sum_halves(c, warp, head, scores, visible_end(c, before + tokens - quarter() * 16));
 }
 
 FN void stage_page(KvCache c, Address head, int at) {
@@ -301,6 +304,7 @@ FN void flash_attention(Attention job, int block) {
       stage_page(c, head_in_page(job, split, page + 1, block), head_bytes(c) - head.staged);
     }
     sync_lanes();  // or the compiler would hoist the queries into registers that it does not have
+    job.cache.reach = split.reach - page * PAGE_TOKENS;
     add_page(job, warp, head, split.position - page * PAGE_TOKENS, split.tokens);
   }
 

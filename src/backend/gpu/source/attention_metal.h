@@ -105,7 +105,7 @@ FN Weights softmax(Attention job, Address head, INOUT(Rows) rows, INOUT(Scores) 
   float top[2] = {rows.top[0], rows.top[1]};
   FOR_UNROLLED (int j = 0; j < 8; ++j) {
     int position = own_position(j);
-    bool scaled = QUANTISED && position < before + tokens;
+    bool scaled = QUANTISED && position < visible_end(c, before + tokens);
     float key_scale = scaled ? load_float(head + Address(scales_at(c) + 4 * position)) : 1.0f;
     float value_scale = scaled ? load_float(head + Address(scales_at(c) + 4 * (PAGE_TOKENS + position))) : 1.0f;
     float shift = QUANTISED ? log(value_scale) * LOG2_E : 0.0f;
@@ -224,9 +224,11 @@ FN void flash_attention(Attention job, int block) {
   FOR_ROLLED (int page = first_page; page < split.last_page; page += WIDE ? 1 : SUBGROUPS) {
     Address head = head_in_page(job, split, page, block);
     int before = split.position - page * PAGE_TOKENS;
+    job.cache.reach = split.reach - page * PAGE_TOKENS;
     Scores scores;
     score(c, head, scores);
-    sum_values(c, head, rows, softmax(job, head, rows, scores, before, split.tokens), before + split.tokens);
+    sum_values(c, head, rows, softmax(job, head, rows, scores, before, split.tokens),
+               visible_end(job.cache, before + split.tokens));
   }
 
   FOR_UNROLLED (int e = 0; e < 2; ++e) rows.total[e] = column_sum(rows.total[e]);

@@ -106,11 +106,12 @@ FN void flash_attention(Attention job, int block) {
   for (int page = split.first_page; page < split.last_page; ++page) {
     Address head = head_in_page(job, split, page, block);
     int before = split.position - page * PAGE_TOKENS;  // positions of the page before the first token
+    c.reach = split.reach - page * PAGE_TOKENS;
     score_page(c, head);
     barrier();
     if (has_row) softmax_page(c, head, before + min(own_row, rows - 1) / job.group + 1, top, total);
     barrier();
-    sum_page(c, head, before + split.tokens, own);
+    sum_page(c, head, visible_end(c, before + split.tokens), own);
   }
 
   if (has_row) total = team_sum(total, 8);

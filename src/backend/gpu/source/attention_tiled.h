@@ -243,11 +243,13 @@ FN void flash_attention(Attention job, int block) {
   FOR_ROLLED (int page = split.first_page; page < split.last_page; ++page) {
     Address next = page + 1 < split.last_page ? head_in_page(job, split, page + 1, block) : Address(0);
     int before = split.position - page * PAGE_TOKENS;  // positions of the page before the first token
-    score_page(c, fetched, head, before + split.tokens);
+    c.reach = split.reach - page * PAGE_TOKENS;
+    int written = visible_end(c, before + split.tokens);
+    score_page(c, fetched, head, written);
     softmax_page(c, softmax, before + min(row / job.group + 1, split.tokens));
     FOR_UNROLLED (int first = 0; first < BANDS; first += STAGED_BANDS) {
       if (first > 0) barrier();
-      stage_bands(c, fetched, true, first, before + split.tokens, next);
+      stage_bands(c, fetched, true, first, written, next);
       barrier();
       if (first == 0 && page > split.first_page && base_has_moved()) move_sums(job, split, block, sums, true);
       FOR_UNROLLED (int n = 0; n < STAGED_BANDS; ++n) {

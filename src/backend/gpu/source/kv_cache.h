@@ -17,14 +17,21 @@ struct KvCache {
   int head_size;
   int size;  // padded with zeros to a power of two
   int bits;
-  int query_bits;  // 8, 16 or 32
-  int at;          // bytes into a page
-  int window;      // or 0
+  int query_bits;    // 8, 16 or 32
+  int at;            // bytes into a page
+  int window;        // or 0
+  bool looks_ahead;  // in some chunks
+  bool symmetric;    // only as far as the window reaches back
+  int reach;         // a split's, from the start of the page at hand
 };
 
-// The causal and sliding-window mask. `end` is one past the token's own position; both count from the page's start.
+// Of positions before `end`, and those that the split's tokens see ahead of them. All count from the page's start.
+FN int visible_end(KvCache c, int end) { return c.looks_ahead ? max(end, c.reach) : end; }
+
+// The mask. `end` is one past the token's own position.
 FN bool is_visible(KvCache c, int position, int end) {
-  return position < end && (c.window == 0 || position >= end - c.window);
+  if (c.symmetric && position >= end - 1 + c.window) return false;
+  return position < visible_end(c, end) && (c.window == 0 || position >= end - c.window);
 }
 
 FN int element_bytes(KvCache c) { return max(c.bits / 8, 1); }

@@ -43,11 +43,12 @@ struct SplitRecord {
   int first_page;
   int last_page;
   int pages;
+  int reach;
 };
 
 FN SplitRecord load_split(Address table, int index) {
   Words a = load_words(table + Address(index * 32));
   Words b = load_words(table + Address(index * 32 + 16));
-  SplitRecord split = {int(a[0]), int(a[1]), int(a[2]), int(a[3]), int(b[0]), int(b[1]), int(b[2])};
+  SplitRecord split = {int(a[0]), int(a[1]), int(a[2]), int(a[3]), int(b[0]), int(b[1]), int(b[2]), int(b[3])};
   return split;
 }

@@ -2,6 +2,7 @@
 
 mod grammar;
 mod memory_limit;
+mod picture;
 mod settings;
 mod settings_json;
 mod settings_toml;

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "graph/runner.h"
+
+namespace hone {
+
+class ImageEncoder;
+struct PromptImage;
+
+// The images in one sequence's prompt: their keys in the prefix cache, their rows, and the positions that they shift.
+class SequenceImages {
+ public:
+  // How far a sequence can go in one chunk.
+  struct Stretch {
+    int end = 0;
+    bool whole = false;  // it cannot be cut short, since its tokens see each other
+  };
+
+  SequenceImages() = default;
+  // `starts` has the position of each tile of each image. `whole` is Graph::needs_whole_images.
+  SequenceImages(ImageEncoder& encoder, std::span<const std::shared_ptr<const PromptImage>> images,
+                 std::span<const int> starts, bool whole);
+
+  [[nodiscard]] bool empty() const { return tiles_.empty(); }
+  // Replaces the tiles' tokens by negative ones that come from the images' hashes.
+  void write_keys(std::span<Token> tokens) const;
+
+  // Has the next images encoded, and lets go of those that are behind. `wake` is called when one is ready, which may
+  // lengthen the stretch. Throws if one failed.
+  Stretch reach(int position, const std::function<void()>& wake);
+  // Gives a chunk within that stretch its rows and coordinates. They last until the next call.
+  void complete(Chunk& chunk);
+
+ private:
+  struct Tile {
+    int position = 0;
+    int columns = 0;
+    int tokens = 0;
+    int first_row = 0;  // among its image's
+    int shift = 0;      // of RoPE's positions against the KV cache's, from its end on
+    std::shared_ptr<const PromptImage> image;
+    std::function<const float*()> rows;  // holds the encoding, while that is needed
+
+    [[nodiscard]] int end() const { return position + tokens; }
+  };
+
+  ImageEncoder* encoder_ = nullptr;
+  bool whole_ = false;
+  std::vector<Tile> tiles_;
+  std::vector<const float*> rows_;
+  std::vector<Coordinates> coordinates_;
+};
+
+}  // namespace hone
