@@ -1,5 +1,6 @@
 """Fixtures that every suite shares. Nothing here imports torch until a test asks for a tiny model."""
 
+import functools
 import json
 import os
 import subprocess
@@ -107,6 +108,56 @@ def real_model():
 
 
 @pytest.fixture(scope="session")
+def hub_model():
+    """hub_model(repository) is the folder of a trained model, downloaded once."""
+    from huggingface_hub import snapshot_download
+
+    wanted = {"allow_patterns": ["*.json", "*.txt", "model.safetensors"], "ignore_patterns": ["onnx/*", "openvino/*"]}
+    return lambda repository: Path(snapshot_download(repository, **wanted))
+
+
+@pytest.fixture(scope="session")
+def convert(llama_cpp_source):
+    """convert(folder, out, options, pre) is the GGUF that today's llama.cpp makes of it. For tests marked full."""
+    from converters import LlamaCppConverter
+
+    converter = LlamaCppConverter(llama_cpp_source)
+    yield converter
+    converter.close()
+
+
+@pytest.fixture(scope="session")
+def ollama_program(environment):
+    return environment(ROOT / "tests/ollama_program.yml") / "bin/ollama"
+
+
+@pytest.fixture(scope="session")
+def tiny_vision(tmp_path_factory):
+    """tiny_vision(family) has .folder, and .reply from Transformers."""
+
+    @functools.cache
+    def get(family, name="tiny"):
+        from tiny_vision import TinyVision
+
+        return TinyVision(family, tmp_path_factory.mktemp(family) / name)
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """tiny_encoder(name) has .folder, and .embed or .scores."""
+
+    @functools.cache
+    def get(name):
+        from tiny_encoders import TinyEncoder
+
+        return TinyEncoder(name, tmp_path_factory.mktemp("encoder"))
+
+    return get
+
+
+@pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """tiny_model(family, **config) has .folder and .gguf: random float32 weights, with a byte-level tokenizer."""
     made = {}
@@ -120,3 +171,13 @@ def tiny_model(tmp_path_factory):
         return made[key]
 
     return get
+
+
+@pytest.fixture(scope="session")
+def convert_adapter(llama_cpp_source):
+    def run(adapter, base, out):
+        script = llama_cpp_source / "convert_lora_to_gguf.py"
+        subprocess.run([sys.executable, script, adapter, "--base", base, "--outfile", out, "--outtype", "f32"], check=True)
+        return out
+
+    return run

@@ -12,6 +12,9 @@
 #include "cli/model_arguments.h"
 #include "cli/verb.h"
 #include "engine/quantized.h"
+#include "models/vision/tower.h"
+#include "place/encoder.h"
+#include "backend/cpu/load.h"
 #include "place/gpu_step_tuner.h"
 #include "place/load.h"
 #include "place/runner.h"
@@ -80,14 +83,20 @@ class Tune final : public Verb {
   }
 
   int run() override {
-    const Model model = build_quantized_model(open_model_files(model_.resolve()), model_.options);
+    const ModelFiles files = open_model_files(model_.resolve());
+    const Model model = build_quantized_model(files, model_.options);
     model_.options.tuning = Tuning::stored;
     if (!card_.empty()) return count_for_card(model);
-    const bool on_gpu = tune_gpus(model);
-    if (!on_gpu && !tune_cpu(model.graph)) tune_cpu(model.graph);
+    const bool on_gpu = !model.pooler && tune_gpus(model);
+    if (model.pooler) {
+      tune_encoder(model.graph);
+    } else {
+      if (!on_gpu && !tune_cpu(model.graph)) tune_cpu(model.graph);
+      tune_vision(files, model);
+    }
     if (quiet_) return finished_ ? 0 : IdleTuning::kUnfinished;
     std::optional<std::array<Speed, 2>> speeds;
-    if (!explain_ && !sample_) speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
+    if (!explain_ && !sample_ && !model.pooler) speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
     show("");
     json_ ? print_json(speeds) : print_text(speeds);
     return 0;
@@ -143,12 +152,35 @@ class Tune final : public Verb {
     const cpu::Program program(graph, model_.options, pool);
     place::StepTuner steps(program, model_.options);
     finished_ = true;
-    const auto make_testbed = [&] {
-      return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
-    };
-    tune(make_testbed, &steps);
+    tune([&] { return testbed_of(program, pool); }, &steps);
     step_ = describe(steps.best());
     return explain_ || !steps.outdated();
+  }
+
+  // It gets what time the text model leaves.
+  void tune_vision(const ModelFiles& files, const Model& model) {
+    if (!finished_ || sample_) return;
+    const std::optional<Vision> vision = find_vision(files, model.graph, model_.options);
+    if (!vision) return;
+    tune_encoder(vision->tower.trunk);
+    tune_encoder(vision->tower.projector);
+  }
+
+  // Its steps have no settings of their own.
+  void tune_encoder(const Graph& graph) {
+    constexpr int kStepTokens = 2048;
+    const EngineOptions& options = model_.options;
+    step_seconds_ = searched_seconds_;
+    if (const auto stage = place::Encoder(graph, options, kStepTokens).gpu_stage())
+      return tune([&] { return std::make_unique<gpu::ProgramTestbed>(stage->card.device, graph, stage->options); });
+    ThreadPool& pool = shared_pool(options.threads);
+    const cpu::Program program(cpu::encoder_graph(graph, options), options, pool, usable_tiers(),
+                               cpu::Choice{.step = {.expand = 0}});
+    tune([&] { return testbed_of(program, pool); });
+  }
+
+  static std::unique_ptr<Testbed> testbed_of(const cpu::Program& program, const ThreadPool& pool) {
+    return std::make_unique<cpu::TrialTestbed>(program.cache(), pool.threads(), program.uses(), program.explain());
   }
 
   void tune(const std::function<std::unique_ptr<Testbed>()>& make_testbed, place::StepTuner* steps = nullptr) {
@@ -204,16 +236,19 @@ class Tune final : public Verb {
                    1e6 * r.default_seconds, 1e6 * r.tuned_seconds, r.default_seconds / r.tuned_seconds,
                    100 * r.least_seconds / r.tuned_seconds, describe(r.settings));
     }
-    fmt::println("\nwhole step: {}", step_);
+    if (!step_.empty()) fmt::println("\nwhole step: {}", step_);
     if (counts_) fmt::print("\n{}", counts_->text());
-    if (!speeds) return;
-    const auto& [before, after] = *speeds;
+    if (speeds) print_speeds(speeds->front(), speeds->back());
+    if (explain_ || sample_) return;
+    fmt::println("\n{}", finished_ ? "The search is complete." : "The time ran out; run this again to carry on.");
+  }
+
+  static void print_speeds(const Speed& before, const Speed& after) {
     fmt::println("\n{:24} {:>10} {:>10} {:>5}", "end to end, tokens/s", "default", "tuned", "gain");
     fmt::println("{:24} {:10.1f} {:10.1f} {:5.2f}", "prefill", before.prefill, after.prefill,
                  after.prefill / before.prefill);
     fmt::println("{:24} {:10.1f} {:10.1f} {:5.2f}", "decode", before.decode, after.decode,
                  after.decode / before.decode);
-    fmt::println("\n{}", finished_ ? "The search is complete." : "The time ran out; run this again to carry on.");
   }
 
   void print_json(const std::optional<std::array<Speed, 2>>& speeds) const {
@@ -221,9 +256,8 @@ class Tune final : public Verb {
     for (const KernelReport& kernel : reports_) out["kernels"].push_back(kernel.figures());
     out["step"] = step_;
     if (counts_) out["counts"] = counts_->figures();
+    if (!explain_ && !sample_) out.update({{"complete", finished_}, {"search_s", searched_seconds_}});
     if (speeds) {
-      out["complete"] = finished_;
-      out["search_s"] = searched_seconds_;
       for (const auto& [name, speed] : {std::pair{"default", speeds->front()}, {"tuned", speeds->back()}}) {
         out[name] = {{"prefill_per_s", speed.prefill}, {"decode_per_s", speed.decode}};
       }
@@ -246,7 +280,7 @@ class Tune final : public Verb {
   std::string explanation_;
   std::vector<KernelReport> reports_;
   std::string step_;         // the settings of whole steps
-  double step_seconds_ = 0;  // that the search of those took on the latest GPU
+  double step_seconds_ = 0;  // of the budget, that went before the kernels of a GPU or an encoder
   gpu::StepSize counted_;
   std::string card_;
   std::optional<place::StepReport> counts_;

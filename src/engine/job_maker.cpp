@@ -131,7 +131,7 @@ JobMaker::Made JobMaker::make(const Request& request, int context, int vocabular
            .stop_tokens = request.ignore_eos ? std::vector<Token>() : stop_tokens,
            .logprobs = request.logprobs,
            .constraint = std::move(constraint),
-           .images = images.empty() ? SequenceImages() : SequenceImages(*images_, images, prompt.tiles, whole_images_)},
+           .images = images.empty() ? SequenceImages() : images_->place(images, prompt.tiles, whole_images_)},
           ReplyParser(setting, request.stop.empty() ? text_.stop : request.stop)};
 }
 

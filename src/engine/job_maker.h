@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/vision/image_encoder.h"
 #include "engine/job.h"
 #include "hone/abilities.h"
 #include "hone/request.h"

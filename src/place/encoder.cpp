@@ -23,8 +23,8 @@ Encoder::Encoder(Graph graph, EngineOptions options, int step_tokens, Opener ope
 void Encoder::load() {
   pages_.clear();
   memories_.clear();
-  card_.reset();
   runner_.reset();
+  stage_.reset();
   runner_ = load_on_gpu();
   if (!runner_) runner_ = cpu::load_encoder(graph_, options_, step_tokens_);
   limits_ = runner_->limits();
@@ -53,7 +53,7 @@ std::unique_ptr<Runner> Encoder::load_on_gpu() {
         if ((choice.automatic && card.properties().software) || !on_card(card, [&] { return fits(card); })) continue;
         std::unique_ptr<Runner> runner = on_card(card, [&] { return gpu::load_runner(card.device, graph_, own); });
         cards.confirm(card);
-        card_ = card.key();
+        stage_ = GpuStage{card, graph_, own};
         if (!losses_) losses_.emplace();
         for (const Card& each : cards.all()) losses_->try_emplace(each.key(), 0);
         return runner;
@@ -85,7 +85,7 @@ std::span<const std::span<float>> Encoder::run(std::span<const Chunk> chunks) tr
   return runner_->run(paged);
 } catch (const gpu::Lost& error) {
   logger().warn("{}; the encoder is loaded again", error.what());
-  ++losses_->at(*card_);
+  ++losses_->at(stage_->card.key());
   load();
   return run(chunks);
 }

@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 #include "graph/runner.h"
 #include "hone/options.h"
+#include "place/layout.h"
 #include "place/cards.h"
 
 namespace hone::place {
@@ -25,7 +26,8 @@ class Encoder {
   }
 
   [[nodiscard]] const RunnerLimits& limits() const { return limits_; }
-  [[nodiscard]] bool on_gpu() const { return card_.has_value(); }
+  [[nodiscard]] bool on_gpu() const { return stage_.has_value(); }
+  [[nodiscard]] const std::optional<GpuStage>& gpu_stage() const { return stage_; }
 
  private:
   void load();
@@ -36,7 +38,7 @@ class Encoder {
   int step_tokens_;
   Opener open_;
   std::optional<std::map<std::string, int>> losses_;  // unset before the first
-  std::optional<std::string> card_;                   // its key
+  std::optional<GpuStage> stage_;
   std::unique_ptr<Runner> runner_;
   RunnerLimits limits_;
   // A GPU's attention reads a KV cache, which each layer writes anew.

@@ -313,7 +313,7 @@ class ModelHost::Impl {
         executable_path().string(), "tune", absolute(slot.path).string(), "--quiet", "--budget", "30"};
     command.insert(command.end(), options.tune_options.begin(), options.tune_options.end());
     command.insert(command.end(), {"--device", on_gpu ? options.engine.device : "cpu"});
-    if (on_gpu) command.emplace_back("--sample");
+    if (on_gpu && slot.engine->info().abilities.task == Abilities::Task::generation) command.emplace_back("--sample");
     const auto activity_count = [this] { return requests > 0 ? ++activity : activity.load(); };
     tuning_ = std::make_unique<IdleTuning>(std::move(command), IdleTuning::Conditions{.activity = activity_count});
   }

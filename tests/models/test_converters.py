@@ -106,10 +106,9 @@ def test_older_converter(publish, older_converter, check, tmp_path, family):
 
 
 @pytest.mark.parametrize("family", OLLAMAS)
-def test_ollamas_converter(publish, environment, check, logits, tmp_path, family):
+def test_ollamas_converter(publish, ollama_program, check, logits, tmp_path, family):
     published = publish(family)
-    program = environment(Path(__file__).with_name("ollama.yml")) / "bin/ollama"
-    path = convert_with_ollama(program, published.folder, tmp_path / "home")
+    path = convert_with_ollama(ollama_program, published.folder, tmp_path / "home")
     assert "tokenizer.chat_template" not in gguf.GGUFReader(path).fields  # so the family's own is checked too
     check(published, path)
     if published.predictor:

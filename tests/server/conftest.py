@@ -1,5 +1,7 @@
+import importlib
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,13 +33,17 @@ def no_proxy():
 def chat_model(tiny_model, tmp_path_factory):
     """chat_model(template, tokenizer) is the folder of a random hybrid model that knows the template's markers."""
 
-    def make(template="qwen36", tokenizer=None):
+    def make(template="qwen36", tokenizer=None, sees=False):
         from tiny_models import make_tokenizer
+        from tiny_vision import QWEN_TOKENS, save_with_tower
 
         tokenizer = tokenizer or make_tokenizer()
         tokenizer.add_tokens(MARKERS.get(template, TAGS), special_tokens=template in MARKERS)
+        tokenizer.add_tokens(QWEN_TOKENS if sees else [], special_tokens=True)
         tokenizer.chat_template = (TEMPLATES / f"{template}.jinja").read_text()
         model = tiny_model("qwen35", vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **SMALL_HYBRID)
+        if sees:
+            return save_with_tower(model.module.config, tokenizer, tmp_path_factory.mktemp("model") / "tiny")
         folder = shutil.copytree(model.folder, tmp_path_factory.mktemp("model") / "tiny")
         tokenizer.save_pretrained(folder)
         return folder
@@ -48,6 +54,21 @@ def chat_model(tiny_model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(chat_model):
     return chat_model()
+
+
+@pytest.fixture(scope="session")
+def seeing_model(chat_model):
+    return chat_model(sees=True)
+
+
+@pytest.fixture(scope="session")
+def ollama(environment):
+    """Ollama's own client library."""
+    sys.path.append(str(environment(Path(__file__).with_name("ollama.yml")) / "lib/python3.12/site-packages"))
+    try:
+        return importlib.import_module("ollama")
+    finally:
+        sys.path.pop()
 
 
 @pytest.fixture(scope="session")
@@ -91,3 +112,25 @@ def person(hone, tmp_path, roomy):
 def serve(hone, model, tmp_path):
     """`with serve(*options) as server` runs the real program."""
     return lambda *options: Server([hone, "serve", model, "--port", 0, "--tuning", "off", *options], tmp_path)
+
+
+@pytest.fixture
+def serve_model(hone, tmp_path):
+    """The same for any model."""
+
+    def start(model, *options, variables=None):
+        return Server([hone, "serve", model, "--port", 0, "--tuning", "off", *options], tmp_path, variables)
+
+    return start
+
+
+@pytest.fixture
+def serve_on(serve_model, build, request):
+    """`with serve_on(device, model, *options) as server` runs it on the emulated CUDA card, or on lavapipe."""
+
+    def start(device, model, *options):
+        emulator = {"LD_LIBRARY_PATH": str(build / "emulator")}
+        variables = emulator if device == "cuda" else request.getfixturevalue("lavapipe_variables")
+        return serve_model(model, "--device", f"{device}:0", *options, variables=variables)
+
+    return start

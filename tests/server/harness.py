@@ -167,6 +167,9 @@ class Server:
         finally:
             (self.folder / "hold").unlink()
 
+    def totals(self):
+        return self.http.get("/status").json()["totals"]
+
     def prompts(self):
         """What the model has read so far, oldest first: text, tokens and the running count of tokens evaluated."""
         with (self.folder / "prompts.jsonl").open(newline="\n") as lines:

@@ -212,6 +212,28 @@ def test_agent(name, hone, scripted, worded_model, agents_path, tmp_path):
     assert shared - connected[0]["cached"] <= 2048
 
 
+@pytest.mark.parametrize(
+    ("name", "tool", "parameter"),
+    [("claude", "Read", "file_path"), ("codex", "view_image", "path"), ("opencode", "read", "filePath"), ("pi", "read", "path")],
+)
+def test_a_screenshot_reaches_the_model(name, tool, parameter, hone, scripted, chat_model, real_model, agents_path, tmp_path):
+    import transformers
+    from tiny_vision import picture
+
+    model = chat_model(tokenizer=transformers.AutoTokenizer.from_pretrained(real_model), sees=True)
+    picture(640, 320).save(tmp_path / "shot.png")
+    with scripted("--ctx", 131072, model=model, wrapper=ISOLATED) as server:
+        sandbox = Sandbox(server, tmp_path, agents_path)
+        launch = [hone, "launch", name, "--port", server.port, "--"]
+        task = server.play(say(call(tool, **{parameter: f"{tmp_path}/shot.png"})), say("It is noise."))
+        assert "It is noise." in sandbox.run(tmp_path, *launch, *AGENTS[name].start, f"Look. {task}")
+        assert sandbox.requests()[-1]["text"].count("<|image_pad|>") == 20 * 10
+        if name == "codex":
+            attached = ["--image=shot.png", "--", "Look. " + server.play(say("Noise again."))]
+            assert "Noise again." in sandbox.run(tmp_path, *launch, *AGENTS[name].start, *attached)
+            assert sandbox.requests()[-1]["text"].count("<|image_pad|>") == 20 * 10
+
+
 @pytest.mark.parametrize("verb", ["connect", "launch"])
 def test_claude_code_set_up_for_a_cloud_asks_only_the_connected_model(
     verb, hone, scripted, worded_model, agents_path, tmp_path

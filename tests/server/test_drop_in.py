@@ -15,15 +15,6 @@ from harness import CHAT, Server, call, message_of, say, schema, user, wait_for
 TEXT = "<|im_start|>Grüße, 世界 🫖\n  two spaces"
 
 
-@pytest.fixture(scope="session")
-def ollama(environment):
-    sys.path.append(str(environment(Path(__file__).with_name("ollama.yml")) / "lib/python3.12/site-packages"))
-    try:
-        return importlib.import_module("ollama")
-    finally:
-        sys.path.pop()
-
-
 @pytest.fixture(scope="module")
 def server(scripted):
     with scripted("--ollama") as running:

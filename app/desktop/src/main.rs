@@ -46,6 +46,7 @@ fn open_interface(app: &App, url: Url) -> tauri::Result<()> {
         .title("Hone")
         .inner_size(1240.0, 820.0)
         .min_inner_size(480.0, 480.0)
+        .disable_drag_drop_handler() // so that the page gets dropped files
         .on_navigation(move |to| {
             let stays = to.origin() == origin;
             if !stays {

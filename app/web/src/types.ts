@@ -6,6 +6,8 @@ export interface Fit {
   decode_per_s: number;
 }
 
+export type Capability = "completion" | "embedding" | "reranking" | "vision" | "insert";
+
 export interface LocalModel {
   name: string;
   source: string;
@@ -13,6 +15,7 @@ export interface LocalModel {
   bytes: number;
   removable: boolean;
   details?: { quant: string; parameters: number; fit: Fit };
+  capabilities?: Capability[];
   problem?: string;
 }
 
@@ -23,6 +26,7 @@ export interface Offer {
   licence: string;
   parameters: number;
   quant: string;
+  capabilities: Capability[];
   download_bytes: number;
   fit: Fit;
   recommended: boolean;
@@ -31,7 +35,8 @@ export interface Offer {
 
 export interface Library {
   fixed: boolean; // the server was started with one model
-  served: string[]; // the default first
+  served: string[]; // those that write text, the default first
+  seeing: string[]; // those of them that take images
   models: LocalModel[];
   offers: Offer[];
 }
@@ -147,6 +152,7 @@ export interface Settings {
 export interface Message {
   role: "user" | "assistant";
   content: string;
+  images?: string[]; // data URLs
   reasoning?: string;
   model?: string;
   ending?: "stop" | "length" | "cancelled" | "failed"; // unset while it is being written

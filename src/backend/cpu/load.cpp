@@ -183,10 +183,13 @@ std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& opt
   return std::make_unique<CpuRunner>(graph, options, tiers, planned, planned ? std::optional(frugal) : std::nullopt);
 }
 
-std::unique_ptr<Runner> load_encoder(const Graph& graph, const EngineOptions& options, int step_tokens) {
+Graph encoder_graph(const Graph& graph, const EngineOptions& options) {
   const bool pairs = usable_tiers()[0].bf16_dot && cache_bits_of(options.cache, graph) != 32;
-  return load_runner(pairs ? with_lossless_bf16(graph, shared_pool(options.threads)) : graph, options, usable_tiers(),
-                     Footprint{step_tokens});
+  return pairs ? with_lossless_bf16(graph, shared_pool(options.threads)) : graph;
+}
+
+std::unique_ptr<Runner> load_encoder(const Graph& graph, const EngineOptions& options, int step_tokens) {
+  return load_runner(encoder_graph(graph, options), options, usable_tiers(), Footprint{step_tokens});
 }
 
 std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,

@@ -34,6 +34,8 @@ std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& opt
                                     const std::optional<Footprint>& planned = std::nullopt);
 // For a graph whose steps take whole sequences, of this many tokens in all.
 std::unique_ptr<Runner> load_encoder(const Graph& graph, const EngineOptions& options, int step_tokens);
+// The graph that it runs.
+Graph encoder_graph(const Graph& graph, const EngineOptions& options);
 // For the tuner to time.
 std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
                                     const Choice& choice);

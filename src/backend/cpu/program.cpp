@@ -62,8 +62,9 @@ std::optional<KernelCache::Wanted> Program::compile(const TuningResults& results
                                                               : results.read(kernel).accepted;
     const std::vector<Workload> tuned = kernel.workloads();
     for (int index = 0; index < kWorkloads; ++index) {
-      const auto workload = static_cast<Workload>(index);
-      wanted.push_back({&kernel, best[std::ranges::count(tuned, workload) > 0 ? workload : shallow(workload)]});
+      auto workload = static_cast<Workload>(index);
+      if (std::ranges::count(tuned, workload) == 0) workload = tuned.size() == 1 ? tuned[0] : shallow(workload);
+      wanted.push_back({&kernel, best[workload]});
     }
   }
 

@@ -71,6 +71,23 @@ std::shared_ptr<const ImageEncoder::Encoding> ImageEncoder::encode(const PromptI
   return encoding;
 }
 
+SequenceImages ImageEncoder::place(std::span<const std::shared_ptr<const PromptImage>> images,
+                                   std::span<const int> starts, bool whole) {
+  std::vector<SequenceImages::Tile> tiles;
+  int shift = 0;
+  for (const auto& image : images) {
+    const auto start = [this, image](const std::function<void()>& wake) -> SequenceImages::Rows {
+      return [encoding = encode(*image, wake)] { return encoding->rows(); };
+    };
+    const Size grid = tower().grid(image->tiling.tile);
+    for (int tile = 0; tile < image->tiling.tiles(); ++tile) {
+      if (tower().mrope) shift += std::max(grid.width, grid.height) - grid.area();
+      tiles.push_back({starts[tiles.size()], grid.width, grid.area(), tile * grid.area(), shift, image->key, start});
+    }
+  }
+  return {std::move(tiles), {row_width(), tower().mrope, whole}};
+}
+
 void ImageEncoder::work() {
   std::unique_lock lock(mutex_);
   while (true) {

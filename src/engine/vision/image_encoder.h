@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "base/thread.h"
+#include "engine/vision/sequence_images.h"
 #include "engine/vision/tower_runner.h"
 #include "engine/weight_files.h"
 
@@ -47,6 +48,8 @@ class ImageEncoder {
   std::shared_ptr<const PromptImage> admit(const Image& image);
   // Calls `wake` when the rows are ready, unless they are already.
   std::shared_ptr<const Encoding> encode(const PromptImage& image, std::function<void()> wake);
+  // `starts` has the position of each tile of each image. `whole` is Graph::needs_whole_images.
+  SequenceImages place(std::span<const std::shared_ptr<const PromptImage>> images, std::span<const int> starts, bool whole);
 
   [[nodiscard]] const VisionTower& tower() const { return vision_.tower; }
   [[nodiscard]] int row_width() const { return tower().projector.nodes().back().width; }

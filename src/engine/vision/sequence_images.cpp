@@ -1,23 +1,10 @@
 #include "engine/vision/sequence_images.h"
 
+#include <algorithm>
 #include <climits>
-
-#include "engine/vision/image_encoder.h"
+#include <optional>
 
 namespace hone {
-
-SequenceImages::SequenceImages(ImageEncoder& encoder, std::span<const std::shared_ptr<const PromptImage>> images,
-                               std::span<const int> starts, bool whole)
-    : encoder_(&encoder), whole_(whole) {
-  int shift = 0;
-  for (const auto& image : images) {
-    const Size grid = encoder.tower().grid(image->tiling.tile);
-    for (int tile = 0; tile < image->tiling.tiles(); ++tile) {
-      if (encoder.tower().mrope) shift += std::max(grid.width, grid.height) - grid.area();
-      tiles_.push_back({starts[tiles_.size()], grid.width, grid.area(), tile * grid.area(), shift, image});
-    }
-  }
-}
 
 // A key has only 31 bits of the hash. So the token that opens an image gets one too, and two must be equal before any
 // of its state is shared.
@@ -25,7 +12,7 @@ void SequenceImages::write_keys(std::span<Token> tokens) const {
   for (const Tile& tile : tiles_) {
     for (int i = tile.first_row == 0 && tile.position > 0 ? -1 : 0; i < tile.tokens; ++i) {
       const int row = tile.first_row + i;
-      const Digest hash = digest(std::as_bytes(std::span(&row, 1)), tile.image->key);
+      const Digest hash = digest(std::as_bytes(std::span(&row, 1)), tile.key);
       tokens[tile.position + i] = static_cast<Token>(hash.low | uint32_t{1} << 31);
     }
   }
@@ -41,12 +28,11 @@ SequenceImages::Stretch SequenceImages::reach(int position, const std::function<
       continue;
     }
     images += images == 0 || tile.first_row == 0 ? 1 : 0;
-    if (images <= kImagesAhead && !tile.rows)
-      tile.rows = [encoding = encoder_->encode(*tile.image, wake)] { return encoding->rows(); };
+    if (images <= kImagesAhead && !tile.rows) tile.rows = tile.encode(wake);
     if (stretch) continue;
-    if (!tile.rows || tile.rows() == nullptr || (whole_ && position < tile.position)) {
+    if (!tile.rows || tile.rows() == nullptr || (layout_.whole && position < tile.position)) {
       stretch = {std::max(position, tile.position)};
-    } else if (whole_) {
+    } else if (layout_.whole) {
       stretch = {tile.end(), true};
     }
   }
@@ -61,14 +47,14 @@ void SequenceImages::complete(Chunk& chunk) {
     const auto tile = std::ranges::upper_bound(tiles_, position, {}, &Tile::end);
     const int shift = tile == tiles_.begin() ? 0 : tile[-1].shift;
     const int index = tile == tiles_.end() ? -1 : position - tile->position;
-    rows_.push_back(index < 0 ? nullptr : tile->rows() + ptrdiff_t{tile->first_row + index} * encoder_->row_width());
+    rows_.push_back(index < 0 ? nullptr : tile->rows() + ptrdiff_t{tile->first_row + index} * layout_.row_width);
     const int base = position + shift - std::max(index, 0);
     coordinates_.push_back(index < 0 ? Coordinates{base, base, base}
                                      : Coordinates{base, base + index / tile->columns, base + index % tile->columns});
   }
   chunk.image_rows = rows_;
-  chunk.is_image = whole_ && rows_[0] != nullptr;
-  if (encoder_->tower().mrope) chunk.coordinates = coordinates_;
+  chunk.is_image = layout_.whole && rows_[0] != nullptr;
+  if (layout_.mrope) chunk.coordinates = coordinates_;
 }
 
 }  // namespace hone

@@ -4,12 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "base/hash.h"
 #include "graph/runner.h"
 
 namespace hone {
-
-class ImageEncoder;
-struct PromptImage;
 
 // The images in one sequence's prompt: their keys in the prefix cache, their rows, and the positions that they shift.
 class SequenceImages {
@@ -20,10 +18,27 @@ class SequenceImages {
     bool whole = false;  // it cannot be cut short, since its tokens see each other
   };
 
+  // Gives an image's rows, or null until they are ready. They last as long as it does.
+  using Rows = std::function<const float*()>;
+  struct Tile {
+    int position = 0;
+    int columns = 0;
+    int tokens = 0;
+    int first_row = 0;  // among its image's
+    int shift = 0;      // of RoPE's positions against the KV cache's, from its end on
+    Digest key;         // its image's
+    std::function<Rows(const std::function<void()>& wake)> encode;
+    Rows rows;  // while they are needed
+    [[nodiscard]] int end() const { return position + tokens; }
+  };
+  struct Layout {
+    int row_width = 0;
+    bool mrope = false;
+    bool whole = false;  // Graph::needs_whole_images
+  };
+
   SequenceImages() = default;
-  // `starts` has the position of each tile of each image. `whole` is Graph::needs_whole_images.
-  SequenceImages(ImageEncoder& encoder, std::span<const std::shared_ptr<const PromptImage>> images,
-                 std::span<const int> starts, bool whole);
+  SequenceImages(std::vector<Tile> tiles, Layout layout) : tiles_(std::move(tiles)), layout_(layout) {}
 
   [[nodiscard]] bool empty() const { return tiles_.empty(); }
   // Replaces the tiles' tokens by negative ones that come from the images' hashes.
@@ -36,21 +51,8 @@ class SequenceImages {
   void complete(Chunk& chunk);
 
  private:
-  struct Tile {
-    int position = 0;
-    int columns = 0;
-    int tokens = 0;
-    int first_row = 0;  // among its image's
-    int shift = 0;      // of RoPE's positions against the KV cache's, from its end on
-    std::shared_ptr<const PromptImage> image;
-    std::function<const float*()> rows;  // holds the encoding, while that is needed
-
-    [[nodiscard]] int end() const { return position + tokens; }
-  };
-
-  ImageEncoder* encoder_ = nullptr;
-  bool whole_ = false;
   std::vector<Tile> tiles_;
+  Layout layout_;
   std::vector<const float*> rows_;
   std::vector<Coordinates> coordinates_;
 };

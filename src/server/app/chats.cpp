@@ -94,6 +94,10 @@ Json read_messages(const Field& list) {
     for (const char* name : {"reasoning", "model", "ending", "error"}) {
       if (field[name]) message[name] = field[name].text();
     }
+    for (const Field& image : field["images"].items()) {
+      if (!image.text().starts_with("data:image/")) image.refuse("must be the data URL of an image");
+      message["images"].push_back(image.text());
+    }
     for (const char* name : {"tokens", "first_token_ms", "writing_ms"}) {
       if (const auto count = field[name].integer(0)) message[name] = *count;
     }

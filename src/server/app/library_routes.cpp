@@ -93,8 +93,15 @@ class Library {
 
   [[nodiscard]] Json models() const {
     const Machine machine = measure_machine(host_.options().engine);
+    Json served = Json::array();
+    Json seeing = Json::array();
+    for (const OfferedModel& model : host_.available()) {
+      if (model.abilities.task == Abilities::Task::generation) served.push_back(model.name);
+      if (model.abilities.vision) seeing.push_back(model.name);
+    }
     return {{"fixed", host_.is_fixed()},
-            {"served", to_array(host_.available(), std::mem_fn(&OfferedModel::name))},
+            {"served", served},
+            {"seeing", seeing},
             {"models", to_array(local_models(), [&](const LocalModel& model) { return describe(model, machine); })},
             {"offers", to_array(offers(machine), describe_offer)}};
   }

@@ -355,3 +355,35 @@ def test_live_sessions_and_their_tree(scripted, page, expect):
             expect(page.get_by_role("row", name="#2")).to_contain_text("Writing")
             check_accessibility(page)
         expect(page.get_by_text("No request is running")).to_be_visible()
+
+
+def test_images_are_pasted_dropped_and_kept(machine, seeing_model, page, expect):
+    from tiny_vision import encoded, file_of, picture
+
+    def hand_over(event, contents):
+        script = """(box, [event, base64]) => {
+          const data = new DataTransfer();
+          data.items.add(new File([Uint8Array.from(atob(base64), (c) => c.charCodeAt(0))], "a.png", {type: "image/png"}));
+          const fields = {bubbles: true, cancelable: true, clipboardData: data, dataTransfer: data};
+          box.dispatchEvent(new (event === "paste" ? ClipboardEvent : DragEvent)(event, fields));
+        }"""
+        page.get_by_role("textbox", name="Message").evaluate(script, [event, encoded(contents)])
+
+    images = page.get_by_role("list", name="Images").get_by_role("img")
+    with machine.serve(seeing_model, "--tuning", "off", "--image-max-tokens", 16) as server:
+        page.goto(server.url)
+        expect(button(page, "Add images")).to_be_visible()
+        hand_over("paste", b"not an image")
+        expect(page.get_by_text("is not an image that can be read")).to_be_visible()
+        for count, (event, size) in enumerate([("paste", (64, 64)), ("paste", (90, 60)), ("drop", (2600, 2000))], 1):
+            hand_over(event, file_of(picture(*size)))
+            expect(images).to_have_count(count)
+        button(page, "Remove image 1").click()
+        check_accessibility(page)
+        expect(send(page, "What are these?")).to_contain_text("token")
+        assert server.totals()["encoded_images"] == 2
+
+        page.reload()
+        expect(images).to_have_count(2)
+        assert images.evaluate_all("(all) => all.map((one) => one.naturalHeight)") == [60, 1797]
+        check_accessibility(page)

@@ -5,15 +5,17 @@ import { ArrowUp, Boxes, Lightbulb, MessageSquare, Square } from "lucide-preact"
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf } from "../api";
 import icon from "../icon.svg";
-import { change, go, library, route, settings } from "../state";
+import { change, go, library, notify, route, settings } from "../state";
 import { Empty, Failure, type Parent } from "../ui/parts";
 import { Conversation } from "./conversation";
 import { Draft } from "./Draft";
 import { Header } from "./Header";
+import { ImagePicker, Images, readImage, useDrop } from "./Images";
 import { Answer, Question } from "./Turns";
 
 // What has been typed and not sent, by chat; it outlasts a visit to another page.
 const drafts = signal<Record<string, string>>({});
+const attachments = signal<Record<string, string[] | undefined>>({});
 
 const openers = [
   "Explain what a key-value cache does in a transformer.",
@@ -72,15 +74,35 @@ function Chat({ conversation, wanted }: { conversation: Conversation; wanted?: s
   const draftKey = messages.length > 0 ? conversation.id : "";
   const draft = drafts.value[draftKey] ?? "";
   const type = (text: string) => (drafts.value = { ...drafts.value, [draftKey]: text });
+  const images = attachments.value[draftKey] ?? [];
+  const attach = (all: string[], key = draftKey) => (attachments.value = { ...attachments.value, [key]: all });
+  const sees = model !== undefined && !!library.value.value?.seeing.includes(model);
   const ready = model !== undefined && !answering;
+
+  async function addFiles(files: File[]) {
+    if (!sees) return notify(`${model ?? "this model"} cannot see images`, true);
+    for (const file of files) {
+      await readImage(file).then(
+        (url) => attach([...(attachments.value[draftKey] ?? []), url]),
+        () => notify(`${file.name} is not an image that can be read`, true),
+      );
+    }
+  }
+  useDrop(addFiles);
   async function ask(text: string, index?: number) {
     if (!ready) return false;
-    if (index === undefined) type("");
-    const asking = conversation.ask(model, text, index);
+    if (index === undefined) {
+      type("");
+      attach([]);
+    }
+    const asking = conversation.ask(model, text, index === undefined ? images : messages[index]?.images, index);
     go(`#/chat/${conversation.id}`, "replace");
     const kept = await asking;
     // It waits in the new chat that has taken this one's place.
-    if (!kept && conversation.deleted) drafts.value = { ...drafts.value, "": drafts.value[""] || text };
+    if (!kept && conversation.deleted) {
+      drafts.value = { ...drafts.value, "": drafts.value[""] || text };
+      attach([...(attachments.value[""] ?? []), ...images], "");
+    }
     return kept;
   }
   const send = (text: string) => void ask(text);
@@ -93,7 +115,7 @@ function Chat({ conversation, wanted }: { conversation: Conversation; wanted?: s
         {messages.map((message, index) => {
           const last = index === messages.length - 1;
           return message.role === "user" ? (
-            <Question key={index} content={message.content} edit={ready ? (text) => ask(text, index) : undefined} />
+            <Question key={index} message={message} edit={ready ? (text) => ask(text, index) : undefined} />
           ) : (
             <Answer
               key={index}
@@ -110,7 +132,7 @@ function Chat({ conversation, wanted }: { conversation: Conversation; wanted?: s
           <Failure cause={`not saved: ${conversation.unsaved.value}`} retry={conversation.save} />
         )}
         {!served && library.error.value && <Failure cause={library.error.value} retry={library.refresh} />}
-        <Draft label="Message" text={draft} onInput={type} onSend={send} onEscape={() => answering?.abort()}>
+        <Draft label="Message" text={draft} attached={images.length > 0 && <Images images={images} remove={(index) => attach(images.filter((_, i) => i !== index))} />} onFiles={(files) => void addFiles(files)} onInput={type} onSend={send} onEscape={() => answering?.abort()}>
           <select
             aria-label="Model"
             value={model}
@@ -119,6 +141,7 @@ function Chat({ conversation, wanted }: { conversation: Conversation; wanted?: s
           >
             {model ? served?.map((name) => <option key={name}>{name}</option>) : <option>No model</option>}
           </select>
+          {sees && <ImagePicker onFiles={addFiles} />}
           <ReasoningSwitch />
           {answering ? (
             <button
@@ -132,7 +155,7 @@ function Chat({ conversation, wanted }: { conversation: Conversation; wanted?: s
               <Square fill="currentColor" />
             </button>
           ) : (
-            <button key="send" class="send" aria-label="Send" title="Send (Enter)" disabled={!ready || !draft.trim()}>
+            <button key="send" class="send" aria-label="Send" title="Send (Enter)" disabled={!ready || !(draft.trim() || images.length)}>
               <ArrowUp />
             </button>
           )}

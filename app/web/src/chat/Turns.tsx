@@ -5,10 +5,12 @@ import { activity } from "../state";
 import type { Message } from "../types";
 import { CopyButton, Failure, IconButton, Spinner } from "../ui/parts";
 import { Draft } from "./Draft";
+import { Images } from "./Images";
 import { Markdown } from "./Markdown";
 
 /** `edit` is unset while that is not possible, and gives false if the edit was undone. */
-export function Question({ content, edit }: { content: string; edit?: (text: string) => Promise<boolean> }) {
+export function Question({ message, edit }: { message: Message; edit?: (text: string) => Promise<boolean> }) {
+  const { content, images } = message;
   const draft = useSignal<string | undefined>(undefined);
   const close = () => (draft.value = undefined);
   if (edit && draft.value !== undefined) {
@@ -20,6 +22,7 @@ export function Question({ content, edit }: { content: string; edit?: (text: str
       <Draft
         label="Edit the message"
         text={draft.value}
+        attached={images && <Images images={images} />}
         onInput={(text) => (draft.value = text)}
         onSend={send}
         onEscape={close}
@@ -34,7 +37,8 @@ export function Question({ content, edit }: { content: string; edit?: (text: str
   }
   return (
     <article class="question" aria-label="You">
-      <p>{content}</p>
+      <Images images={images} />
+      {content && <p>{content}</p>}
       <div class="row tools">
         <CopyButton text={content} label="Copy the message" />
         <IconButton icon={Pencil} label="Edit" disabled={!edit} onClick={() => (draft.value = content)} />

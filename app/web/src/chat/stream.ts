@@ -22,8 +22,13 @@ async function* events(response: Response): AsyncGenerator<string> {
   }
 }
 
+function contentOf({ content, images }: Message) {
+  if (!images) return content;
+  return [...images.map((url) => ({ type: "image_url", image_url: { url } })), { type: "text", text: content }];
+}
+
 function body(model: string, chat: Place, { instructions, temperature, reasoning }: Settings) {
-  const turns = chat.history.map(({ role, content, reasoning }) => ({ role, content, reasoning_content: reasoning }));
+  const turns = chat.history.map((one) => ({ role: one.role, content: contentOf(one), reasoning_content: one.reasoning }));
   return {
     chat,
     model,

@@ -4,6 +4,7 @@ import { bytes, duration } from "../format";
 import { act, activity, library } from "../state";
 import type { Installation } from "../types";
 import { Failure, IconButton, Progress, Spinner } from "../ui/parts";
+import { writes } from "./Capabilities";
 
 /** Asks the server to do something to a model, and shows the result at once. */
 export async function ask(verb: "download" | "tune" | "cancel" | "remove" | "choose" | "unload", name: string) {
@@ -37,6 +38,7 @@ function Card(installation: Installation) {
   const card = useRef<HTMLDivElement>(null);
   const ended = hasEnded(installation);
   useEffect(() => void (ended || card.current?.scrollIntoView({ block: "nearest", behavior: "smooth" })), []);
+  const isEncoder = library.value.value?.models.some((one) => one.name === model && !writes(one.capabilities));
   const retry = () => void ask(model ? "tune" : "download", model || name);
   return (
     <div ref={card} class="card installation">
@@ -62,7 +64,7 @@ function Card(installation: Installation) {
           <p role="status">
             {tuned ? "Tuned for this machine, and ready." : error ? `Ready, though ${error}.` : "Ready."}
           </p>
-          <div class="row">
+          {!isEncoder && <div class="row">
             {tuned && (
               <a class="button" href="#/performance">
                 See the tuning
@@ -71,7 +73,7 @@ function Card(installation: Installation) {
             <a class="button primary" href={chatLink(model)}>
               Start a chat
             </a>
-          </div>
+          </div>}
         </div>
       )}
     </div>

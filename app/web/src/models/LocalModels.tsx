@@ -5,6 +5,7 @@ import { activity } from "../state";
 import type { LocalModel } from "../types";
 import { Dialog } from "../ui/Dialog";
 import { IconButton, Section } from "../ui/parts";
+import { Capabilities, writes } from "./Capabilities";
 import { ask, chatLink, isUnderWay } from "./Installations";
 
 /** `chosen` is the default model; without one, the server cannot switch. */
@@ -20,12 +21,13 @@ export function LocalModels({ models, chosen }: { models: LocalModel[]; chosen?:
   );
 }
 
-function facts({ bytes: size, source, removable, details }: LocalModel): string {
+function facts({ bytes: size, source, removable, details, capabilities }: LocalModel): string {
   const fit = details?.fit;
   return [
     details && `${compact(details.parameters)} parameters · ${details.quant}`,
     bytes(size),
-    fit?.fits && `${context(fit.context)} context · ≈ ${roughly(fit.decode_per_s)} tokens/s`,
+    fit?.fits && `${context(fit.context)} context`,
+    fit?.fits && writes(capabilities) && `≈ ${roughly(fit.decode_per_s)} tokens/s`,
     !removable && `from ${source}`,
   ]
     .filter(Boolean)
@@ -33,7 +35,7 @@ function facts({ bytes: size, source, removable, details }: LocalModel): string 
 }
 
 function Row({ model, chosen }: { model: LocalModel; chosen?: string }) {
-  const { name, path, details, problem } = model;
+  const { name, path, details, capabilities, problem } = model;
   const deleting = useSignal(false);
   const hosted = activity.value.value?.hosted.find((one) => one.name === name);
   const usable = chosen !== undefined && !problem;
@@ -43,6 +45,7 @@ function Row({ model, chosen }: { model: LocalModel; chosen?: string }) {
         <div class="row">
           <strong title={path}>{name}</strong>
           {name === chosen && <span class="badge accent">Default</span>}
+          <Capabilities of={capabilities} />
           {hosted && <span class="badge good">{hosted.status ? "In memory" : "Loading"}</span>}
           {details && !details.fit.fits && <span class="badge warning">Too large for this memory</span>}
         </div>
@@ -52,7 +55,7 @@ function Row({ model, chosen }: { model: LocalModel; chosen?: string }) {
       {usable && hosted && (
         <IconButton icon={Power} label={`Unload ${name}`} onClick={() => void ask("unload", name)} />
       )}
-      {usable && name !== chosen && (
+      {usable && writes(capabilities) && name !== chosen && (
         <IconButton icon={Star} label={`Make ${name} the default`} onClick={() => void ask("choose", name)} />
       )}
       {model.removable && (
@@ -63,7 +66,7 @@ function Row({ model, chosen }: { model: LocalModel; chosen?: string }) {
           onClick={() => (deleting.value = true)}
         />
       )}
-      {usable && (
+      {usable && writes(capabilities) && (
         <a class="button" href={chatLink(name)} aria-label={`Chat with ${name}`}>
           <MessageSquare /> Chat
         </a>

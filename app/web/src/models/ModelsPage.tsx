@@ -5,6 +5,7 @@ import { bytes, compact, context, roughly } from "../format";
 import { library } from "../state";
 import type { Library, Offer } from "../types";
 import { Loaded, Page, Section, Stat, Table } from "../ui/parts";
+import { Capabilities, writes } from "./Capabilities";
 import { ask, Installations, isUnderWay } from "./Installations";
 import { LocalModels } from "./LocalModels";
 
@@ -23,13 +24,13 @@ function Content({ fixed, served, models, offers }: Library) {
     <>
       {fixed && (
         <p class="note">
-          This server was started with <strong>{served[0]}</strong> and answers with it alone. To switch between models,
+          This server was started with <strong>{served[0] ?? "one model"}</strong> and answers with it alone. To switch between models,
           start <code>hone serve</code> without one.
         </p>
       )}
-      {best && !fixed && models.length === 0 && <Recommendation {...best} />}
+      {best && !fixed && !models.some((model) => model.problem || writes(model.capabilities)) && <Recommendation {...best} />}
       <Installations />
-      {models.length > 0 && <LocalModels models={models} chosen={fixed ? undefined : served[0]} />}
+      {models.length > 0 && <LocalModels models={models} chosen={fixed ? undefined : (served[0] ?? "")} />}
       <Section title="Catalogue" aside="Speeds are estimates from this machine's measured limits">
         <Catalogue offers={offers} />
       </Section>
@@ -93,6 +94,7 @@ function OfferRow({ name, title, summary, licence, parameters, quant, download_b
         <div class="row">
           <strong>{title}</strong>
           {offer.recommended && <span class="badge accent">Recommended</span>}
+          <Capabilities of={offer.capabilities} />
         </div>
         <p>{summary}</p>
         <p class="facts">{[`${compact(parameters)} parameters`, quant, licence].join(" · ")}</p>
@@ -101,7 +103,7 @@ function OfferRow({ name, title, summary, licence, parameters, quant, download_b
       {fit.fits ? (
         <>
           <td class="number">{context(fit.context)}</td>
-          <td class="number">≈ {roughly(fit.decode_per_s)}</td>
+          <td class="number">{writes(offer.capabilities) ? `≈ ${roughly(fit.decode_per_s)}` : "–"}</td>
         </>
       ) : (
         <td class="number" colSpan={2}>

@@ -15,7 +15,7 @@ from tiny_predictor import TinyPredictor
 from tiny_tokenizers import BYTES, CORPUS, published, train
 from tokenizers import pre_tokenizers
 
-TESTS = Path(__file__).parent.parent
+TESTS = Path(__file__).parent
 VOCABULARY = 1024
 CHATML = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 LLAMA3 = [f"<|{name}|>" for name in ["begin_of_text", "start_header_id", "end_header_id", "eom_id", "eot_id"]]
