@@ -1,6 +1,6 @@
 """Races servers at embedding passages, or at the first token after a new image. They take turns.
 
-    encoders.py embed MODEL --server 'hone=hone serve {model} --port {port}' --server ... [--sentence-transformers FOLDER]
+    encoders.py embed MODEL --server 'hone=hone serve {model} --port {port}' ... [--sentence-transformers FOLDER]
     encoders.py image MODEL --server 'hone=hone serve {model} --port {port} --ctx {ctx}' --server ...
 
 Passages are runs of 8 to 160 words from Python's own reference manual. Images are made-up screenshots of that text.

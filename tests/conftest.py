@@ -177,7 +177,9 @@ def tiny_model(tmp_path_factory):
 def convert_adapter(llama_cpp_source):
     def run(adapter, base, out):
         script = llama_cpp_source / "convert_lora_to_gguf.py"
-        subprocess.run([sys.executable, script, adapter, "--base", base, "--outfile", out, "--outtype", "f32"], check=True)
+        subprocess.run(
+            [sys.executable, script, adapter, "--base", base, "--outfile", out, "--outtype", "f32"], check=True
+        )
         return out
 
     return run

@@ -106,7 +106,10 @@ def qwen(kind, family, folder, deepstack=(), **more):
     # A GGUF does not record these, so they are the real models'.
     size = {"shortest_edge": 1 << 16, "longest_edge": 1 << 24} if folder.name == "real-sizes" else None
     images = transformers.Qwen2VLImageProcessor(
-        patch_size=4, image_mean=[0.5] * 3, image_std=[0.5] * 3, size=size or {"shortest_edge": 256, "longest_edge": 9216}
+        patch_size=4,
+        image_mean=[0.5] * 3,
+        image_std=[0.5] * 3,
+        size=size or {"shortest_edge": 256, "longest_edge": 9216},
     )
     own = template("<|im_start|>", "<|im_end|>", "<|vision_start|><|image_pad|><|vision_end|>")
     return config, transformers.Qwen3VLProcessor(images, tokenizer, transformers.Qwen3VLVideoProcessor(), own)
@@ -151,7 +154,9 @@ def gemma4(kind, family, folder):
         image_token_id=tokenizer.convert_tokens_to_ids("<|image|>"),
     )
     name = "Gemma4Unified" if no_layers else "Gemma4"
-    images = getattr(transformers, name + "ImageProcessor")(patch_size=4, max_soft_tokens=280 if "real" in folder.name else 70)
+    images = getattr(transformers, name + "ImageProcessor")(
+        patch_size=4, max_soft_tokens=280 if "real" in folder.name else 70
+    )
     processor = getattr(transformers, name + "Processor")(
         feature_extractor=getattr(transformers, name + "AudioFeatureExtractor")(),
         image_processor=images,

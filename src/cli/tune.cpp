@@ -14,7 +14,6 @@
 #include "engine/quantized.h"
 #include "models/vision/tower.h"
 #include "place/encoder.h"
-#include "backend/cpu/load.h"
 #include "place/gpu_step_tuner.h"
 #include "place/load.h"
 #include "place/runner.h"
@@ -96,7 +95,8 @@ class Tune final : public Verb {
     }
     if (quiet_) return finished_ ? 0 : IdleTuning::kUnfinished;
     std::optional<std::array<Speed, 2>> speeds;
-    if (!explain_ && !sample_ && !model.pooler) speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
+    if (!explain_ && !sample_ && !model.pooler)
+      speeds = default_and_tuned(model.graph, model_.options, on_gpu, rounds_);
     show("");
     json_ ? print_json(speeds) : print_text(speeds);
     return 0;

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "engine/vision/image_encoder.h"
 #include "engine/job.h"
+#include "engine/vision/image_encoder.h"
 #include "hone/abilities.h"
 #include "hone/request.h"
 #include "text/chat.h"

@@ -5,8 +5,8 @@
 #include "graph/graph.h"
 #include "graph/runner.h"
 #include "hone/options.h"
-#include "place/layout.h"
 #include "place/cards.h"
+#include "place/layout.h"
 
 namespace hone::place {
 

@@ -117,7 +117,11 @@ def test_the_catalogue_follows_the_memory(memory, recommended, largest, home):
     offers = home.report("models", "--memory", memory * GIB, "--device", "cpu", "--threads", 1)["catalogue"]
     assert [offer["name"] for offer in offers if offer["recommended"] and offer["fits"]] == [recommended]
     assert (offers[0]["quant"] if offers[0]["fits"] else None) == largest
-    assert all(offer["bytes"] < memory * GIB and offer["context"] >= 32768 for offer in offers if offer["fits"])
+    chats = [offer for offer in offers if offer["fits"] and "completion" in offer["capabilities"]]
+    assert all(offer["bytes"] < memory * GIB and offer["context"] >= 32768 for offer in chats)
+    assert {"embedding", "reranking", "insert"} <= {
+        use for offer in offers if offer["fits"] for use in offer["capabilities"]
+    }
 
 
 def test_a_catalogue_name_is_a_repository(home, hub):

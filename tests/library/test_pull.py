@@ -59,7 +59,10 @@ def test_downloads_just_the_file_asked_for(name, stem, hub, client):
 def test_a_projector_comes_with_its_model_and_goes_with_the_last(hub, client):
     hub.files = {"tiny-Q4_K_M.gguf": model(0), "tiny-Q8_0.gguf": model(1)}
     folder = client.pull().parent
-    hub.files |= {f"{name}.gguf": model(2 + i) for i, name in enumerate(["mmproj-tiny-F32", "mmproj-tiny-BF16", "mmproj-big-BF16"])}
+    hub.files |= {
+        f"{name}.gguf": model(2 + i)
+        for i, name in enumerate(["mmproj-tiny-F32", "mmproj-tiny-BF16", "mmproj-big-BF16"])
+    }
     client.pull()
     client.pull(f"{REPO}:Q8_0")
     for quant, left in [("Q4_K_M", ["mmproj-tiny-BF16.gguf", "tiny-Q8_0.gguf"]), ("Q8_0", [])]:

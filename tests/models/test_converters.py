@@ -2,7 +2,6 @@
 
 import functools
 from contextlib import closing
-from pathlib import Path
 
 import gguf
 import llama_cpp_sources

@@ -18,7 +18,9 @@ def make_adapter(model, folder, seed=0, **options):
     import torch
 
     torch.manual_seed(seed)
-    config = peft.LoraConfig(**{"r": 4, "lora_alpha": 6, "target_modules": "all-linear", "init_lora_weights": False} | options)
+    config = peft.LoraConfig(
+        **{"r": 4, "lora_alpha": 6, "target_modules": "all-linear", "init_lora_weights": False} | options
+    )
     adapted = peft.get_peft_model(copy.deepcopy(model.module), config).eval()
     adapted.save_pretrained(folder, save_embedding_layers=False)
     with torch.no_grad():
@@ -26,7 +28,9 @@ def make_adapter(model, folder, seed=0, **options):
 
 
 def complete(server, tokens=TOKENS):
-    reply = server.http.post("/v1/completions", json={"prompt": tokens, "max_tokens": 1, "logprobs": 5, "temperature": 0}).json()
+    reply = server.http.post(
+        "/v1/completions", json={"prompt": tokens, "max_tokens": 1, "logprobs": 5, "ignore_eos": True}
+    ).json()
     assert "error" not in reply, reply
     return reply
 
@@ -44,7 +48,12 @@ def assert_matches(server, expected):
 
 ATTENTION = {"target_modules": ["q_proj", "k_proj", "v_proj", "o_proj"]}
 CASES = {
-    "llama": {"target_modules": ["q_proj", "k_proj", "down_proj", "gate_proj"], "use_rslora": True, "alpha_pattern": {"k_proj": 3}, "rank_pattern": {"down_proj": 9}},
+    "llama": {
+        "target_modules": ["q_proj", "k_proj", "down_proj", "gate_proj"],
+        "use_rslora": True,
+        "alpha_pattern": {"k_proj": 3},
+        "rank_pattern": {"down_proj": 9},
+    },
     "qwen35": {},
     "gemma3": {},
     "qwen3moe": ATTENTION,
@@ -68,11 +77,15 @@ def test_llama_cpps_files(family, tiny_model, convert_adapter, serve_model, tmp_
     model = tiny_model(family)
     # Its converter cannot reorder the columns of the one matrix that is left out.
     expected = make_adapter(model, tmp_path / "peft", exclude_modules=["out_proj"] if family == "qwen35" else None)
-    adapter = convert_adapter(tmp_path / "peft", model.folder, tmp_path / "adapter.gguf")
+    config = json.loads((model.folder / "config.json").read_text()) | {"mtp_num_hidden_layers": 1}  # which it expects
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    adapter = convert_adapter(tmp_path / "peft", tmp_path, tmp_path / "adapter.gguf")
     for base in [model.folder, model.gguf]:
         with serve_model(base, "--lora", adapter, "--kv", "f32") as server:
             assert_matches(server, expected)
-    with serve_model(create(tmp_path / "store", "tuned", model.gguf, adapter=adapter.read_bytes()), "--kv", "f32") as server:
+    with serve_model(
+        create(tmp_path / "store", "tuned", model.gguf, adapter=adapter.read_bytes()), "--kv", "f32"
+    ) as server:
         assert_matches(server, expected)
 
 

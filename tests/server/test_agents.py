@@ -214,9 +214,16 @@ def test_agent(name, hone, scripted, worded_model, agents_path, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "tool", "parameter"),
-    [("claude", "Read", "file_path"), ("codex", "view_image", "path"), ("opencode", "read", "filePath"), ("pi", "read", "path")],
+    [
+        ("claude", "Read", "file_path"),
+        ("codex", "view_image", "path"),
+        ("opencode", "read", "filePath"),
+        ("pi", "read", "path"),
+    ],
 )
-def test_a_screenshot_reaches_the_model(name, tool, parameter, hone, scripted, chat_model, real_model, agents_path, tmp_path):
+def test_a_screenshot_reaches_the_model(
+    name, tool, parameter, hone, scripted, chat_model, real_model, agents_path, tmp_path
+):
     import transformers
     from tiny_vision import picture
 

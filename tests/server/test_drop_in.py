@@ -1,12 +1,9 @@
 """What was written for llama-server or Ollama. Ollama's own client is the judge of its protocol."""
 
-import importlib
 import json
 import os
 import subprocess
-import sys
 from contextlib import closing
-from pathlib import Path
 
 import httpx
 import pytest

@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import openai
 import pytest
+from converters import convert_with_ollama
 from harness import CHAT, Server, counts, left_open, user, wait_for
 from homes import Home
-from converters import convert_with_ollama
 from tiny_encoders import EMBEDDERS, RERANKERS
 
 TEXTS = [
@@ -90,8 +90,12 @@ def test_minilm(hub_model, serve_model):
 def test_minilm_as_others_convert_it(hub_model, convert, ollama_program, serve_model, tmp_path):
     folder = hub_model("sentence-transformers/all-MiniLM-L6-v2")
     paths = [convert(folder, tmp_path / "out", ["--outtype", "f16"])]
-    unlinked = shutil.copytree(folder, tmp_path / "copy")
-    for path in [*paths, convert_with_ollama(ollama_program, unlinked, tmp_path / "ollama")]:
+    # Ollama takes no links, and nothing from a subfolder.
+    flat = shutil.copytree(folder, tmp_path / "copy")
+    (flat / "modules.json").write_text((folder / "modules.json").read_text().replace("1_Pooling", "."))
+    config = json.loads((folder / "config.json").read_text())
+    (flat / "config.json").write_text(json.dumps(config | {"pooling_mode_mean_tokens": True}))
+    for path in [*paths, convert_with_ollama(ollama_program, flat, tmp_path / "ollama")]:
         with serve_model(path) as server:
             assert_close_to_sentence_transformers(server, folder)
 
@@ -190,7 +194,9 @@ def test_llama_servers_forms(library):
     assert (np.float32(item["embedding"]) == embed(library, "x")).all()
     fields = {"query": QUERY, "documents": TEXTS, "top_n": 2, "return_documents": True}
     best = library.http.post("/rerank", json=fields).json()["results"]
-    assert [one["document"]["text"] for one in best] == [TEXTS[i] for i in np.argsort(scores(library, QUERY, TEXTS))[:-3:-1]]
+    assert [one["document"]["text"] for one in best] == [
+        TEXTS[i] for i in np.argsort(scores(library, QUERY, TEXTS))[:-3:-1]
+    ]
 
 
 @pytest.mark.parametrize("texts", [[], [[]], [3.5], [[10**9]], {"a": 1}, None, ["x"] * 8193])

@@ -92,7 +92,7 @@ def test_other_attachments_are_refused_too(server):
         (MESSAGES, {"type": "document", "source": SOURCE}),
     ]:
         response = post(server, route, [user([part])], max_tokens=1)
-        assert response.status_code == 400 and "reads only text" in response.text
+        assert response.status_code == 400 and ("is audio" if route == CHAT else "is not text") in response.text
     for raw in False, True:
         asked = {"prompt": "What?", "images": ["AAAA"], "raw": raw, "options": {"num_predict": 1}}
         assert server.http.post(OLLAMA_GENERATE, json=asked).status_code == 400

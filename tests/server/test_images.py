@@ -73,7 +73,12 @@ def test_sixteen_bits(server):
 
 @pytest.mark.parametrize(
     "file",
-    [turned(6, "JPEG"), file_of(SHOT, "JPEG", progressive=True), file_of(SHOT.convert("CMYK"), "JPEG"), file_of(SHOT, "WEBP")],
+    [
+        turned(6, "JPEG"),
+        file_of(SHOT, "JPEG", progressive=True),
+        file_of(SHOT.convert("CMYK"), "JPEG"),
+        file_of(SHOT, "WEBP"),
+    ],
     ids=["turned", "progressive", "CMYK", "lossy WebP"],
 )
 def test_a_lossy_file(file, server):
@@ -125,8 +130,14 @@ def test_the_official_libraries_show_it_alike(server, ollama):
     response = server.openai.responses.create(**body(RESPONSES, [user(parts)], limit=8))
     assert (response.output_text, response.usage.input_tokens) == (text, length)
 
-    fields = {"model": "any", "messages": [user([block, {"type": "text", "text": "Look."}])], "thinking": {"type": "disabled"}}
-    assert server.anthropic.messages.create(**fields, max_tokens=8, extra_body={"temperature": 0}).content[0].text == text
+    fields = {
+        "model": "any",
+        "messages": [user([block, {"type": "text", "text": "Look."}])],
+        "thinking": {"type": "disabled"},
+    }
+    assert (
+        server.anthropic.messages.create(**fields, max_tokens=8, extra_body={"temperature": 0}).content[0].text == text
+    )
     assert server.anthropic.messages.count_tokens(**fields).input_tokens == length
 
     client, options = ollama.Client(server.url), {"think": False, "options": {"temperature": 0, "num_predict": 8}}
@@ -145,7 +156,10 @@ def test_in_tool_results(server):
         items = [user("Go."), {"type": "function_call", "call_id": "c", "name": "shoot", "arguments": "{}"}]
         items.append({"type": "function_call_output", "call_id": "c", "output": outputs})
 
-        blocks = [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": encoded(one)}} for one in parts]
+        blocks = [
+            {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": encoded(one)}}
+            for one in parts
+        ]
         turns = [user("Go."), assistant([{"type": "tool_use", "id": "c", "name": "shoot", "input": {}}])]
         turns.append(user([{"type": "tool_result", "tool_use_id": "c", "content": blocks}]))
         requests = {CHAT: chat, RESPONSES: items, "/v1/messages": turns}
@@ -173,7 +187,11 @@ def test_the_cache(family, tiny_vision, serve_model):
         assert server.totals()["encoded_images"] == 2
 
     with serve_model(model, "--disk-cache", 0, "--threads", 1) as server:
-        assert logprobs(ask(server, chat_messages("Here it is: ", other, "What is it?"))) == logprobs(changed) != logprobs(cold)
+        assert (
+            logprobs(ask(server, chat_messages("Here it is: ", other, "What is it?")))
+            == logprobs(changed)
+            != logprobs(cold)
+        )
         assert logprobs(ask(server, second)) == logprobs(later)
 
 
@@ -188,16 +206,35 @@ def test_after_a_restart_the_tower_is_not_needed(seeing_model, serve_model):
 
 def test_hone_run(hone, server, seeing_model, tmp_path):
     SHOT.save(path := tmp_path / "ma capture é.png")
-    command = [hone, "run", seeing_model, "-p", "Look.", "--image", path, "--temperature", "0", "--max-tokens", "8", "--reasoning", "off"]
+    command = [
+        hone,
+        "run",
+        seeing_model,
+        "-p",
+        "Look.",
+        "--image",
+        path,
+        "--temperature",
+        "0",
+        "--max-tokens",
+        "8",
+        "--reasoning",
+        "off",
+    ]
     done = subprocess.run([*command, "--json"], stdin=subprocess.DEVNULL, capture_output=True, check=True)
-    assert json.loads(done.stdout)["text"] == message_of(server.ask(CHAT, chat_messages(SHOT, "Look."), limit=8))["content"]
+    assert (
+        json.loads(done.stdout)["text"]
+        == message_of(server.ask(CHAT, chat_messages(SHOT, "Look."), limit=8))["content"]
+    )
 
 
 def test_agents_are_told(hone, server, tmp_path):
     person = Person(hone, tmp_path / "home", server.port)
     for agent in ["pi", "opencode", "hermes"]:
         person.run("connect", agent)
-    assert json.loads((person.home / ".pi/agent/models.json").read_text())["providers"]["hone"]["models"][0]["input"] == ["text", "image"]
+    assert json.loads((person.home / ".pi/agent/models.json").read_text())["providers"]["hone"]["models"][0][
+        "input"
+    ] == ["text", "image"]
     assert '"image"' in next(person.home.glob(".config/opencode/*.json*")).read_text()
     assert "supports_vision: true" in (person.home / ".hermes/config.yaml").read_text()
 

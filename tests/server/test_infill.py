@@ -45,7 +45,9 @@ def test_each_route_gives_transformers_reply(coder, serve_model, ollama):
         return length, tokenizer.decode(tokens[length:], skip_special_tokens=True)
 
     with serve_model(folder, "--kv", "f32", "--ollama") as server:
-        reply = server.openai.completions.create(model="any", prompt=PREFIX, suffix=SUFFIX, temperature=0, max_tokens=12)
+        reply = server.openai.completions.create(
+            model="any", prompt=PREFIX, suffix=SUFFIX, temperature=0, max_tokens=12
+        )
         assert (reply.usage.prompt_tokens, reply.choices[0].text) == expected()
         reply = ollama.Client(server.url).generate("any", PREFIX, SUFFIX, options={"temperature": 0, "num_predict": 12})
         assert reply.response == expected()[1]
@@ -85,7 +87,10 @@ def test_a_reply_ends_at_a_small_indent_or_when_its_time_is_up(chat_model, scrip
 
 
 def test_a_model_without_the_tokens_says_so(server):
-    for route, fields in {"/infill": {"input_prefix": "a", "input_suffix": "b"}, "/v1/completions": {"prompt": "a", "suffix": "b"}}.items():
+    for route, fields in {
+        "/infill": {"input_prefix": "a", "input_suffix": "b"},
+        "/v1/completions": {"prompt": "a", "suffix": "b"},
+    }.items():
         response = server.http.post(route, json=fields)
         assert response.status_code == 400
         assert "middle" in response.text

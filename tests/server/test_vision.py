@@ -44,9 +44,11 @@ def test_llama_cpps_files(family, tiny_vision, convert, serve_model, tmp_path):
     text = convert(folder, tmp_path / "text", ["--no-mtp"] if "35" in family else [], pre)
     projector = convert(folder, tmp_path / "tower", ["--mmproj"], pre)
     projector = projector.rename(text.with_name("mmproj-F32.gguf"))
-    with serve_model(text) as server:
+    with serve_model(text, "--kv", "f32") as server:
         assert_matches(server, model, PARTS[3:], 1e-4)
-    with serve_model(create(tmp_path / "store", "tiny", text, projector=projector.read_bytes())) as server:
+    with serve_model(
+        create(tmp_path / "store", "tiny", text, projector=projector.read_bytes()), "--kv", "f32"
+    ) as server:
         assert_matches(server, model, PARTS[3:], 1e-4)
 
 

@@ -168,7 +168,7 @@ def test_defaults_come_from_the_model(probe, byte_level, tmp_path):
     ("keys", "message"),
     [
         ({"pre": "novel"}, 'pre-tokenizer "novel" is not supported'),
-        ({"model": "bert"}, 'tokenizer "bert" is not supported'),
+        ({"model": "rwkv"}, 'tokenizer "rwkv" is not supported'),
         ({"model": "no_vocab"}, "has no tokenizer"),
         ({"merges": ["nospace"]}, "is not a pair"),
         ({"merges": ["a missing"]}, "damaged"),

@@ -179,6 +179,41 @@ void add_attention(Cases& cases) {
   cases.push_back({"AttentionSharply", false, attention(4, 1, 64, false, 10), 0.06, 16, {{250}, {1}, {3}}});
 }
 
+// With a head of the size that vision towers have. An encoder's sequences come once each.
+void add_masks(Cases& cases) {
+  using Mask = op::Attention::Mask;
+  const auto add = [&](const char* name, Mask mask, bool encoder, int window, int bits, double tolerance) {
+    const auto build = [=](RandomGraph& g) {
+      const Value x = g.embed(32);
+      g.graph.add(op::Attention{.heads = 4,
+                                .kv_heads = 2,
+                                .head_size = 72,
+                                .scale = 0.15F,
+                                .window = window,
+                                .mask = mask,
+                                .encoder = encoder},
+                  {g.matmul(x, 288), g.matmul(x, 144), g.matmul(x, 144)});
+    };
+    const Steps steps = encoder ? Steps{{1}, {0, 70, 1, 33}, {0, 0, 0, 0, 5}, {0, 0, 0, 0, 0, 150}}
+                                : Steps{{1}, {70, 3}, {4}, {90, 33}};
+    cases.push_back({.name = fmt::format("{}{}Bits", name, bits),
+                     .quick = bits == 16 && window > 0,
+                     .build = build,
+                     .tolerance = tolerance,
+                     .cache_bits = bits,
+                     .steps = steps,
+                     .looks_ahead = true});
+  };
+  for (const auto& [bits, tolerance] : {std::pair(32, kFloats), {16, 0.02}, {8, 0.03}}) {
+    add("ImageMask", Mask::images, false, 0, bits, tolerance);
+    add("ImageMaskWindow", Mask::images, false, 40, bits, tolerance);
+    if (bits == 8) continue;
+    add("Encoder", Mask::bidirectional, true, 0, bits, tolerance);
+    add("EncoderWindow", Mask::bidirectional, true, 40, bits, tolerance);
+    add("EncoderCausal", Mask::causal, true, 0, bits, tolerance);
+  }
+}
+
 // A token, then a few that cross position 65,536, another token, and a chunk.
 void add_depth(Cases& cases) {
   constexpr int kDepth = 65'531;
@@ -295,7 +330,8 @@ void add_models(Cases& cases) {
 const Cases& operator_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add : {add_models, add_depth, add_attention, add_experts, add_recurrent, add_rows, add_matmuls})
+    for (const auto add :
+         {add_models, add_depth, add_attention, add_masks, add_experts, add_recurrent, add_rows, add_matmuls})
       add(cases);
     std::ranges::stable_partition(cases, &OperatorCase::quick);
     return cases;

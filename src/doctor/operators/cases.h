@@ -27,6 +27,7 @@ struct OperatorCase {
   std::function<std::vector<float>(std::span<const Token>)> expected;
   // If set, a GPU caches this many experts of each layer, and has room to upload two more for a prompt.
   std::optional<int> cached_experts;
+  bool looks_ahead = false;  // every chunk is an image, or an encoder's whole sequence, and so has no drafts
 };
 
 // Those that tell the most come first, for a caller who may run out of time.

@@ -59,6 +59,7 @@ class CaseRun {
       const int kept = std::min(count, step_outputs_ / width);
       const bool drafted = count > 1 && count <= room && kept == count && width * 2 * count < 64;
       const int end = chunks.emplace_back(sequences_[i].extend(count, kept, drafted)).position + count;
+      chunks.back().is_image = test_.looks_ahead;
       accepted.push_back(drafted ? count - 1 : 0);
       for (int position = end - kept; position < end; ++position) outputs.emplace_back(ComputedRow{step, i, position});
       if (drafted) outputs.emplace_back();
@@ -129,7 +130,7 @@ Deviation run_case(const OperatorCase& test, const std::shared_ptr<gpu::Device>&
   const auto runner =
       program ? std::make_unique<gpu::ProgramRunner>(*program) : load_on_cpu(graph, test.cache_bits, threads);
   const int outputs = runner->limits().step_outputs;
-  const CaseRun actual(*runner, test, outputs, /*drafting=*/true);
+  const CaseRun actual(*runner, test, outputs, /*drafting=*/!test.looks_ahead);
   const std::vector<ComputedRow> expected = expected_rows(test, graph, actual, outputs);
 
   Deviation worst{.tolerance = test.tolerance};

@@ -49,7 +49,8 @@ class ImageEncoder {
   // Calls `wake` when the rows are ready, unless they are already.
   std::shared_ptr<const Encoding> encode(const PromptImage& image, std::function<void()> wake);
   // `starts` has the position of each tile of each image. `whole` is Graph::needs_whole_images.
-  SequenceImages place(std::span<const std::shared_ptr<const PromptImage>> images, std::span<const int> starts, bool whole);
+  SequenceImages place(std::span<const std::shared_ptr<const PromptImage>> images, std::span<const int> starts,
+                       bool whole);
 
   [[nodiscard]] const VisionTower& tower() const { return vision_.tower; }
   [[nodiscard]] int row_width() const { return tower().projector.nodes().back().width; }

@@ -8,7 +8,8 @@ namespace {
 
 // The page loads nothing from elsewhere, turns no text into markup or script, and cannot be framed.
 constexpr const char* kPolicy =
-    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors "
+    "'none'; "
     "require-trusted-types-for 'script'";
 
 HttpResponse respond(const app::WebFile& file) {

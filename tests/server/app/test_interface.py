@@ -363,7 +363,8 @@ def test_images_are_pasted_dropped_and_kept(machine, seeing_model, page, expect)
     def hand_over(event, contents):
         script = """(box, [event, base64]) => {
           const data = new DataTransfer();
-          data.items.add(new File([Uint8Array.from(atob(base64), (c) => c.charCodeAt(0))], "a.png", {type: "image/png"}));
+          const bytes = Uint8Array.from(atob(base64), (c) => c.charCodeAt(0));
+          data.items.add(new File([bytes], "a.png", {type: "image/png"}));
           const fields = {bubbles: true, cancelable: true, clipboardData: data, dataTransfer: data};
           box.dispatchEvent(new (event === "paste" ? ClipboardEvent : DragEvent)(event, fields));
         }"""

@@ -132,7 +132,19 @@ function Chat({ conversation, wanted }: { conversation: Conversation; wanted?: s
           <Failure cause={`not saved: ${conversation.unsaved.value}`} retry={conversation.save} />
         )}
         {!served && library.error.value && <Failure cause={library.error.value} retry={library.refresh} />}
-        <Draft label="Message" text={draft} attached={images.length > 0 && <Images images={images} remove={(index) => attach(images.filter((_, i) => i !== index))} />} onFiles={(files) => void addFiles(files)} onInput={type} onSend={send} onEscape={() => answering?.abort()}>
+        <Draft
+          label="Message"
+          text={draft}
+          attached={
+            images.length > 0 && (
+              <Images images={images} remove={(index) => attach(images.filter((_, i) => i !== index))} />
+            )
+          }
+          onFiles={(files) => void addFiles(files)}
+          onInput={type}
+          onSend={send}
+          onEscape={() => answering?.abort()}
+        >
           <select
             aria-label="Model"
             value={model}
@@ -155,7 +167,13 @@ function Chat({ conversation, wanted }: { conversation: Conversation; wanted?: s
               <Square fill="currentColor" />
             </button>
           ) : (
-            <button key="send" class="send" aria-label="Send" title="Send (Enter)" disabled={!ready || !(draft.trim() || images.length)}>
+            <button
+              key="send"
+              class="send"
+              aria-label="Send"
+              title="Send (Enter)"
+              disabled={!ready || !(draft.trim() || images.length)}
+            >
               <ArrowUp />
             </button>
           )}

@@ -59,7 +59,10 @@ export class Conversation {
   /** Puts a question in place of everything from `index` on, and has it answered. False if it is not kept. */
   ask(model: string, content: string, images: string[] = [], index = this.messages.value.length) {
     this.title.value ||= titleOf(content) || "An image";
-    return this.answer(model, [...this.messages.value.slice(0, index), { role: "user", content, ...(images.length > 0 && { images }) }]);
+    return this.answer(model, [
+      ...this.messages.value.slice(0, index),
+      { role: "user", content, ...(images.length > 0 && { images }) },
+    ]);
   }
 
   regenerate(model: string) {

@@ -28,7 +28,11 @@ function contentOf({ content, images }: Message) {
 }
 
 function body(model: string, chat: Place, { instructions, temperature, reasoning }: Settings) {
-  const turns = chat.history.map((one) => ({ role: one.role, content: contentOf(one), reasoning_content: one.reasoning }));
+  const turns = chat.history.map((one) => ({
+    role: one.role,
+    content: contentOf(one),
+    reasoning_content: one.reasoning,
+  }));
   return {
     chat,
     model,

@@ -6,6 +6,13 @@ export const writes = (capabilities: Capability[] = []) => capabilities.includes
 
 export const Capabilities = ({ of = [] }: { of?: Capability[] }) => (
   <>
-    {of.map((one) => one !== "completion" && <span key={one} class="badge">{titles[one]}</span>)}
+    {of.map(
+      (one) =>
+        one !== "completion" && (
+          <span key={one} class="badge">
+            {titles[one]}
+          </span>
+        ),
+    )}
   </>
 );

@@ -64,16 +64,18 @@ function Card(installation: Installation) {
           <p role="status">
             {tuned ? "Tuned for this machine, and ready." : error ? `Ready, though ${error}.` : "Ready."}
           </p>
-          {!isEncoder && <div class="row">
-            {tuned && (
-              <a class="button" href="#/performance">
-                See the tuning
+          {!isEncoder && (
+            <div class="row">
+              {tuned && (
+                <a class="button" href="#/performance">
+                  See the tuning
+                </a>
+              )}
+              <a class="button primary" href={chatLink(model)}>
+                Start a chat
               </a>
-            )}
-            <a class="button primary" href={chatLink(model)}>
-              Start a chat
-            </a>
-          </div>}
+            </div>
+          )}
         </div>
       )}
     </div>

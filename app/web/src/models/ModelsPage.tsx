@@ -24,11 +24,13 @@ function Content({ fixed, served, models, offers }: Library) {
     <>
       {fixed && (
         <p class="note">
-          This server was started with <strong>{served[0] ?? "one model"}</strong> and answers with it alone. To switch between models,
-          start <code>hone serve</code> without one.
+          This server was started with <strong>{served[0] ?? "one model"}</strong> and answers with it alone. To switch
+          between models, start <code>hone serve</code> without one.
         </p>
       )}
-      {best && !fixed && !models.some((model) => model.problem || writes(model.capabilities)) && <Recommendation {...best} />}
+      {best && !fixed && !models.some((model) => model.problem || writes(model.capabilities)) && (
+        <Recommendation {...best} />
+      )}
       <Installations />
       {models.length > 0 && <LocalModels models={models} chosen={fixed ? undefined : (served[0] ?? "")} />}
       <Section title="Catalogue" aside="Speeds are estimates from this machine's measured limits">
