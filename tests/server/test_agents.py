@@ -212,18 +212,17 @@ def test_agent(name, hone, scripted, worded_model, agents_path, tmp_path):
     assert shared - connected[0]["cached"] <= 2048
 
 
-@pytest.mark.parametrize(
-    ("name", "tool", "parameter"),
-    [
-        ("claude", "Read", "file_path"),
-        ("codex", "view_image", "path"),
-        ("opencode", "read", "filePath"),
-        ("pi", "read", "path"),
-    ],
-)
-def test_a_screenshot_reaches_the_model(
-    name, tool, parameter, hone, scripted, chat_model, real_model, agents_path, tmp_path
-):
+LOOKS = {
+    "claude": lambda path: call("Read", file_path=path),
+    "cline": lambda path: call("read_files", files=[{"path": path}]),
+    "codex": lambda path: call("view_image", path=path),
+    "opencode": lambda path: call("read", filePath=path),
+    "pi": lambda path: call("read", path=path),
+}
+
+
+@pytest.mark.parametrize("name", LOOKS)
+def test_a_screenshot_reaches_the_model(name, hone, scripted, chat_model, real_model, agents_path, tmp_path):
     import transformers
     from tiny_vision import picture
 
@@ -232,7 +231,7 @@ def test_a_screenshot_reaches_the_model(
     with scripted("--ctx", 131072, model=model, wrapper=ISOLATED) as server:
         sandbox = Sandbox(server, tmp_path, agents_path)
         launch = [hone, "launch", name, "--port", server.port, "--"]
-        task = server.play(say(call(tool, **{parameter: f"{tmp_path}/shot.png"})), say("It is noise."))
+        task = server.play(say(LOOKS[name](f"{tmp_path}/shot.png")), say("It is noise."))
         assert "It is noise." in sandbox.run(tmp_path, *launch, *AGENTS[name].start, f"Look. {task}")
         assert sandbox.requests()[-1]["text"].count("<|image_pad|>") == 20 * 10
         if name == "codex":

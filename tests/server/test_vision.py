@@ -72,6 +72,16 @@ def test_on_a_gpu(family, device, cache, tolerance, tiny_vision, serve_on):
     assert "CPU runs" not in server.log.read_text()
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("family", ["qwen35", "gemma3"])
+def test_on_two_gpus(family, tiny_vision, serve_model, build):
+    model = tiny_vision(family)
+    variables = {"LD_LIBRARY_PATH": str(build / "emulator"), "HONE_EMULATOR_DEVICES": "2"}
+    with serve_model(model.folder, "--device", "cuda:0,cuda:1", variables=variables) as server:
+        assert_matches(server, model, PARTS[3:], 1e-4)
+    assert "on cuda:1" in server.log.read_text()
+
+
 def drawing(size, shape, colour):
     image = Image.new("RGB", size, "white")
     side = min(size)

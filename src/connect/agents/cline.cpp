@@ -16,8 +16,6 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
                {setting("apiKey"), server.some_key()},
                {setting("model"), server.model},
                {setting("contextWindow"), server.context},
-               {setting("capabilities"),
-                Literal::raw(server.vision ? R"(["tools", "streaming", "vision"])" : R"(["tools", "streaming"])")},
                {{"providers", kProvider, "updatedAt"}, "1970-01-01T00:00:00.000Z"},  // its schema wants a time
            }}};
 }

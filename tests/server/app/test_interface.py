@@ -215,6 +215,7 @@ def test_stop_edit_regenerate_rename_and_delete(scripted, page, expect):
         wait_until(page, lambda: server.http.get("/status").json()["totals"]["requests"] > requests)
         wait_until(page, lambda: saved_messages(server)[0][-1].get("ending") == "stop")
         assert [message["content"] for message in saved_messages(server)[0]] == [edited, "First try."]
+        expect(button(page, "Regenerate")).to_be_visible()
 
         expect(send(page, filler(20_000)).get_by_role("alert")).to_contain_text("too long")
         button(page, "Rename the chat").click()
