@@ -4,9 +4,9 @@
 
 #include "backend/cpu/calls.h"
 #include "backend/cpu/lookahead.h"
-#include "backend/cpu/lossless_bf16.h"
 #include "backend/cpu/state_memory.h"
 #include "backend/sources.h"
+#include "base/half.h"
 #include "graph/budget.h"
 #include "plan/cache_bits.h"
 #include "plan/cost.h"
@@ -174,6 +174,22 @@ class CpuRunner final : public Runner {
   std::vector<std::span<float>> outputs_;
 };
 
+Matrix as_bf16(const Matrix& halves) {
+  static const std::vector<uint16_t> table = [] {
+    std::vector<uint16_t> all(1 << 16);
+    for (uint16_t half = 0; uint16_t& one : all) one = to_bf16(from_f16(half++));
+    return all;
+  }();
+  Matrix rounded = halves;
+  rounded.type = Type::bf16;
+  rounded.convert = [halves](int index, int first, int length, std::byte* out) {
+    halves.read_rows(index, first, length, out);
+    for (uint16_t& weight : std::span(reinterpret_cast<uint16_t*>(out), size_t{1} * length * halves.columns))
+      weight = table[weight];
+  };
+  return rounded;
+}
+
 }  // namespace
 
 std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& options, std::span<const Tier> tiers,
@@ -183,9 +199,17 @@ std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& opt
   return std::make_unique<CpuRunner>(graph, options, tiers, planned, planned ? std::optional(frugal) : std::nullopt);
 }
 
+// An encoder is bound by arithmetic, and BF16's dot product is twice as fast as that of floats. Most F16 files were
+// converted from BF16, and lose nothing. The others lose a twentieth of what Q8_0 does.
 Graph encoder_graph(const Graph& graph, const EngineOptions& options) {
-  const bool pairs = usable_tiers()[0].bf16_dot && cache_bits_of(options.cache, graph) != 32;
-  return pairs ? with_lossless_bf16(graph, shared_pool(options.threads)) : graph;
+  if (!usable_tiers()[0].bf16_dot || cache_bits_of(options.cache, graph) == 32) return graph;
+  Graph result;
+  for (Node node : graph.nodes()) {
+    if (auto* op = std::get_if<op::Matmul>(&node.op); op != nullptr && op->weight.type == Type::f16)
+      op->weight = as_bf16(op->weight);
+    result.add(std::move(node.op), std::move(node.inputs));
+  }
+  return result;
 }
 
 std::unique_ptr<Runner> load_encoder(const Graph& graph, const EngineOptions& options, int step_tokens) {
