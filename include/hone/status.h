@@ -37,7 +37,7 @@ struct Prefix {
   int end = 0;
   size_t memory_bytes = 0;
   size_t disk_bytes = 0;
-  std::vector<Token> opening;      // a few tokens, from the first that sets it apart from its siblings
+  std::vector<Token> opening;      // a few tokens, from the first that sets it apart; negative in an image
   std::vector<uint64_t> sessions;  // those that have got this far and no further
 };
 

@@ -32,6 +32,13 @@ TEST(Scheduler, ServesShortPromptsFirstWithoutStarvingTheOldest) {
   EXPECT_THAT(plan(scheduler, {prompt(30000), prompt(900), prompt(800)}), ElementsAre(256, 0, 768));
 }
 
+TEST(Scheduler, NeverCutsAChunkThatMustBeWhole) {
+  const Demand image{0, 280, 2000, false, true};
+  Scheduler scheduler(512);
+  EXPECT_THAT(plan(scheduler, {image, image}), ElementsAre(280, 0));
+  EXPECT_THAT(plan(scheduler, {decoder(), image}), ElementsAre(1, 280));
+}
+
 TEST(Scheduler, ShortensALonePromptsSlowSteps) {
   for (const auto& [step, next] : {std::pair{1'024'000, 1024}, {2'560'000, 800}, {30'000'000, 512}}) {
     Scheduler scheduler(1024);

@@ -185,6 +185,7 @@ def test_the_cache(family, tiny_vision, serve_model):
         assert counts(changed)[1] < 20
         ask(server, chat_messages("Another agent has it too: ", one))
         assert server.totals()["encoded_images"] == 2
+        assert server.http.get("/app/trees").json()[0]["prefixes"]
 
     with serve_model(model, "--disk-cache", 0, "--threads", 1) as server:
         assert (
