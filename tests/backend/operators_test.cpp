@@ -6,6 +6,7 @@
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/conv1d.h"
 #include "backend/cpu/kernels/delta_rule.h"
+#include "backend/cpu/kernels/encoder_attention.h"
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/rows.h"
 #include "backend/tiers.h"
@@ -72,6 +73,18 @@ TEST_P(Operators, AttentionOverEveryCacheType) {
     add<AttentionKernel>(with({{Knob::tile, 4}, {Knob::vectors, 2}, {Knob::prefetch, 1}, {Knob::split, 16}}),
                          GetParam(), op::Attention{6, 2, 80, 0.11F, /*window=*/bits == 16 || bits == 4 ? 50 : 0}, bits);
   }
+  expect_all_right();
+}
+
+TEST_P(Operators, EncoderAttention) {
+  using Mask = op::Attention::Mask;
+  const Settings settings = with({{Knob::vectors, 2}, {Knob::tile, GetParam().registers >= 32 ? 8 : 6}});
+  add<EncoderAttentionKernel>(
+      settings, GetParam(),
+      op::Attention{
+          .heads = 4, .kv_heads = 2, .head_size = 72, .scale = 0.1F, .window = 50, .mask = Mask::bidirectional},
+      GetParam().bf16_dot);
+  add<EncoderAttentionKernel>(settings, GetParam(), op::Attention{3, 3, 21, 0.2F}, false);
   expect_all_right();
 }
 
