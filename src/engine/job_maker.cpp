@@ -123,15 +123,15 @@ JobMaker::Made JobMaker::make(const Request& request, int context, int vocabular
   std::vector<Token> stop_tokens = text_.stop_tokens;
   if (std::holds_alternative<Infill>(request.prompt))
     std::ranges::copy(text_.infill->ends, std::back_inserter(stop_tokens));
-  return {{.prompt = std::move(prompt.tokens),
-           .message_starts = std::move(prompt.message_starts),
-           .preamble = prompt.preamble,
-           .sampling = complete(request.sampling, text_, vocabulary),
-           .max_tokens = std::min(max_tokens, context - length),
-           .stop_tokens = request.ignore_eos ? std::vector<Token>() : stop_tokens,
-           .logprobs = request.logprobs,
-           .constraint = std::move(constraint),
-           .images = images.empty() ? SequenceImages() : images_->place(images, prompt.tiles, whole_images_)},
+  return {Job{.prompt = std::move(prompt.tokens),
+              .message_starts = std::move(prompt.message_starts),
+              .preamble = prompt.preamble,
+              .sampling = complete(request.sampling, text_, vocabulary),
+              .max_tokens = std::min(max_tokens, context - length),
+              .stop_tokens = request.ignore_eos ? std::vector<Token>() : stop_tokens,
+              .logprobs = request.logprobs,
+              .constraint = std::move(constraint),
+              .images = images.empty() ? SequenceImages() : images_->place(images, prompt.tiles, whole_images_)},
           ReplyParser(setting, request.stop.empty() ? text_.stop : request.stop)};
 }
 

@@ -198,7 +198,7 @@ void read_prompt(const Field& prompt, Request& request) {
 
 Exchange read_completion(const Field& body) {
   if (body["echo"].flag() == true) body["echo"].refuse("is not supported");
-  Exchange exchange{.writer = std::make_unique<CompletionWriter>(body)};
+  Exchange exchange{Request{}, std::make_unique<CompletionWriter>(body)};
   if (std::string suffix = body["suffix"].text_or_empty(); !suffix.empty()) {
     const Field prompt = body["prompt"];
     const bool listed = prompt.is_list() && prompt.json().size() == 1;
@@ -222,7 +222,7 @@ Exchange read_chat_completion(const Field& body) {
   }
   read_reasoning(body, body["reasoning_effort"], conversation);
 
-  Exchange exchange{{std::move(conversation)}, std::make_unique<ChatWriter>(body)};
+  Exchange exchange{Request{std::move(conversation)}, std::make_unique<ChatWriter>(body)};
   exchange.unless_vision = check_new_attachments(body["messages"]);
   read_generation(body, exchange);
   if (body["logprobs"].flag() == true) {

@@ -98,7 +98,8 @@ Exchange read_infill(const Field& body) {
   for (const char* own : {"n_indent", "t_max_predict_ms"}) others.erase(own);
   const bool silent = body["n_predict"].integer(-2) == 0;
   if (silent) others["n_predict"] = 1;
-  Exchange exchange{{std::move(infill)}, std::make_unique<InfillWriter>(body, silent), {{"suffix", "input_suffix"}}};
+  Exchange exchange{
+      Request{std::move(infill)}, std::make_unique<InfillWriter>(body, silent), {{"suffix", "input_suffix"}}};
   read_generation(Field(others), exchange);
   return exchange;
 }

@@ -186,7 +186,7 @@ Exchange read_message_to_count(const Field& body) {
   read_messages(body, conversation);
 
   auto writer = std::make_unique<MessageWriter>(conversation.reasoning == true);
-  Exchange exchange{{std::move(conversation)}, std::move(writer)};
+  Exchange exchange{Request{std::move(conversation)}, std::move(writer)};
   read_generation(body, exchange);
   return exchange;
 }

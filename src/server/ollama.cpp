@@ -96,7 +96,7 @@ void read_think(const Field& body, Conversation& conversation) {
 }
 
 Exchange exchange_of(const Field& body, decltype(Request::prompt) prompt, bool chat) {
-  Exchange exchange{{std::move(prompt)}, std::make_unique<OllamaWriter>(chat)};
+  Exchange exchange{Request{std::move(prompt)}, std::make_unique<OllamaWriter>(chat)};
   read_generation(body["options"], exchange);
   read_limits(body, exchange);
   if (const Field format = body["format"]; format == "json") {

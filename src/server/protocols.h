@@ -14,6 +14,7 @@ namespace hone {
 class ReplyWriter;
 
 // What a body asks for, and the writer that answers in the same protocol.
+// Initialise it with Request{...}, not bare braces: GCC 14 destroys those twice if a later member throws.
 struct Exchange {
   Request request;
   std::unique_ptr<ReplyWriter> writer;

@@ -294,10 +294,10 @@ Exchange read_response(const Field& body) {
   }
   if (conversation.messages.empty()) body["input"].refuse("must hold at least one message");
 
-  Exchange exchange{{std::move(conversation)},
+  Exchange exchange{Request{std::move(conversation)},
                     std::make_unique<ResponseWriter>(body, std::move(declarations)),
-                    {{"messages", "input"}},
-                    check_new_attachments(body["input"])};
+                    {{"messages", "input"}}};
+  exchange.unless_vision = check_new_attachments(body["input"]);
   read_generation(body, exchange);
   return exchange;
 }

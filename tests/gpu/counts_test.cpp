@@ -97,6 +97,7 @@ TEST_P(StepsOfAFew, ReadEachWeightOnce) {
   g.graph.add(op::KeepOutputs{}, {g.add(routed, g.matmul(g.matmul(x, 1024, Type::q4_0), 128, Type::q8_0))});
   const auto runner = load_runner(card, g.graph, kSmallSteps);
   LoneSequence sequence(*runner);
+  sequence.feed(tokens(16), 1);  // scratch memory counts as constant until a kernel has written it
 
   const emulator::Tally done = tally_of([&] { sequence.feed(tokens(16), 1); });
   const StepCounts counts = counts_of(*card, g.graph, kSmallSteps, 16);

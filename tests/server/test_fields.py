@@ -168,3 +168,14 @@ def test_a_reasoning_budget_holds_under_any_name(server, name):
         return reply["usage"]["completion_tokens_details"]["reasoning_tokens"]
 
     assert reasoned(20) <= 24 < reasoned(-1)
+
+
+def test_a_bad_option_of_the_replys_form_leaves_the_server_whole(server):
+    long = "Words. " * 50
+    for route, fields in [
+        (CHAT, {"messages": [user(long)], "stream_options": {"include_usage": "yes"}}),
+        ("/v1/completions", {"prompt": long, "stream_options": {"include_usage": "yes"}}),
+        ("/infill", {"input_prefix": long, "input_suffix": long, "n_indent": "deep"}),
+    ] * 3:
+        assert server.http.post(route, json=fields).status_code == 400
+    assert generated(post(server, CHAT, max_tokens=1))

@@ -243,3 +243,28 @@ def test_agents_are_told(hone, server, tmp_path):
 def test_the_tower_is_tuned(seeing_model, home):
     result = home.run("tune", seeing_model, "--explain", "--threads", 1, "--json")
     assert any("encoder" in kernel["name"] for kernel in json.loads(result.stdout)["kernels"])
+
+
+def spoiled(value):
+    """Copies of it, in each of which one part has another type."""
+    yield from (wrong for wrong in (None, -7, "x", [[]], {"a": 1}) if type(wrong) is not type(value))
+    if isinstance(value, dict):
+        yield from (value | {key: wrong} for key in value for wrong in spoiled(value[key]))
+    if isinstance(value, list):
+        yield from ([wrong, *value[1:]] for wrong in spoiled(value[0]))
+
+
+def test_wrong_types_are_the_requests_fault(server):
+    data = encoded(SHOT)
+    url, source = "data:image/png;base64," + data, {"type": "base64", "data": data}
+    for route, fields in {
+        CHAT: {"messages": chat_messages(SHOT)},
+        RESPONSES: {"input": [user([{"type": "input_image", "image_url": url}])]},
+        "/v1/messages": {"messages": [user([{"type": "image", "source": source}])]},
+        "/api/chat": {"messages": [user("Hi") | {"images": [data]}]},
+        "/api/generate": {"prompt": "Hi", "images": [data], "suffix": ""},
+        "/infill": {"input_prefix": "a", "input_suffix": "b", "input_extra": [{"filename": "c", "text": "d"}]},
+        "/v1/rerank": {"query": "a", "documents": [{"text": "b"}], "top_n": 1},
+    }.items():
+        for wrong in filter(lambda one: isinstance(one, dict), spoiled(fields)):
+            assert server.http.post(route, json=wrong | {"max_tokens": 1}).status_code in (200, 400), wrong
