@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+PLAIN = "gpt-2"  # the tiny models' own tokenizer
+
 
 class LlamaCppConverter:
     """Forks for each model, since importing takes far longer than converting."""
@@ -28,6 +30,17 @@ class LlamaCppConverter:
         self.process.communicate()
 
 
+def use_plain_vocabulary(model_class):
+    """Many families' converters look for their own tokens."""
+    prepare = model_class.prepare_metadata
+
+    def prepare_plainly(self, vocab_only):
+        self.set_vocab = self._set_vocab_gpt2
+        prepare(self, vocab_only)
+
+    model_class.prepare_metadata = prepare_plainly
+
+
 def serve_llama_cpp(source):
     sys.path[:1] = [source, f"{source}/gguf-py"]
     import conversion.base
@@ -41,6 +54,8 @@ def serve_llama_cpp(source):
                 os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
             if pre:
                 conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer, pre=pre: pre
+            if pre == PLAIN:
+                use_plain_vocabulary(conversion.base.TextModel)
             convert_hf_to_gguf.main()
             os._exit(0)
         print(os.waitpid(child, 0)[1], flush=True)

@@ -10,7 +10,8 @@ import torch
 import transformers
 from markers import MARKERS
 from safetensors.torch import load_file, save_file
-from tiny_models import FAMILIES, TinyModel
+from tiny_configs import FAMILIES
+from tiny_models import TinyModel
 from tiny_predictor import TinyPredictor
 from tiny_tokenizers import BYTES, CORPUS, published, train
 from tokenizers import pre_tokenizers

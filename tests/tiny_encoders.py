@@ -11,7 +11,8 @@ import sentencepiece
 import torch
 import transformers
 from sentence_transformers.sentence_transformer import modules
-from tiny_models import COMMON, FAMILIES, LOCAL, randomise
+from tiny_configs import COMMON, FAMILIES, LOCAL
+from tiny_models import randomise
 from tiny_tokenizers import CORPUS
 
 BERT = {"hidden_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 160}

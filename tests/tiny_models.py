@@ -2,110 +2,15 @@
 
 import copy
 import functools
+import json
+import re
 
 import tiny_mxfp4
 import tokenizers
 import torch
 import transformers
+from tiny_configs import COMMON, CONVERTED, FAMILIES
 from tiny_gguf import convert, write_gguf
-
-# Families share shapes, and so kernels. The ratios are awkward on purpose: three query heads to a key head, three
-# value heads to a key head, heads that do not add up to the hidden size, and a vocabulary of odd length.
-COMMON = {
-    "vocab_size": 263,
-    "hidden_size": 192,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 6,
-    "num_key_value_heads": 2,
-    "max_position_embeddings": 4096,
-    "rms_norm_eps": 1e-5,
-    "bos_token_id": 260,
-    "eos_token_id": 262,
-}
-DENSE = {"intermediate_size": 160}
-EXPERTS = {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 96}
-QWEN3 = {"head_dim": 64, "rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}
-QWEN35 = {
-    "head_dim": 64,
-    "num_hidden_layers": 4,
-    "linear_num_key_heads": 2,
-    "linear_num_value_heads": 6,
-    "linear_key_head_dim": 32,
-    "linear_value_head_dim": 32,
-    "rope_parameters": {
-        "rope_type": "default",
-        "rope_theta": 1e7,
-        "partial_rotary_factor": 0.25,
-        "mrope_section": [3, 3, 2],
-        "mrope_interleaved": True,
-    },
-}
-LLAMA3_SCALING = {
-    "rope_type": "llama3",
-    "rope_theta": 5e5,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 128,
-}
-LOCAL, GLOBAL = "sliding_attention", "full_attention"
-WINDOWED = DENSE | {"head_dim": 64, "sliding_window": 50}
-GEMMA3 = WINDOWED | {
-    "num_hidden_layers": 6,  # its GGUF implies that every sixth is global
-    "query_pre_attn_scalar": 64,
-    "rope_parameters": {
-        LOCAL: {"rope_type": "default", "rope_theta": 1e4},
-        GLOBAL: {"rope_type": "linear", "rope_theta": 1e6, "factor": 8.0},
-    },
-}
-GEMMA4 = WINDOWED | {"global_head_dim": 128, "final_logit_softcapping": 5.0}
-GEMMA4_LARGE = GEMMA4 | {
-    "num_hidden_layers": 3,
-    "layer_types": [LOCAL, LOCAL, GLOBAL],
-    "attention_k_eq_v": True,
-    "num_global_key_value_heads": 1,
-    "hidden_size_per_layer_input": 0,
-}
-GEMMA4_EXPERTS = {"enable_moe_block": True, "num_experts": 12, "top_k_experts": 3, "moe_intermediate_size": 96}
-GEMMA4_EDGE = GEMMA4 | {
-    "num_hidden_layers": 6,
-    "layer_types": [LOCAL, LOCAL, GLOBAL] * 2,  # layers 3 and 4 use the keys and values of 1, and 5 those of 2
-    "num_kv_shared_layers": 3,
-    "use_double_wide_mlp": True,
-    "hidden_size_per_layer_input": 32,
-    "vocab_size_per_layer_input": COMMON["vocab_size"],
-}
-GPT_OSS = WINDOWED | {
-    "intermediate_size": 96,
-    "num_local_experts": 12,
-    "num_experts_per_tok": 3,
-    "swiglu_limit": 7.0,
-    "rope_parameters": {
-        "rope_type": "yarn",
-        "rope_theta": 1.5e5,
-        "factor": 32.0,
-        "beta_fast": 32.0,
-        "beta_slow": 1.0,
-        "truncate": False,
-        "original_max_position_embeddings": 4096,
-    },
-    "max_position_embeddings": 131072,
-}
-FAMILIES = {
-    "llama": ("llama", DENSE | {"rope_parameters": LLAMA3_SCALING}),
-    "qwen2": ("qwen2", DENSE | {"tie_word_embeddings": True}),
-    "qwen3": ("qwen3", DENSE | QWEN3),
-    "qwen3moe": ("qwen3_moe", DENSE | QWEN3 | EXPERTS | {"norm_topk_prob": True}),
-    "qwen35": ("qwen3_5_text", DENSE | QWEN35 | {"tie_word_embeddings": True}),
-    "qwen35moe": ("qwen3_5_moe_text", QWEN35 | EXPERTS | {"shared_expert_intermediate_size": 160}),
-    "gemma3": ("gemma3_text", GEMMA3),
-    "gemma4": ("gemma4_text", GEMMA4_LARGE),
-    "gemma4moe": ("gemma4_text", GEMMA4_LARGE | GEMMA4_EXPERTS),
-    "gemma4e": ("gemma4_text", GEMMA4_EDGE),
-    "gemma4unified": ("gemma4_unified_text", {k: v for k, v in GEMMA4_LARGE.items() if "per_layer" not in k}),
-    "gpt-oss": ("gpt_oss", GPT_OSS),
-    "gpt-oss-mxfp4": ("gpt_oss", GPT_OSS),
-}
 
 MERGES = [("t", "h"), ("th", "e"), ("i", "n"), ("e", "r")]
 PLAIN_TOKENS = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()) + [a + b for a, b in MERGES]
@@ -146,6 +51,9 @@ def randomise(model):
             weight.add_(0.3 * torch.randn_like(weight))
         else:
             weight.normal_(0, weight.shape[-1] ** -0.5)
+    for name, buffer in model.named_buffers():
+        if name.endswith(("e_score_correction_bias", "expert_bias")):
+            buffer.normal_(0, 0.2)
 
 
 @torch.no_grad()
@@ -170,13 +78,40 @@ def adjust_gpt_oss(model):
         experts.down_proj_bias.normal_(0, 0.3)
 
 
+def make_module(config):
+    if config.model_type != "muse_glimmer_text":
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+    tower = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    whole = transformers.AutoConfig.for_model(
+        "muse_glimmer", text_config=config.to_dict(), vision_config=tower, out_hidden_size=128, projector_hidden_size=32
+    )
+    return transformers.AutoModelForImageTextToText.from_config(whole, dtype=torch.float32)
+
+
+def use_published_names(path):
+    """The kinds of layers, as the hub's files name them. Converters misread the names that Transformers now writes."""
+    config = json.loads(path.read_text())
+    older = {"qwen_sparse_attention": "full_attention"}
+    if config["model_type"] == "granitemoehybrid":
+        older = {"linear_attention": "mamba", "full_attention": "attention"}
+    if "layer_types" in config and config["layer_types"]:
+        config["layer_types"] = [older.get(kind, kind) for kind in config["layer_types"]]
+    if config["model_type"] == "nemotron_h":
+        letters = {"linear_attention": "M", "full_attention": "*", "mlp": "-", "moe": "E"}
+        pattern = "".join(letters[kind] for kind in config.pop("layers_block_type"))
+        config |= {"hybrid_override_pattern": pattern, "num_hidden_layers": len(pattern)}
+        config["time_step_limit"] = [0.0, float("inf")]
+        config = {key: value for key, value in config.items() if "E" in pattern or not re.search("expert|moe", key)}
+    path.write_text(json.dumps(config))
+
+
 class TinyModel:
     def __init__(self, family, overrides, directory):
         torch.set_num_threads(1)
-        model_type, settings = FAMILIES[family]
+        model_type, settings = (FAMILIES | CONVERTED)[family]
         config = transformers.AutoConfig.for_model(model_type, **copy.deepcopy(COMMON | settings | overrides))
         self.family, self.directory = family, directory
-        self.module = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+        self.module = make_module(config).eval()
         randomise(self.module)
         if adjust := {"gemma4": adjust_gemma4, "gpt": adjust_gpt_oss}.get(model_type.split("_")[0]):
             adjust(self.module)
@@ -188,6 +123,7 @@ class TinyModel:
     def folder(self):
         self.module.save_pretrained(self.directory / self.family)
         make_tokenizer().save_pretrained(self.directory / self.family)
+        use_published_names(self.directory / self.family / "config.json")
         if self.mxfp4:
             tiny_mxfp4.pack_folder(self.directory / self.family)
         return self.directory / self.family

@@ -14,7 +14,8 @@ import torch
 import transformers
 from PIL import Image, ImageFilter
 from safetensors.torch import load_file, save_file
-from tiny_models import COMMON, FAMILIES, QWEN3, adjust_gemma4, randomise
+from tiny_configs import COMMON, FAMILIES, QWEN3
+from tiny_models import adjust_gemma4, randomise
 from transformers.models.gemma4_unified import modeling_gemma4_unified as unified
 
 TEMPLATE = (

@@ -44,9 +44,9 @@ Matrix RandomGraph::matrix(Type type, int rows, int columns, int count, float si
                                 static_cast<float>(weights.size()));
     return rms > size / 2 && rms < size * 1.5F;
   };
-  std::vector<std::string> blocks(info.quantised() ? 40 : 1000);
+  std::vector<std::string> blocks(info.block > 1 ? 40 : 1000);
   for (std::string& block : blocks)
-    block = info.quantised() ? random_block(type, random_, about_that_size) : coarse_float(type, size, random_);
+    block = info.block > 1 ? random_block(type, random_, about_that_size) : coarse_float(type, size, random_);
   return stored(type, rows, columns, count,
                 tile_blocks(blocks, info.bytes(size_t{1} * rows * columns * count), random_));
 }

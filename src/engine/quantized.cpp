@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "base/overloaded.h"
 #include "base/thread_pool.h"
 #include "engine/weight_files.h"
 #include "format/quantize.h"
@@ -23,16 +22,6 @@ namespace fs = std::filesystem;
 constexpr int kEncoderVersion = 1;
 constexpr size_t kAlignment = 4096;      // of a matrix in the file
 constexpr float kLargestWeight = 65504;  // so that no 16-bit scale overflows
-
-// Embeddings too.
-std::vector<Matrix*> matrices_of(Operator& op) {
-  using List = std::vector<Matrix*>;
-  return std::visit(
-      Overloaded{[](op::Matmul& matmul) { return List{&matmul.weight}; },
-                 [](op::Moe& moe) { return List{&moe.gate, &moe.up, &moe.down}; },
-                 [](op::Embedding& embedding) { return List{&embedding.table}; }, [](auto&) { return List{}; }},
-      op);
-}
 
 // A matrix, and its place in the file.
 struct Target {
@@ -108,7 +97,7 @@ fs::path quantized_folder() { return cache_folder() / "quantized"; }
 Graph quantized(const Graph& graph, Digest weights, const EngineOptions& options) {
   std::vector<Node> nodes = graph.nodes();
   std::vector<Matrix*> matrices;
-  for (Node& node : nodes) std::ranges::copy(matrices_of(node.op), std::back_inserter(matrices));
+  for (Node& node : nodes) std::ranges::copy(node.editable_matrices(), std::back_inserter(matrices));
   if (const Type output = graph.matrices().back()->type; type_info(output).quantised())
     fail("the model is quantised already; leave out --quantize, or name its 16-bit files");
 

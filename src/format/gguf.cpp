@@ -21,7 +21,6 @@ enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, stri
 constexpr std::pair<uint32_t, std::string_view> kUnsupportedTypes[] = {
     {9, "Q8_1"},   {15, "Q8_K"},  {24, "I8"},       {25, "I16"},      {26, "I32"},
     {27, "I64"},   {28, "F64"},   {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"},
-    {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"},    {41, "Q1_0"},     {42, "Q2_0"},
 };
 
 // Reads a header from its start, and believes no count until the file proves to have room for it.
@@ -137,8 +136,9 @@ class HeaderReader {
 
   Type tensor_type(std::string_view name) {
     const auto code = number<uint32_t>();
+    if (code == static_cast<uint32_t>(Type::e4m3)) return Type::e4m3;
     for (const TypeInfo& info : all_types()) {
-      if (static_cast<uint32_t>(info.type) == code) return info.type;
+      if (static_cast<uint32_t>(info.type) == code && info.type != Type::fp8) return info.type;
     }
     const auto* known = std::ranges::find(kUnsupportedTypes, code, [](const auto& entry) { return entry.first; });
     fail("{} stores tensor {} as {}, which Hone does not read; use another quantisation, such as Q4_K_M",

@@ -17,6 +17,16 @@ void check_size(uint64_t bytes, std::string_view source) {
   if (bytes > kMaxJsonBytes) fail("{} is past the limit of {} of JSON", source, format_bytes(kMaxJsonBytes));
 }
 
+// Python writes an infinite number as a bare word, as in Mamba's configurations. It becomes a null.
+std::string without_infinities(std::string text) {
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); i += text[i] == '\\' ? 2 : 1) {
+    quoted = quoted != (text[i] == '"');
+    if (!quoted && text[i] == 'I' && text.compare(i, 8, "Infinity") == 0) text.replace(i, 8, "null    ");
+  }
+  return text;
+}
+
 }  // namespace
 
 nlohmann::json parse_json(std::string_view text, std::string_view source) {
@@ -38,7 +48,7 @@ nlohmann::json read_json_object(const std::filesystem::path& path) {
   const File file(path);
   refuse_stand_in(file);
   check_size(file.size(), path.string());
-  nlohmann::json object = parse_json(file.read(0, file.size()), path.string());
+  nlohmann::json object = parse_json(without_infinities(file.read(0, file.size())), path.string());
   if (!object.is_object()) fail_corrupt(file, "it is not a JSON object");
   return object;
 }

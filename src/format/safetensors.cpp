@@ -13,12 +13,12 @@ bool is_list_of_sizes(const json& list) {
 }
 
 Type tensor_type(const File& file, std::string_view name, const std::string& dtype) {
-  if (dtype == "U8") return Type::u8;
-  for (const TypeInfo& info : all_types()) {
-    if (!info.quantised() && info.name == dtype) return info.type;
+  if (dtype == "U8" || dtype == "I64") return Type::u8;
+  for (const Type type : {Type::f32, Type::f16, Type::bf16, Type::e4m3}) {
+    if (type_info(type).name == dtype) return type;
   }
-  fail(
-      "{} stores tensor {} as {}, and Hone reads safetensors of F32, F16 and BF16; use the unquantised model or a GGUF",
+  fail("{} stores tensor {} as {}, and Hone reads safetensors of F32, F16, BF16 and F8_E4M3; use the unquantised model "
+       "or a GGUF",
       file.path().string(), quote(name), quote(dtype));
 }
 
@@ -31,6 +31,7 @@ Tensor read_tensor(const File& file, std::string_view name, json& entry) {
   Tensor tensor{.type = tensor_type(file, name, entry["dtype"].get<std::string>()),
                 .shape = entry["shape"].get<std::vector<int64_t>>(),
                 .location = {.offset = begin}};
+  if (entry["dtype"] == "I64") tensor.shape.push_back(sizeof(int64_t));
   if (end < begin || end - begin != stored_bytes(file, name, tensor)) {
     fail_corrupt(file, fmt::format("tensor {} has a size that disagrees with its shape", quote(name)));
   }
@@ -55,9 +56,7 @@ Shard read_safetensors(const std::shared_ptr<const File>& file) {
 
   Shard shard;
   for (auto& [name, entry] : header.get_ref<json::object_t&>()) {
-    // Older BERTs keep a list of the positions, as integers.
-    if (name != "__metadata__" && !name.ends_with(".position_ids"))
-      shard.tensors.emplace_back(name, read_tensor(*file, name, entry));
+    if (name != "__metadata__") shard.tensors.emplace_back(name, read_tensor(*file, name, entry));
   }
   place_tensors(shard, file, data_start);
   return shard;

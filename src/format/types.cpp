@@ -92,6 +92,52 @@ void decode_mxfp4(Fields in, Block& out) {
   in.unpack<32, 4, 16>(out.codes.data());
 }
 
+// Blocks of 64 to 256 with one scale.
+
+void decode_q1_0(Fields in, Block& out) {
+  out.d = in.take<uint16_t>();
+  std::fill_n(out.codes.begin(), 128, 0);
+  for (int i = 0; i < 128; i += 8) set_flags<8>(in.take<uint8_t>(), 1, &out.codes[i]);
+}
+
+// Its levels are -1 to 2. Negated, they are those of any two bits whose top one is the zero.
+void negate_levels(int count, Block& out) {
+  out.d ^= 0x8000;
+  for (int i = 0; i < count; ++i) out.codes[i] ^= 3;
+}
+
+void decode_q2_0(Fields in, Block& out) {
+  out.d = in.take<uint16_t>();
+  in.unpack<64, 2, 1>(out.codes.data());
+  negate_levels(64, out);
+}
+
+void decode_tq2_0(Fields in, Block& out) {
+  in.unpack<256, 2, 32>(out.codes.data());
+  out.d = in.take<uint16_t>();
+  negate_levels(256, out);
+}
+
+// A byte is a fraction of 256, whose digits in base 3 are the codes.
+void decode_tq1_0(Fields in, Block& out) {
+  uint8_t* code = out.codes.data();
+  for (const auto [run, digits] : {std::pair{32, 5}, {16, 5}, {4, 4}}) {
+    const uint8_t* fractions = in.bytes(run);
+    for (int digit = 0, power = 1; digit < digits; ++digit, power *= 3) {
+      for (int i = 0; i < run; ++i) *code++ = static_cast<uint8_t>(fractions[i] * power) * 3 >> 8;
+    }
+  }
+  out.d = in.take<uint16_t>();
+  negate_levels(256, out);
+}
+
+// A scale has no sign, and its NaN counts as 0.
+void decode_nvfp4(Fields in, Block& out) {
+  for (int g = 0; const uint8_t scale : in.take<std::array<uint8_t, 4>>())
+    out.scales[g++] = scale == 0x7f ? 0 : scale & 0x7f;
+  in.unpack<64, 4, 8>(out.codes.data());
+}
+
 // Blocks of 256 that store each code.
 
 void decode_q2_k(Fields in, Block& out) {
@@ -251,6 +297,7 @@ void decode_iq1_m(Fields in, Block& out) {
   }
 }
 
+constexpr int8_t kSignLevels[] = {-1, 1};
 constexpr int8_t kIq1Levels[] = {-7, 1, 9, 0, -9, -1, 7, 0};  // in eighths: -1, 0 and 1, with an offset of ±1/8
 constexpr int8_t kIq2Levels[] = {8, 25, 43, 0, -8, -25, -43, 0};
 constexpr int8_t kIq3XxsLevels[] = {4, 12, 20, 28, 36, 44, 52, 62, -4, -12, -20, -28, -36, -44, -52, -62};
@@ -273,6 +320,7 @@ constexpr TypeInfo kTypes[] = {
     {Type::f32, "F32", 1, 4},
     {Type::f16, "F16", 1, 2},
     {Type::bf16, "BF16", 1, 2},
+    {Type::fp8, "FP8", 128, 132},
     {Type::q4_0, "Q4_0", 32, 18, {.code_bits = 4, .zero = 8}, decoder<decode_small<4, false>>},
     {Type::q4_1, "Q4_1", 32, 20, {.code_bits = 4, .has_min = true}, decoder<decode_small<4, true>>},
     {Type::q5_0, "Q5_0", 32, 22, {.code_bits = 5, .zero = 16}, decoder<decode_small<5, false>>},
@@ -280,6 +328,13 @@ constexpr TypeInfo kTypes[] = {
     {Type::q8_0, "Q8_0", 32, 34, {.code_bits = 8, .zero = 128}, decoder<decode_q8_0>},
     {Type::iq4_nl, "IQ4_NL", 32, 18, {.code_bits = 4, .levels = kIq4Levels}, decoder<decode_small<4, false>>},
     {Type::mxfp4, "MXFP4", 32, 17, {.code_bits = 4, .levels = kFp4Levels, .d_is_bf16 = true}, decoder<decode_mxfp4>},
+    {Type::nvfp4, "NVFP4", 64, 36,
+     {.group = 16, .code_bits = 4, .levels = kFp4Levels, .factor_bits = 8, .unit = 0.5F, .float_scales = true},
+     decoder<decode_nvfp4>},
+    {Type::q1_0, "Q1_0", 128, 18, {.code_bits = 1, .levels = kSignLevels}, decoder<decode_q1_0>},
+    {Type::q2_0, "Q2_0", 64, 18, {.code_bits = 2, .zero = 2}, decoder<decode_q2_0>},
+    {Type::tq1_0, "TQ1_0", 256, 54, {.code_bits = 2, .zero = 2}, decoder<decode_tq1_0>},
+    {Type::tq2_0, "TQ2_0", 256, 66, {.code_bits = 2, .zero = 2}, decoder<decode_tq2_0>},
     {Type::q2_k, "Q2_K", 256, 84,
      {.group = 16, .code_bits = 2, .factor_bits = 4, .has_min = true}, decoder<decode_q2_k>},
     {Type::q3_k, "Q3_K", 256, 110,
@@ -316,12 +371,17 @@ constexpr TypeInfo kTypes[] = {
 };
 // clang-format on
 
+// Its bits are those of a half that is 256 times smaller.
+float from_e4m3(uint8_t bits) { return from_f16((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256; }
+
 void expand(const Scheme& scheme, const Block& block, std::span<float> out) {
   const float d = scheme.unit * (scheme.d_is_bf16 ? from_bf16(block.d) : from_f16(block.d));
   const float dmin = scheme.has_min ? from_f16(block.dmin) : 0;
   const bool factors = scheme.factor_bits > 0;
   for (size_t g = 0; g < out.size() / scheme.group; ++g) {
-    const float scale = factors ? d * static_cast<float>(block.scales[g] - scheme.scale_zero) : d;
+    const float scale = scheme.float_scales ? scheme.unit * from_e4m3(block.scales[g])
+                        : factors           ? d * static_cast<float>(block.scales[g] - scheme.scale_zero)
+                                            : d;
     const float min = factors && scheme.has_min ? dmin * static_cast<float>(block.mins[g]) : dmin;
     for (size_t i = g * scheme.group; i < (g + 1) * scheme.group; ++i) {
       const int level = scheme.levels.empty() ? block.codes[i] - scheme.zero : scheme.levels[block.codes[i]];
@@ -336,7 +396,8 @@ std::span<const TypeInfo> all_types() { return kTypes; }
 
 const TypeInfo& type_info(Type type) {
   static constexpr TypeInfo kBytes{Type::u8, "U8", 1, 1};
-  if (type == Type::u8) return kBytes;
+  static constexpr TypeInfo kE4m3{Type::e4m3, "F8_E4M3", 1, 1};
+  if (type == Type::u8 || type == Type::e4m3) return type == Type::u8 ? kBytes : kE4m3;
   const TypeInfo* found = std::ranges::find(kTypes, type, &TypeInfo::type);
   if (found == std::end(kTypes)) fail("there is no tensor type {}", static_cast<int>(type));
   return *found;
@@ -351,6 +412,14 @@ void dequantize(Type type, const std::byte* stored, std::span<float> out) {
     for (float& value : out) value = from_f16(in.take<uint16_t>());
   } else if (type == Type::bf16) {
     for (float& value : out) value = from_bf16(in.take<uint16_t>());
+  } else if (type == Type::e4m3) {
+    for (float& value : out) value = from_e4m3(in.take<uint8_t>());
+  } else if (type == Type::fp8) {
+    for (size_t done = 0; done < out.size(); done += info.block) {
+      const uint8_t* codes = in.bytes(info.block);
+      const auto scale = in.take<float>();
+      for (int i = 0; i < info.block; ++i) out[done + i] = from_e4m3(codes[i]) * scale;
+    }
   } else {
     Block block{};
     for (size_t done = 0; done < out.size(); done += info.block) {

@@ -9,8 +9,11 @@ using Activation = Expr (*)(const Expr& x, const Expr& g);
 
 namespace activation {
 
+inline Expr bilinear(const Expr& x, const Expr& g) { return x * g; }
 inline Expr glu(const Expr& x, const Expr& g) { return x * sigmoid(g); }
 inline Expr reglu(const Expr& x, const Expr& g) { return x * at_least(g, 0); }
+inline Expr squared_reglu(const Expr& x, const Expr& g) { return x * (at_least(g, 0) * at_least(g, 0)); }
+inline Expr softplus_glu(const Expr& x, const Expr& g) { return x * softplus(g); }
 inline Expr swiglu(const Expr& x, const Expr& g) { return x * (g * sigmoid(g)); }
 
 // GELU's tanh form, which equals g sigmoid(sqrt(8 / pi) (g + 0.044715 g^3)).

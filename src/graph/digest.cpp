@@ -32,7 +32,8 @@ auto attributes(const Op& op) {
   else if constexpr (kCount == 7) { const auto& [a, b, c, d, e, f, g] = op; return std::tie(a, b, c, d, e, f, g); }
   else if constexpr (kCount == 8) { const auto& [a, b, c, d, e, f, g, h] = op; return std::tie(a, b, c, d, e, f, g, h); }
   else if constexpr (kCount == 9) { const auto& [a, b, c, d, e, f, g, h, i] = op; return std::tie(a, b, c, d, e, f, g, h, i); }
-  else { const auto& [a, b, c, d, e, f, g, h, i, j] = op; return std::tie(a, b, c, d, e, f, g, h, i, j); }
+  else if constexpr (kCount == 10) { const auto& [a, b, c, d, e, f, g, h, i, j] = op; return std::tie(a, b, c, d, e, f, g, h, i, j); }
+  else { const auto& [a, b, c, d, e, f, g, h, i, j, k] = op; return std::tie(a, b, c, d, e, f, g, h, i, j, k); }
   // clang-format on
 }
 
@@ -53,10 +54,15 @@ struct Hasher {
   void add_one(const Expr& expression) { result = digest(expression.text(), result); }
   void add_one(Activation activation) { add(op::gate(activation).expression); }
   void add_one(const Matrix& matrix) {
-    const auto& [name, type, rows, columns, count, pieces, convert] = matrix;
+    const auto& [name, type, rows, columns, count, pieces, convert, scales] = matrix;
     result = digest(name, result);
-    add(type, rows, columns, count, pieces.size(), static_cast<bool>(convert));
+    add(type, rows, columns, count, pieces.size(), static_cast<bool>(convert), scales);
     for (const Location& piece : pieces) add(piece.offset);
+  }
+  template <class Struct>
+    requires std::is_aggregate_v<Struct>
+  void add_one(const Struct& fields) {
+    std::apply([&](const auto&... parts) { add(parts...); }, attributes(fields));
   }
 
   Digest result;
@@ -66,10 +72,9 @@ struct Hasher {
 
 Digest digest(const Graph& graph, Digest previous) {
   Hasher hasher{previous};
-  const auto add_all = [&](const auto&... parts) { hasher.add(parts...); };
   for (const Node& node : graph.nodes()) {
     hasher.add(node.op.index(), node.inputs, node.width);
-    std::visit([&](const auto& op) { std::apply(add_all, attributes(op)); }, node.op);
+    std::visit([&](const auto& op) { hasher.add(op); }, node.op);
   }
   return hasher.result;
 }

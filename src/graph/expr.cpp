@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -14,12 +15,14 @@ struct Function {
 };
 
 // In the order of Expr::Kind, from `add` on.
-constexpr std::array<Function, 8> kFunctions{{
+constexpr std::array<Function, 10> kFunctions{{
     {"({} + {})", [](double a, double b, double) { return a + b; }},
     {"({} - {})", [](double a, double b, double) { return a - b; }},
     {"({} * {})", [](double a, double b, double) { return a * b; }},
     {"({} / {})", [](double a, double b, double) { return a / b; }},
     {"sigmoid({})", [](double a, double, double) { return 1 / (1 + std::exp(-a)); }},
+    {"softplus({})", [](double a, double, double) { return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a))); }},
+    {"square_root({})", [](double a, double, double) { return std::sqrt(a); }},
     {"at_most({}, {})", [](double a, double b, double) { return a > b ? b : a; }},
     {"at_least({}, {})", [](double a, double b, double) { return a < b ? b : a; }},
     {"multiply_add({}, {}, {})", [](double a, double b, double c) { return a * b + c; }},

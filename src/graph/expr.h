@@ -19,6 +19,8 @@ class Expr {
   friend Expr operator*(const Expr& a, const Expr& b) { return {Kind::multiply, {a, b}}; }
   friend Expr operator/(const Expr& a, const Expr& b) { return {Kind::divide, {a, b}}; }
   friend Expr sigmoid(const Expr& x) { return {Kind::sigmoid, {x}}; }
+  friend Expr softplus(const Expr& x) { return {Kind::softplus, {x}}; }
+  friend Expr square_root(const Expr& x) { return {Kind::square_root, {x}}; }
   // These two leave a NaN in `x` as it is.
   friend Expr at_most(const Expr& x, const Expr& limit) { return {Kind::at_most, {x, limit}}; }
   friend Expr at_least(const Expr& x, const Expr& limit) { return {Kind::at_least, {x, limit}}; }
@@ -46,6 +48,8 @@ class Expr {
     multiply,
     divide,
     sigmoid,
+    softplus,
+    square_root,
     at_most,
     at_least,
     multiply_add

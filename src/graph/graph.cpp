@@ -35,6 +35,14 @@ void Node::reference(const ReferenceCall& call) const {
   std::visit([&](const auto& op) { op.reference(call); }, op);
 }
 
+std::vector<Matrix*> Node::editable_matrices() {
+  if (auto* embedding = std::get_if<op::Embedding>(&op); embedding != nullptr && !embedding->table.convert)
+    return {&embedding->table};
+  std::vector<Matrix*> own;
+  for (const Matrix* matrix : matrices()) own.push_back(const_cast<Matrix*>(matrix));
+  return own;
+}
+
 Value Graph::add(Operator op, std::vector<Value> inputs) {
   constexpr int kMaxNodes = 1 << 16;
   const Value value = size();
@@ -58,6 +66,11 @@ Value Graph::add(Operator op, std::vector<Value> inputs) {
     tokens_ = tokens_ > 0 ? std::min(tokens_, embedding->tokens()) : embedding->tokens();
   nodes_.push_back(std::move(node));
   return value;
+}
+
+void Graph::keep_hidden() {
+  const Value input = nodes_.back().inputs.at(0);
+  hidden_ = nodes_[input].is<op::Hadamard>() ? nodes_[input].inputs[0] : input;
 }
 
 Value Graph::state_owner(Value value) const {
@@ -89,6 +102,16 @@ std::vector<const Matrix*> Graph::matrices() const {
   std::vector<const Matrix*> all;
   for (const Node& node : nodes_) std::ranges::copy(node.matrices(), std::back_inserter(all));
   return all;
+}
+
+Graph with_matrices(const Graph& graph, const std::function<void(Matrix&)>& edit) {
+  Graph edited;
+  for (Node node : graph.nodes()) {
+    for (Matrix* matrix : node.editable_matrices()) edit(*matrix);
+    edited.add(std::move(node.op), std::move(node.inputs));
+  }
+  if (graph.hidden()) edited.keep_hidden();
+  return edited;
 }
 
 StatePlan::StatePlan(const Graph& graph, const std::function<size_t(Value)>& bytes_of)

@@ -22,6 +22,9 @@ struct Node {
   [[nodiscard]] Cost cost(int depth) const;
   [[nodiscard]] std::vector<const Matrix*> matrices() const;
   void reference(const ReferenceCall& call) const;
+
+  // To change its matrices, or an Embedding's table that lies in a file as it is.
+  [[nodiscard]] std::vector<Matrix*> editable_matrices();
 };
 
 // Nodes in the order of evaluation. The last gives the logits.
@@ -30,8 +33,8 @@ class Graph {
   // Checks the shapes, and throws if they do not fit.
   Value add(Operator op, std::vector<Value> inputs = {});
 
-  // Asks runners to keep the last node's input, for Runner::hidden.
-  void keep_hidden() { hidden_ = nodes_.back().inputs.at(0); }
+  // Asks runners to keep the last node's input as it is before any rotation, for Runner::hidden.
+  void keep_hidden();
   [[nodiscard]] std::optional<Value> hidden() const { return hidden_; }
 
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
@@ -60,6 +63,9 @@ class Graph {
   int tokens_ = 0;
   int input_width_ = 0;
 };
+
+// With each of its matrices, and the embeddings' tables, edited.
+Graph with_matrices(const Graph& graph, const std::function<void(Matrix&)>& edit);
 
 // Where each node's state lies: in a KV page, a window page or the recurrent state.
 struct StatePlan {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/half.h"
+
 namespace hone {
 
 Location Matrix::locate(int index) const {
@@ -31,6 +33,17 @@ std::vector<float> Matrix::read_floats(int index, int first, int length) const {
   read_rows(index, first, length, stored.data());
   std::vector<float> floats(static_cast<size_t>(length) * columns);
   dequantize(type, stored.data(), floats);
+  if (!scales.empty()) std::ranges::for_each(floats, [&](float& weight) { weight *= scales[index]; });
+  return floats;
+}
+
+Matrix as_floats(const Matrix& matrix, Type type) {
+  Matrix floats{matrix.name, type, matrix.rows, matrix.columns, matrix.count, matrix.pieces};
+  floats.convert = [matrix, type](int index, int first, int length, std::byte* out) {
+    const std::vector<float> weights = matrix.read_floats(index, first, length);
+    if (type == Type::f32) return void(std::ranges::copy(std::as_bytes(std::span(weights)), out));
+    std::ranges::transform(weights, reinterpret_cast<uint16_t*>(out), type == Type::f16 ? to_f16 : to_bf16);
+  };
   return floats;
 }
 

@@ -20,6 +20,9 @@ struct Matrix {
   std::vector<Location> pieces;
   // Takes the place of `read_rows` where the file does not hold rows of `type`. The pieces then only name that file.
   std::function<void(int index, int first, int length, std::byte* out)> convert;
+  std::vector<float> scales;  // [count], or empty: multiplies a whole matrix, as NVFP4 needs
+
+  [[nodiscard]] float scale(int index) const { return scales.empty() ? 1 : scales[index]; }
 
   [[nodiscard]] size_t row_bytes() const { return type_info(type).bytes(columns); }
   [[nodiscard]] size_t bytes_each() const { return row_bytes() * rows; }
@@ -29,8 +32,11 @@ struct Matrix {
 
   // Reads stored rows [first, first + length) of matrix `index`.
   void read_rows(int index, int first, int length, std::byte* out) const;
-  // The same rows, dequantised.
+  // The same rows, dequantised and scaled.
   [[nodiscard]] std::vector<float> read_floats(int index, int first, int length) const;
 };
+
+// The same weights as F32, F16 or BF16.
+Matrix as_floats(const Matrix& matrix, Type type);
 
 }  // namespace hone

@@ -44,6 +44,7 @@ void Shapes::matrix(const Matrix& matrix, int64_t count, int most_rows) const {
   within("the number of rows", matrix.rows, most_rows);
   within("the number of columns", matrix.columns, kMaxWidth);
   equal("the number of matrices", matrix.count, count);
+  optional_floats("the list of scales", matrix.scales, count);
   divides("the type's block", type_info(matrix.type).block, matrix.columns);
   divides("the number of pieces", std::ssize(matrix.pieces), count * matrix.rows);
 }

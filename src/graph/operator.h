@@ -7,6 +7,7 @@
 #include <numeric>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/cost.h"
@@ -64,7 +65,7 @@ using Out = std::span<float>;
 
 // One token's operands. Sizes are not checked, and `out` must not overlap an input.
 struct ReferenceCall {
-  // For an operator with a KV cache, inputs 1 and 2 hold every position up to the last that the token sees.
+  // For an operator with a KV cache, the cached inputs hold every position up to the last that the token sees.
   std::vector<In> inputs;
   Out out;
   Out state;  // recurrent
@@ -81,6 +82,8 @@ inline double dot(In a, In b) {
 
 inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
+inline double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+
 inline void softmax(std::span<double> scores) {
   const double best = std::ranges::max(scores);
   for (double& score : scores) score = std::exp(score - best);
@@ -96,6 +99,24 @@ std::span<T> row(std::span<T> rows, size_t index, size_t size) {
 
 inline void accumulate(std::span<double> sums, double factor, In terms) {
   for (size_t i = 0; i < sums.size(); ++i) sums[i] += factor * terms[i];
+}
+
+// The indices of the scores, highest first. Ties go to the lower index.
+inline std::vector<int> ranking(std::span<const double> scores) {
+  std::vector<int> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int index) { return scores[index]; });
+  return order;
+}
+
+// Multiplies by Sylvester's Hadamard matrix. Twice over, that multiplies by the length, which is a power of two.
+template <class T>
+void walsh_hadamard(std::span<T> x) {
+  for (size_t bit = 1; bit < x.size(); bit *= 2) {
+    for (size_t i = 0; i < x.size(); ++i) {
+      if ((i & bit) == 0) x[i + bit] = std::exchange(x[i], x[i] + x[i + bit]) - x[i + bit];
+    }
+  }
 }
 
 inline void store(std::span<const double> sums, Out out) {

@@ -38,7 +38,7 @@ std::span<const std::span<float>> ReferenceRunner::run(std::span<const Chunk> ch
       if (node.is<op::KeepOutputs>()) first = count - chunk.outputs;
       slots_[value].rows.resize(size_t{1} * count * node.width);
       for (int i = 0; node.is<op::Attention>() && i < count; ++i) {
-        for (const int input : {1, 2})
+        for (const int input : std::get<op::Attention>(node.op).cached_inputs())
           std::ranges::copy(row(node.inputs[input], i), cached(value, chunk, input, chunk.position + i).begin());
       }
       for (int i = first; i < count; ++i) evaluate(value, chunk, i, token[i]);
@@ -57,12 +57,14 @@ Out ReferenceRunner::row(Value value, int token) {
   return reference::row(Out(slots_[value].rows), token, graph_[value].width);
 }
 
-// A page holds keys and then values, each as [position][element].
+// A page is [position][cached input][element].
 Out ReferenceRunner::cached(Value value, const Chunk& chunk, int input, int position) const {
   const StateSpec spec = *graph_[value].state();
   std::byte* page = chunk.paged(spec.kind)[position / kPageTokens] + state_.offsets[value];
   const Out rows(reinterpret_cast<float*>(page), spec.floats * kPageTokens);
-  return reference::row(rows, (input - 1) * kPageTokens + position % kPageTokens, spec.floats / 2);
+  const auto width = [&](int index) { return graph_[graph_[value].inputs[index]].width; };
+  const int before = (input > 1 ? width(1) : 0) + (input > 2 ? width(2) : 0);
+  return reference::row(rows, position % kPageTokens, spec.floats).subspan(before, width(input));
 }
 
 void ReferenceRunner::evaluate(Value value, const Chunk& chunk, int token, const TokenInput& input) {
@@ -72,14 +74,14 @@ void ReferenceRunner::evaluate(Value value, const Chunk& chunk, int token, const
   if (const auto* op = std::get_if<op::Matmul>(&node.op))
     return op->multiply(slots_[value].weights, 0, call.inputs[0], call.out);
 
-  std::array<std::vector<float>, 2> seen;
+  std::array<std::vector<float>, 5> seen;
   if (const auto* op = std::get_if<op::Attention>(&node.op)) {
     const int position = chunk.position + token;
     if (op->looks_ahead(chunk)) call.ahead = op->ahead(static_cast<int>(chunk.tokens.size()) - 1 - token);
-    for (const int half : {0, 1}) {
+    for (const int cached_input : op->cached_inputs()) {
       for (int p = window_start(position, op->window); p <= position + call.ahead; ++p)
-        std::ranges::copy(cached(value, chunk, 1 + half, p), std::back_inserter(seen[half]));
-      call.inputs[1 + half] = seen[half];
+        std::ranges::copy(cached(value, chunk, cached_input, p), std::back_inserter(seen[cached_input]));
+      call.inputs[cached_input] = seen[cached_input];
     }
   } else if (const std::optional<StateSpec> spec = node.state()) {
     call.state = {reinterpret_cast<float*>(chunk.recurrent + state_.offsets[value]), spec->floats};

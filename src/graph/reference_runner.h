@@ -22,7 +22,7 @@ class ReferenceRunner final : public Runner {
   };
 
   [[nodiscard]] Out row(Value value, int token);
-  // A token's keys (input 1) or values (input 2), in the KV cache.
+  // A token's row of one of Attention's inputs, in the KV cache.
   [[nodiscard]] Out cached(Value value, const Chunk& chunk, int input, int position) const;
   void evaluate(Value value, const Chunk& chunk, int token, const TokenInput& input);
 

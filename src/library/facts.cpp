@@ -51,7 +51,10 @@ void count_layers(const Graph& graph, ModelFacts& facts) {
   for (Value value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     if (node.is<op::Moe>()) facts.expert_read_bytes += node.cost(0).bytes;
-    if (node.state() && !node.is<op::Conv1d>()) ++facts.layers;  // a convolution only precedes a recurrence
+    // Other convolutions are only a part of a layer.
+    const auto* convolution = std::get_if<op::Conv1d>(&node.op);
+    const bool mixes = convolution == nullptr || (!convolution->silu && graph[node.inputs[0]].is<op::Elementwise>());
+    if (node.state() && mixes) ++facts.layers;
     if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
       facts.prefers_f16_cache = attention->prefers_f16_cache;
       ++attending;

@@ -16,9 +16,18 @@ namespace {
 using nlohmann::json;
 
 // Other spellings, and the name that each stands for.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 15> kAliases{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 24> kAliases{{
     {"type", key::kScaling.hf},
     {"num_local_experts", key::kExperts.hf},
+    {"n_routed_experts", key::kExperts.hf},
+    {"moe_routed_scaling_factor", key::kExpertScale.hf},
+    {"norm_eps", key::kEpsilon.hf},
+    {"tie_embedding", key::kTied.hf},
+    {"layers_block_type", key::kLayerTypes.hf},
+    {"mamba_n_heads", "mamba_num_heads"},
+    {"mamba_n_groups", "n_groups"},
+    {"mamba_d_state", "ssm_state_size"},
+    {"mamba_d_conv", "conv_kernel"},
     {"top_k_experts", key::kExpertsUsed.hf},
     {"expert_intermediate_size", key::kExpertWidth.hf},
     {"hidden_activation", key::kActivation.hf},
@@ -80,6 +89,13 @@ void Config::adopt(const json& object, std::string_view prefix) {
 
 void Config::assume(std::string_view defaults) { defaults_ = std::make_shared<json>(json::parse(defaults)); }
 
+Config Config::under(const ModelFiles& files, std::string_view prefix) {
+  Config config(files);
+  config.values_.clear();
+  config.adopt(files.metadata, prefix);
+  return config;
+}
+
 Config Config::section(Key key) const {
   Config inner = *this;
   if (has(key)) inner.adopt(*value(key));
@@ -110,6 +126,7 @@ template std::optional<double> Config::find(Key) const;
 template std::optional<std::string> Config::find(Key) const;
 template std::optional<std::vector<float>> Config::find(Key) const;
 template std::optional<std::vector<int>> Config::find(Key) const;
+template std::optional<std::vector<int64_t>> Config::find(Key) const;
 template std::optional<std::vector<std::string>> Config::find(Key) const;
 
 int Config::count(Key key, std::optional<int> fallback) const {
@@ -118,6 +135,14 @@ int Config::count(Key key, std::optional<int> fallback) const {
     invalid(key, fmt::format("a whole number from 1 to {}", key.most));
   }
   return static_cast<int>(value);
+}
+
+int Config::layer_count(Key key, int layer, std::optional<int> fallback) const {
+  if (!has_list(key)) return count(key, fallback);
+  const std::vector<int> counts = *find<std::vector<int>>(key);
+  if (layer >= std::ssize(counts) || counts[layer] < 1 || counts[layer] > key.most)
+    invalid(key, fmt::format("a whole number from 1 to {} for layer {}", key.most, layer));
+  return counts[layer];
 }
 
 double Config::positive(Key key, std::optional<double> fallback) const {

@@ -19,6 +19,8 @@ class Config {
   explicit Config(const ModelFiles& files);  // which must outlive it
   // Those of the vision tower that the files hold.
   static Config vision(const ModelFiles& files);
+  // A GGUF's keys that have this prefix.
+  static Config under(const ModelFiles& files, std::string_view prefix);
 
   [[nodiscard]] bool gguf() const { return gguf_; }
   // GGUF's general.architecture, or Transformers' model_type.
@@ -33,12 +35,14 @@ class Config {
   [[nodiscard]] bool has_list(Key key) const;
   // Whether the key holds the value that this JSON spells.
   [[nodiscard]] bool equals(Key key, std::string_view text) const;
-  // T is bool, double, std::string, or a vector of float, int or std::string.
+  // T is bool, double, std::string, or a vector of float, int, int64_t or std::string.
   template <class T>
   [[nodiscard]] std::optional<T> find(Key key) const;
 
   // From 1 to key.most. Without a fallback, the key is required.
   [[nodiscard]] int count(Key key, std::optional<int> fallback = {}) const;
+  // Likewise, where the key may hold one for each layer.
+  [[nodiscard]] int layer_count(Key key, int layer, std::optional<int> fallback = {}) const;
   // Finite and above 0. Likewise.
   [[nodiscard]] double positive(Key key, std::optional<double> fallback = {}) const;
 

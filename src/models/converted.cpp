@@ -1,6 +1,9 @@
 #include "models/converted.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <climits>
 #include <numeric>
 #include <utility>
 
@@ -9,9 +12,19 @@
 #include "base/numbers.h"
 
 namespace hone {
+namespace {
+
+// In safetensors a byte has two codes in a row; in GGUF's blocks, codes that are half of the run apart.
+std::byte* split_pairs(std::span<const char> pairs, std::byte* out) {
+  const auto code = [&](size_t n) { return static_cast<std::byte>(pairs[n / 2]) >> (n % 2 * 4); };
+  for (size_t n = 0; n < pairs.size(); ++n) *out++ = (code(n) & std::byte{15}) | code(n + pairs.size()) << 4;
+  return out;
+}
+
+}  // namespace
 
 Matrix transposed(const Matrix& whole, Interleaving rows) {
-  if (type_info(whole.type).quantised()) fail("{} is quantised along the wrong side", whole.name);
+  if (type_info(whole.type).block > 1 || whole.convert) fail("{} is quantised along the wrong side", whole.name);
   Matrix matrix{whole.name, whole.type, whole.columns / rows.period, whole.rows, whole.count, whole.pieces};
   if (rows.period > 1) matrix.name += fmt::format("[{}::{}]", rows.first, rows.period);
   matrix.convert = [whole, rows](int index, int first, int length, std::byte* out) {
@@ -29,28 +42,62 @@ Matrix transposed(const Matrix& whole, Interleaving rows) {
   return matrix;
 }
 
-Matrix rows_of(const Matrix& whole, int first, int length) {
-  Matrix part{fmt::format("{}[{}:{}]", whole.name, first, first + length),
-              whole.type,
-              length,
-              whole.columns,
-              whole.count,
-              {whole.pieces.front()}};
-  part.convert = [whole, first](int index, int row, int rows, std::byte* out) {
-    whole.read_rows(index, first + row, rows, out);
+Matrix by_head(const Matrix& whole, int heads, int first, int length) {
+  Matrix parts{fmt::format("{}[{}:{}]", whole.name, first, first + length), whole.type, length, whole.columns, heads, {whole.pieces.front()}};
+  parts.convert = [=](int head, int row, int rows, std::byte* out) {
+    whole.read_rows(0, head * (whole.rows / heads) + first + row, rows, out);
   };
-  return part;
+  if (!whole.scales.empty()) parts.scales.assign(heads, whole.scales[0]);
+  return parts;
+}
+
+Matrix small_transposed(const Matrix& whole) {
+  Matrix floats{whole.name, Type::f32, whole.columns, whole.rows, whole.count, whole.pieces};
+  floats.convert = [whole](int index, int first, int length, std::byte* out) {
+    const std::vector<float> all = whole.read_floats(index, 0, whole.rows);
+    for (size_t i = 0; i < size_t{1} * length * whole.rows; ++i)
+      reinterpret_cast<float*>(out)[i] = all[i % whole.rows * whole.columns + first + i / whole.rows];
+  };
+  return as_floats(floats, type_info(whole.type).block == 1 ? whole.type : Type::f16);
+}
+
+Matrix joined_rows(std::vector<Matrix> parts) {
+  Matrix whole = parts.front();
+  std::vector<int64_t> ends;
+  for (const Matrix& part : parts) ends.push_back((ends.empty() ? 0 : ends.back()) + part.rows);
+  whole.rows = static_cast<int>(std::min<int64_t>(ends.back(), INT_MAX));  // which no graph takes
+  whole.convert = [ends, parts = std::move(parts)](int /*index*/, int first, int length, std::byte* out) {
+    for (int row = first; row < first + length; ++row, out += parts[0].row_bytes()) {
+      const auto part = std::ranges::upper_bound(ends, row) - ends.begin();
+      parts[part].read_rows(0, static_cast<int>(row - ends[part] + parts[part].rows), 1, out);
+    }
+  };
+  return whole;
+}
+
+Matrix stacked(std::vector<Matrix> parts) {
+  Matrix all{parts[0].name, parts[0].type, parts[0].rows, parts[0].columns, static_cast<int>(parts.size())};
+  for (const Matrix& part : parts) {
+    all.pieces.push_back(part.pieces.front());
+    if (!parts[0].scales.empty()) all.scales.push_back(part.scale(0));
+  }
+  if (std::ranges::none_of(parts, [](const Matrix& part) { return static_cast<bool>(part.convert); })) return all;
+  all.convert = [parts = std::make_shared<std::vector<Matrix>>(std::move(parts))](int index, int first, int length, std::byte* out) {
+    (*parts)[index].read_rows(0, first, length, out);
+  };
+  return all;
 }
 
 Matrix gathered(const Matrix& whole, std::vector<int> rows, std::vector<int> columns) {
   const bool same_columns = columns == padded_indices(whole.columns);
   if (same_columns && rows == padded_indices(whole.rows)) return whole;
-  const Type type = type_info(whole.type).quantised() && !same_columns ? Type::f32 : whole.type;
+  const Type type = type_info(whole.type).block > 1 && !same_columns ? Type::f32 : whole.type;
   Matrix matrix{
       whole.name, type, static_cast<int>(rows.size()), static_cast<int>(columns.size()), 1, {whole.pieces.front()}};
   // The first columns often stay where they are.
   size_t kept = 0;
   while (kept < columns.size() && std::cmp_equal(columns[kept], kept)) ++kept;
+  if (type == whole.type) matrix.scales = whole.scales;
   matrix.convert = [=, rows = std::move(rows), columns = std::move(columns)](int /*index*/, int first, int length,
                                                                              std::byte* out) {
     const TypeInfo& info = type_info(type);
@@ -94,15 +141,57 @@ Matrix joined_mxfp4(Matrix shape, const Location& codes, const Location& scales,
     const std::string pairs = codes.file->read(codes.offset + skipped * kCodeBytes, length * stride * kCodeBytes);
     for (size_t i = 0; i < length * blocks; ++i) {
       const size_t block = i / blocks * stride + rows.first * blocks + i % blocks;
-      // Here a byte has two codes in a row; in GGUF's blocks, codes 16 apart.
-      const auto code = [&](size_t n) {
-        return static_cast<std::byte>(pairs[block * kCodeBytes + n / 2]) >> (n % 2 * 4);
-      };
       *out++ = static_cast<std::byte>(exponents[block]);
-      for (size_t n = 0; n < kCodeBytes; ++n) *out++ = (code(n) & std::byte{15}) | code(n + kCodeBytes) << 4;
+      out = split_pairs(std::span(pairs).subspan(block * kCodeBytes, kCodeBytes), out);
     }
   };
   return shape;
+}
+
+Matrix joined_nvfp4(Matrix shape, const Location& codes, const Location& scales) {
+  constexpr size_t kGroupBytes = 8;
+  constexpr size_t kBlockGroups = 4;
+  shape.type = Type::nvfp4;
+  shape.pieces = {codes};
+  shape.convert = [=, groups = shape.columns / size_t{16}](int /*index*/, int first, int length, std::byte* out) {
+    const std::string factors = scales.file->read(scales.offset + first * groups, length * groups);
+    const std::string pairs = codes.file->read(codes.offset + first * groups * kGroupBytes, length * groups * kGroupBytes);
+    for (size_t group = 0; group < factors.size(); ++group) {
+      for (size_t g = 0; group % kBlockGroups == 0 && g < kBlockGroups; ++g) *out++ = static_cast<std::byte>(factors[group + g]);
+      out = split_pairs(std::span(pairs).subspan(group * kGroupBytes, kGroupBytes), out);
+    }
+  };
+  return shape;
+}
+
+Matrix scaled_fp8(const Matrix& codes, const Matrix& scales) {
+  const int block = type_info(Type::fp8).block;
+  // Tiles of 128 may be cut short at the end.
+  const auto tile = [&](int size, int tiles) { return ceil_div(size, block) == tiles ? block : ceil_div(size, tiles); };
+  const int height = tile(codes.rows, scales.rows);
+  const int width = tile(codes.columns, scales.columns);
+  Matrix matrix = codes;
+  matrix.type = codes.columns % block == 0 && width % block == 0 ? Type::fp8 : Type::f32;
+  matrix.convert = [=, type = matrix.type](int index, int first, int length, std::byte* out) {
+    const int top = first / height;
+    const std::vector<float> factors = scales.read_floats(index % scales.count, top, (first + length - 1) / height - top + 1);
+    const auto scale = [&](size_t i) {
+      return factors[((first + i / codes.columns) / height - top) * scales.columns + i % codes.columns / width];
+    };
+    if (type == Type::f32) {
+      for (size_t i = 0; const float code : codes.read_floats(index, first, length)) {
+        reinterpret_cast<float*>(out)[i] = code * scale(i);
+        ++i;
+      }
+      return;
+    }
+    std::vector<std::byte> stored(length * codes.row_bytes());
+    codes.read_rows(index, first, length, stored.data());
+    for (size_t i = 0; i < stored.size(); i += block) {
+      out = std::ranges::copy(std::bit_cast<std::array<std::byte, sizeof(float)>>(scale(i)), std::copy_n(&stored[i], block, out)).out;
+    }
+  };
+  return matrix;
 }
 
 }  // namespace hone

@@ -9,10 +9,12 @@
 #include "models/families/families.h"
 #include "models/known_keys.h"
 #include "models/layers/pooling.h"
+#include "models/rotation.h"
 
 namespace hone {
 namespace {
 
+constexpr Key kTransforms{"", "transform_config"};
 constexpr std::string_view kHadamardManifest = "hadamard_packing.json";
 
 const Family& find_family(const Config& config) {
@@ -27,9 +29,10 @@ const Family& find_family(const Config& config) {
 }
 
 void refuse_unsupported(const ModelFiles& files, const Config& config, const Family& family) {
-  if (config.gguf()) refuse_unknown_keys(files, config.architecture());
+  if (config.gguf()) refuse_unknown_keys(files, config.architecture(), family.keys);
+  check_rotation(files);
   if (std::error_code error; !config.gguf() && std::filesystem::exists(files.path / kHadamardManifest, error)) {
-    fail("{} says that its weights are rotated, which Hone does not support; choose another copy of the model",
+    fail("{} says that its weights are rotated, which Hone supports only in a GGUF; choose or convert to that",
          kHadamardManifest);
   }
   if (config.equals(key::kCausal, "false") && family.pools != Family::Pools::always)
@@ -38,10 +41,14 @@ void refuse_unsupported(const ModelFiles& files, const Config& config, const Fam
       config.equals(key::kBidirectional, R"("all")")) {
     config.unsupported(key::kBidirectional, "attention to later tokens");
   }
+  // The last two cover other types too, whose tensors are then refused.
+  constexpr std::array<std::string_view, 4> kMethods{"mxfp4", "fp8", "modelopt", "compressed-tensors"};
   const auto method = config.section(key::kQuantization).find<std::string>(key::kQuantizationMethod);
-  if (config.has(key::kQuantization) && method != "mxfp4") {
-    config.unsupported(key::kQuantization, "quantised safetensors other than MXFP4, only GGUF");
+  if (config.has(key::kQuantization) && std::ranges::count(kMethods, method.value_or("")) == 0) {
+    config.unsupported(key::kQuantization, "quantised safetensors other than FP8, NVFP4 and MXFP4, only GGUF");
   }
+  if (config.section(key::kQuantization).has(kTransforms) && !config.section(key::kQuantization).equals(kTransforms, "{}"))
+    config.unsupported(key::kQuantization, "its transforms");
   const auto named = config.find<std::string>(key::kActivation);
   if (named && (named == "swish" ? "silu" : *named) != family.hidden_act)
     config.unsupported(key::kActivation, "that activation");
@@ -78,7 +85,7 @@ Model build_model(const ModelFiles& files, const EngineOptions& options) try {
   config.assume(family.defaults);
   refuse_unsupported(files, config, family);
   WeightReader weights(files.tensors, config.gguf());
-  Builder builder(config, weights, family.activation, options.rope);
+  Builder builder(config, weights, family.activation, options);
   builder.pooler = find_pooler(files, config, family);
   family.build(builder);
   if (builder.pooler) finish_pooler(builder, files);
@@ -94,18 +101,24 @@ Model build_model(const ModelFiles& files, const EngineOptions& options) try {
   for (const auto* paths : {&files.modelfile.adapters, &options.adapters}) {
     for (const std::filesystem::path& path : *paths) apply_adapter(path, weights.adaptables(), model);
   }
+  model.graph = with_rotation(files, std::move(model.graph));
   return model;
 } catch (const Error& error) {
   fail("{}: {}", files.path.string(), error.what());
 }
 
 std::optional<Predictor> build_predictor(const ModelFiles& files, const EngineOptions& options) {
-  const Config config(files);
+  Config config(files);
   const Family& family = find_family(config);
+  config.assume(family.defaults);
   if (family.predict == nullptr) return std::nullopt;
   WeightReader weights(files.tensors, config.gguf());
-  Builder builder(config, weights, family.activation, options.rope);
-  return family.predict(builder);
+  Builder builder(config, weights, family.activation, options);
+  std::optional<Predictor> predictor = family.predict(builder);
+  if (!predictor) return predictor;
+  predictor->input.embedding = unrotated(files, predictor->input.embedding);
+  predictor->graph = with_rotation(files, std::move(predictor->graph));
+  return predictor;
 }
 
 }  // namespace hone

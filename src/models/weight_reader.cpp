@@ -3,16 +3,22 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <utility>
 
 #include "base/fail.h"
+#include "models/converted.h"
 #include "models/config.h"
 
 namespace hone {
 namespace {
 
 constexpr std::string_view kRemedy = "download or convert the model again";
+
+// What old checkpoints keep of RoPE, and the scales for engines that quantise activations to 8- or 4-bit floats.
+constexpr std::array<std::string_view, 6> kUnusedEndings{"rotary_emb.inv_freq", ".input_scale", ".input_global_scale", "activation_scale", ".k_scale", ".v_scale"};
+constexpr std::string_view kPacked = "_packed";  // after the name of NVFP4's codes, in compressed-tensors' layout
 
 // The formats disagree on dimensions of 1, which change nothing.
 std::vector<int64_t> squeezed(std::vector<int64_t> shape) {
@@ -30,13 +36,14 @@ WeightReader::WeightReader(const Tensors& tensors, bool gguf)
     trunk_ = trunk;
     if (has(weight::kEmbedding)) break;
   }
+  if (trunk_.starts_with("language_model.")) add_aliases({{"lm_head.", "language_model.lm_head."}});
 }
 
 void WeightReader::leave_layer() const {
   const std::string prefix = layer_prefix();
   for (auto at = tensors_.lower_bound(prefix); at != tensors_.end() && at->first.starts_with(prefix); ++at) {
-    const bool derived = at->first.ends_with("rotary_emb.inv_freq");  // in old checkpoints
-    if (!derived && !taken_.contains(at->first)) {
+    const auto ends_with = [&](std::string_view ending) { return at->first.ends_with(ending); };
+    if (std::ranges::none_of(kUnusedEndings, ends_with) && !taken_.contains(at->first)) {
       fail("Hone does not know what the tensor {} is for; choose another copy of the model", excerpt(at->first));
     }
   }
@@ -66,7 +73,7 @@ op::Matmul WeightReader::linear(Weight weight, int rows, int columns) {
       return weight.scope == Weight::Scope::layer ? fmt::format("{}{}.", layers, layer_) : "";
     };
     adaptables_.try_emplace(matrix.name, Adaptable{matrix.pieces[0], rows, prefix("blk.") + std::string(weight.gguf),
-                                                   prefix("layers.") + std::string(weight.hf)});
+                                                   prefix("layers.") + (gguf_ ? std::string(weight.hf) : matrix.name.substr(this->prefix(weight).size()))});
   }
   return {std::move(matrix), bias(weight, rows)};
 }
@@ -79,9 +86,10 @@ Matrix WeightReader::matrix(Weight weight) {
 Matrix WeightReader::table(Weight weight, int columns) {
   const Tensor& tensor = take(name(weight), shape(weight), /*bytes=*/false);
   const int64_t size = std::reduce(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
-  if (size == 0 || size % columns != 0 || size / columns > kMaxWidth || columns % type_info(tensor.type).block != 0)
+  if (size == 0 || size % columns != 0 || size / columns > (1 << 30) || columns % type_info(tensor.type).block != 0)
     fail("the tensor {} has the shape {}, not rows of {}; {}", name(weight), tensor.shape, columns, kRemedy);
-  return {name(weight), tensor.type, static_cast<int>(size / columns), columns, 1, {tensor.location}};
+  const Matrix matrix{name(weight), tensor.type, static_cast<int>(size / columns), columns, 1, {tensor.location}};
+  return tensor.type == Type::e4m3 ? scaled_fp8(matrix, take_scales(matrix.name, matrix)) : matrix;
 }
 
 std::vector<float> WeightReader::bias(Weight weight, int rows) {
@@ -104,28 +112,51 @@ Matrix WeightReader::experts(Weight weight, int count, int rows, int columns) {
   const size_t mark = pattern.find('#');
   if (mark == std::string::npos) return take(pattern, count, rows, columns);
 
-  Matrix all{.name = pattern, .rows = rows, .columns = columns, .count = count};
+  std::vector<Matrix> each;
   for (int expert = 0; expert < count; ++expert) {
     const Matrix one = take(std::string(pattern).replace(mark, 1, std::to_string(expert)), 1, rows, columns);
-    if (expert > 0 && one.type != all.type) fail("{} differs in type from the other experts; {}", one.name, kRemedy);
-    all.type = one.type;
-    all.pieces.push_back(one.pieces.front());
+    if (expert > 0 && one.type != each[0].type) fail("{} differs in type from the other experts; {}", one.name, kRemedy);
+    each.push_back(one);
   }
-  return all;
+  each[0].name = pattern;
+  return stacked(std::move(each));
 }
 
 Location WeightReader::bytes(Weight weight, const std::vector<int64_t>& shape) {
   return take(name(weight), shape, /*bytes=*/true).location;
 }
 
+std::vector<int64_t> WeightReader::integers(Weight weight, int count) {
+  std::vector<int64_t> values(count);
+  const auto [file, offset] = bytes(weight, {count, sizeof(int64_t)});
+  file->read(offset, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
 std::vector<float> WeightReader::floats(Weight weight, int rows, int columns) {
   return take_floats(name(weight), rows, columns);
 }
 
+// Of a name with a mark for the expert's number, whether it holds the first.
+bool WeightReader::holds(std::string name) const {
+  std::ranges::replace(name, '#', '0');
+  return tensors_.contains(name) || tensors_.contains(name + std::string(kPacked));
+}
+
+std::string WeightReader::prefix(Weight weight) const {
+  if (weight.scope == Weight::Scope::head || (weight.scope == Weight::Scope::predictor && !gguf_)) return "";
+  return weight.scope == Weight::Scope::trunk ? trunk_ : layer_prefix();
+}
+
 std::string WeightReader::name(Weight weight) const {
-  const std::string own(gguf_ ? weight.gguf : weight.hf);
-  if (weight.scope == Weight::Scope::head || (weight.scope == Weight::Scope::predictor && !gguf_)) return own;
-  return (weight.scope == Weight::Scope::trunk ? trunk_ : layer_prefix()) + own;
+  const std::string_view own = gguf_ ? weight.gguf : weight.hf;
+  std::string usual = prefix(weight).append(own);
+  if (aliases_.empty() || holds(usual)) return usual;
+  for (const auto& [beginning, alias] : aliases_) {
+    if (!own.starts_with(beginning)) continue;
+    if (std::string other = prefix(weight).append(alias).append(own.substr(beginning.size())); holds(other)) return other;
+  }
+  return usual;
 }
 
 std::string WeightReader::layer_prefix() const {
@@ -134,7 +165,8 @@ std::string WeightReader::layer_prefix() const {
 }
 
 const Tensor& WeightReader::find(const std::string& name) const {
-  const auto found = tensors_.find(name);
+  auto found = tensors_.find(name);
+  if (found == tensors_.end()) found = tensors_.find(name + std::string(kPacked));
   if (found == tensors_.end()) fail("the tensor {} is missing; {}", name, kRemedy);
   return found->second;
 }
@@ -153,20 +185,70 @@ const Tensor& WeightReader::take(const std::string& name, const std::vector<int6
 }
 
 Matrix WeightReader::take(const std::string& name, int count, int rows, int columns) {
+  if (!gguf_ && find(name).type == Type::u8 && tensors_.contains(name + "_scale") && count == 1)
+    return take_packed_nvfp4(name, rows, columns);
   const Tensor& tensor = take(name, {count, rows, columns}, /*bytes=*/false);
-  return {name, tensor.type, rows, columns, count, {tensor.location}};
+  Matrix matrix{name, tensor.type, rows, columns, count, {tensor.location}};
+  if (tensor.type == Type::e4m3) return scaled_fp8(matrix, take_scales(name, matrix));
+  if (tensor.type != Type::nvfp4) return matrix;
+  const Matrix scales = take_scales(name, matrix);
+  if (scales.rows * scales.columns > 1) fail("{} has more than one scale for each matrix; {}", name, kRemedy);
+  for (int index = 0; index < count; ++index) matrix.scales.push_back(scales.read_floats(index % scales.count, 0, 1)[0]);
+  return matrix;
+}
+
+// One scale for all, one for each matrix or row, or one for each tile. A GGUF leaves out a scale of 1.
+Matrix WeightReader::take_scales(const std::string& name, const Matrix& scaled) {
+  const std::string stem = name.substr(0, name.rfind('.'));
+  const std::string parent = stem.substr(0, stem.rfind('.'));  // the shards of a table have one scale
+  for (const std::string& own : {stem + ".scale", name + "_scale_inv", name + "_scale", parent + ".weight_scale"}) {
+    if (!tensors_.contains(own)) continue;
+    const Tensor& tensor = take(own, find(own).shape, /*bytes=*/false);
+    std::vector<int64_t> shape = tensor.shape;
+    const bool each = scaled.count > 1 && !shape.empty() && shape[0] == scaled.count;
+    if (each) shape.erase(shape.begin());
+    shape.resize(std::max<size_t>(shape.size(), 2), 1);
+    if (shape.size() > 2 || shape[0] < 1 || shape[0] > scaled.rows || shape[1] < 1 || shape[1] > scaled.columns ||
+        type_info(tensor.type).block > 1) {
+      fail("the tensor {} has the shape {}, not that of a matrix's scales; {}", own, tensor.shape, kRemedy);
+    }
+    return {own, tensor.type, static_cast<int>(shape[0]), static_cast<int>(shape[1]), each ? scaled.count : 1, {tensor.location}};
+  }
+  return in_memory(name, std::array{1.0F}, 1);
+}
+
+// ModelOpt keeps the whole matrix's scale, and compressed-tensors its reciprocal.
+Matrix WeightReader::take_packed_nvfp4(const std::string& name, int rows, int columns) {
+  const bool reciprocal = !tensors_.contains(name);
+  const Tensor& codes = take(reciprocal ? name + std::string(kPacked) : name, {rows, columns / 2}, /*bytes=*/true);
+  const Tensor& scales = take(name + "_scale", {rows, columns / 16}, /*bytes=*/false);
+  if (scales.type != Type::e4m3) fail("{} is not NVFP4, the only type of 4 bits that Hone reads here; use a GGUF", name);
+  Matrix matrix = joined_nvfp4({.name = name, .rows = rows, .columns = columns}, codes.location, scales.location);
+  const float scale = take_floats(name + (reciprocal ? "_global_scale" : "_scale_2"), 1, 1)[0];
+  matrix.scales = {reciprocal ? 1 / scale : scale};
+  return matrix;
 }
 
 std::vector<float> WeightReader::take_floats(const std::string& name, int rows, int columns) {
   Matrix flat = take(name, 1, rows, columns);
-  flat.columns *= std::exchange(flat.rows, 1);
-  return flat.read_floats(0, 0, 1);
+  if (!flat.convert) flat.columns *= std::exchange(flat.rows, 1);
+  return flat.read_floats(0, 0, flat.rows);
 }
 
 Matrix slice(const Matrix& whole, int first, int length, int period) {
   Matrix part = whole;
   if (length < period) part.name += fmt::format("[{}:{}]", first, first + length);
   part.rows = whole.rows / period * length;
+  if (whole.convert || whole.pieces.size() > 1) {
+    part.pieces.resize(1);
+    part.convert = [=](int index, int row, int rows, std::byte* out) {
+      for (int run = 0; rows > 0; row += run, rows -= run, out += run * whole.row_bytes()) {
+        run = std::min(rows, length - row % length);
+        whole.read_rows(index, row / length * period + first + row % length, run, out);
+      }
+    };
+    return part;
+  }
   part.pieces.clear();
   const auto& [file, offset] = whole.pieces.front();
   for (int64_t row = first; row < int64_t{whole.rows} * whole.count; row += period) {

@@ -45,6 +45,10 @@ class WeightReader {
     trunk_ = std::move(trunk);
     layers_ = std::move(layers);
   }
+  // A name that begins with the first of a pair may begin with its second instead.
+  using Aliases = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+  void add_aliases(Aliases aliases) { aliases_.insert(aliases_.end(), aliases); }
+
   // Names of Scope::layer refer to this layer from now on.
   void enter_layer(int layer) { layer_ = layer; }
   // Or to the MTP layer, which comes after this many.
@@ -56,7 +60,7 @@ class WeightReader {
   // Throws if the layer has a tensor that nobody took: computing without it would give wrong answers.
   void leave_layer() const;
 
-  [[nodiscard]] bool has(Weight weight) const { return tensors_.contains(name(weight)); }
+  [[nodiscard]] bool has(Weight weight) const { return holds(name(weight)); }
   [[nodiscard]] int rows(Weight weight) const;
   [[nodiscard]] const std::vector<int64_t>& shape(Weight weight) const { return find(name(weight)).shape; }
   [[nodiscard]] int head_size(Weight norm) const;
@@ -75,6 +79,8 @@ class WeightReader {
   Matrix experts(Weight weight, int count, int rows, int columns);
   // Of a tensor of Type::u8.
   Location bytes(Weight weight, const std::vector<int64_t>& shape);
+  // Of a small tensor of I64.
+  std::vector<int64_t> integers(Weight weight, int count);
   // Reads a small tensor.
   std::vector<float> floats(Weight weight, int rows, int columns = 1);
 
@@ -84,24 +90,29 @@ class WeightReader {
   void note_shuffle(Weight weight, bool shuffled, Shuffle rows, Shuffle columns = {});
 
  private:
+  [[nodiscard]] bool holds(std::string name) const;
+  [[nodiscard]] std::string prefix(Weight weight) const;
   [[nodiscard]] std::string name(Weight weight) const;
   [[nodiscard]] std::string layer_prefix() const;
   [[nodiscard]] const Tensor& find(const std::string& name) const;
   const Tensor& take(const std::string& name, const std::vector<int64_t>& shape, bool bytes);
   Matrix take(const std::string& name, int count, int rows, int columns);
+  Matrix take_scales(const std::string& name, const Matrix& scaled);
+  Matrix take_packed_nvfp4(const std::string& name, int rows, int columns);
   std::vector<float> take_floats(const std::string& name, int rows, int columns);
 
   const Tensors& tensors_;
   bool gguf_;
   std::string trunk_;  // the prefix of all names but the head's
   std::string layers_;
+  std::vector<Aliases::value_type> aliases_;
   int layer_ = 0;
   bool in_predictor_ = false;
   std::set<std::string> taken_;
   Adaptables adaptables_;
 };
 
-// Rows [first, first + length) out of every `period` rows of a matrix in one piece. Nothing is read or copied.
+// Rows [first, first + length) out of every `period` rows of each matrix. Nothing is read or copied.
 Matrix slice(const Matrix& whole, int first, int length, int period);
 op::Matmul slice(const op::Matmul& whole, int first, int length, int period);
 // The same bytes, with each row cut into several.

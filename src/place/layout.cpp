@@ -63,8 +63,8 @@ Demand demand_of(const Graph& graph, const Layout& layout, const EngineOptions& 
     const auto* moe = std::get_if<op::Moe>(&graph[value].op);
     if (moe == nullptr) continue;
     caching.cached.layers.push_back(value);
-    demand.cacheable &= gpu::can_cache(*moe) && (demand.experts == 0 || moe->gate.count == demand.experts);
-    if (demand.experts == 0 || moe->gate.count < demand.experts) demand.experts = moe->gate.count;
+    demand.cacheable &= gpu::can_cache(*moe) && (demand.experts == 0 || moe->up.count == demand.experts);
+    if (demand.experts == 0 || moe->up.count < demand.experts) demand.experts = moe->up.count;
   }
   caching.cached.experts = demand.experts;
   if (demand.cacheable && demand.experts > 0)

@@ -36,7 +36,7 @@ bool has_large_bias(const Graph& graph, Value attend) {
   const Node& owner = graph[graph.state_owner(attend)];  // nodes that share a cache must agree on its type
   const int size = std::get<op::Attention>(owner.op).head_size;
   for (const Value input : owner.inputs) {
-    for (std::span<const float> bias = bias_behind(graph, input); !bias.empty(); bias = bias.subspan(size)) {
+    for (std::span<const float> bias = bias_behind(graph, input); std::ssize(bias) >= size; bias = bias.subspan(size)) {
       const float squares = std::inner_product(bias.begin(), bias.begin() + size, bias.begin(), 0.0F);
       if (squares > kLargeBias * kLargeBias * static_cast<float>(size)) return true;
     }
@@ -45,7 +45,9 @@ bool has_large_bias(const Graph& graph, Value attend) {
 }
 
 int layer_cache_bits(const Graph& graph, Value attend, int model_bits) {
-  return has_large_bias(graph, attend) ? std::max(model_bits, 16) : model_bits;
+  // A latent is compressed already, and sparse attention reads little of its cache.
+  const auto& op = std::get<op::Attention>(graph[attend].op);
+  return std::max(model_bits, has_large_bias(graph, attend) ? 16 : op.latent() || op.sparse() ? 8 : 0);
 }
 
 }  // namespace hone

@@ -30,8 +30,8 @@ size_t weight_bytes(const Graph& graph) {
 size_t expert_bytes(const Graph& graph) {
   size_t bytes = 0;
   for (const Node& node : graph.nodes()) {
-    if (const auto* moe = std::get_if<op::Moe>(&node.op))
-      bytes += moe->gate.bytes() + moe->up.bytes() + moe->down.bytes();
+    if (!node.is<op::Moe>()) continue;
+    for (const Matrix* matrix : node.matrices()) bytes += matrix->bytes();
   }
   return bytes;
 }
@@ -61,7 +61,7 @@ double decode_step_bytes(const Graph& graph, const StateLayout& layout, int dept
   double bytes = sequences * state_traffic(layout, depth);
   for (const Node& node : graph.nodes()) {
     const auto* moe = std::get_if<op::Moe>(&node.op);
-    const double used = moe != nullptr ? static_cast<double>(moe->used) / moe->gate.count : 1;
+    const double used = moe != nullptr ? static_cast<double>(moe->used) / moe->up.count : 1;
     bytes += node.cost(depth).bytes * (1 - std::pow(1 - used, sequences)) / used;
   }
   return bytes;

@@ -40,6 +40,11 @@ size_t Group::operands() const {
   return count;
 }
 
+bool Group::elementwise() const {
+  if (stages.size() != 1) return stages.empty();
+  return std::holds_alternative<Expr>(stages[0].op) && std::ranges::none_of(stages[0].operands, &Operand::run);
+}
+
 Group group_of_one(const Graph& graph, Value value) {
   const Node& node = graph[value];
   const auto row_group = [&](decltype(Stage::op) op, std::span<const std::vector<float>> weights) {
@@ -47,6 +52,10 @@ Group group_of_one(const Graph& graph, Value value) {
     for (const Value input : std::span(node.inputs).subspan(1)) stage.operands.push_back({graph[input].width, input});
     for (const In weight : weights)
       stage.operands.push_back({.width = static_cast<int>(weight.size()), .weight = weight});
+    for (Operand& operand : stage.operands) {
+      if (node.is<op::Elementwise>() && operand.width > 1 && operand.width < node.width)
+        operand.run = node.width / operand.width;
+    }
     return Group{.source = node.inputs[0], .stages = {std::move(stage)}, .result = value};
   };
   if (const auto* op = std::get_if<op::Elementwise>(&node.op)) return row_group(op->expression, op->weights);

@@ -16,6 +16,7 @@ struct Operand {
   int width = 0;
   Value rows = -1;  // a node's result, which has a row for each token; or else
   In weight;        // the same floats for all
+  int run = 0;      // of the row's elements that share each of its own, unless that is one or all
 };
 
 // An operator that works on one row at a time. Element-wise operators that follow one another are one stage.
@@ -40,10 +41,8 @@ struct Group {
   int readers = 0;  // of the result
 
   [[nodiscard]] size_t operands() const;
-  // Whether its stages are at most one expression.
-  [[nodiscard]] bool elementwise() const {
-    return stages.empty() || (stages.size() == 1 && std::holds_alternative<Expr>(stages[0].op));
-  }
+  // Whether its stages are at most one expression, with no operand in runs.
+  [[nodiscard]] bool elementwise() const;
 };
 
 Group group_of_one(const Graph& graph, Value value);

@@ -8,7 +8,7 @@ import llama_cpp_sources
 import numpy as np
 import pytest
 from converters import LlamaCppConverter, convert_with_ollama
-from tiny_models import FAMILIES
+from tiny_configs import FAMILIES
 from tiny_tokenizers import AWKWARD
 
 pytestmark = pytest.mark.full

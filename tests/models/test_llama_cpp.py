@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from agreement import log_softmax, score_with_peer
-from tiny_models import GPT_OSS
+from tiny_configs import GPT_OSS
 
 
 @pytest.mark.full

@@ -128,16 +128,25 @@ class Binder {
                               .bias = biases[0] ? biases[0]->rows() : abi::Rows{},
                               .gate_bias = biases[1] ? biases[1]->rows() : abi::Rows{},
                               .epilogue = matmul.epilogue ? kernel<MatmulKernel>().index_of(*matmul.epilogue) : -1};
+    const auto scales = [](const Matrix* of) { return of != nullptr && !of->scales.empty() ? of->scales.data() : nullptr; };
+    call.weight_scales = scales(matmul.weight);
+    call.gate_scales = scales(matmul.gate);
+    const int heads = matmul.spec.routing == Routed::dense ? matmul.weight->count : 1;
+    if (heads > 1) {
+      const auto format = input_format(matmul.spec);
+      call.input_step = format ? matmul.spec.columns / format->block * format->block_bytes() : 4 * matmul.spec.columns;
+      call.output_step = matmul.spec.rows;
+    }
     const auto reads = std::span(part_.reads).subspan(part::Matmul::operands);
     Operands operands(matmul.epilogue ? std::span(&matmul.epilogue->stage, 1) : std::span<const plan::Stage>(), reads);
     const bool ends_in_rows = !reads.empty() && matmul.epilogue->stage.operands.back().width > 1;
     const BufferId residual = ends_in_rows ? reads.back() : kNoBuffer;
 
-    return [&matmul, call, biases, operands, residual, blocks = std::vector<abi::MatmulGroup>(),
+    return [&matmul, call, biases, operands, residual, heads, blocks = std::vector<abi::MatmulGroup>(),
             routing = matmul.spec.routing, &kernel = kernel<MatmulKernel>(), &variants = compiled_->variants,
             &part = part_](Step& step) mutable {
       const Variant& variant = variants[workload_of(step.rows)];
-      if (routing == Routed::dense) kernel.block_tokens(variant, step.rows, step.team.threads(), blocks);
+      if (routing == Routed::dense) kernel.block_tokens(variant, step.rows, heads, step.team.threads(), blocks);
       const std::vector<abi::MatmulGroup>& groups = routing == Routed::dense ? blocks : step.routing.groups;
       call.groups = groups.data();
       call.group_count = static_cast<int>(groups.size());
@@ -145,7 +154,7 @@ class Binder {
       call.output = step.buffer(part.writes[0]);
       call.residual = step.buffer(residual);
       operands.fill(step, call.operands);
-      if (routing != Routed::dense && (biases[0] || biases[1])) call.bias_rows = step.routing.entry_experts.data();
+      if (routing != Routed::dense) call.bias_rows = step.routing.entry_experts.data();
       if (routing == Routed::gather) call.input_rows = step.routing.entry_tokens.data();
       if (routing == Routed::scatter) {
         call.output_rows = step.routing.entry_tokens.data();
@@ -175,6 +184,8 @@ class Binder {
       const abi::AttentionArguments call{.q = step.buffer(part.reads[0]),
                                          .k = step.buffer(part.reads[1]),
                                          .v = step.buffer(part.reads[2]),
+                                         .second_q = step.buffer(part.reads.size() > 3 ? part.reads[3] : kNoBuffer),
+                                         .index_k = step.buffer(op.sparse() ? part.reads[4] : kNoBuffer),
                                          .output = step.buffer(part.writes[0]),
                                          .offset = offset,
                                          .sinks = op.sinks.empty() ? nullptr : op.sinks.data()};

@@ -67,7 +67,7 @@ void ExpertStream::fill() {
   const auto began = std::chrono::steady_clock::now();
   double missed = 0;  // bytes a token, if all experts are chosen equally often
   for (const auto& [op, layer] : layers_) {
-    const int experts = op->gate.count;
+    const int experts = op->up.count;
     std::vector<abi::MatmulGroup> first(std::min(slots_, experts));
     for (int expert = 0; expert < std::ssize(first); ++expert) first[expert] = {expert, 0, 1};
     want(*op, first);
@@ -81,7 +81,7 @@ void ExpertStream::fill() {
   logger().warn(
       "the model does not fit in memory, so {} of each layer's {} experts stay there and the others are read as "
       "needed; at {}/s, the disk allows about {:.1f} tokens a second",
-      slots_, layers_.begin()->first->gate.count, format_bytes(static_cast<size_t>(rate)), rate / missed);
+      slots_, layers_.begin()->first->up.count, format_bytes(static_cast<size_t>(rate)), rate / missed);
 }
 
 void ExpertStream::want(const op::Moe& op, Groups groups) {

@@ -203,13 +203,11 @@ std::unique_ptr<Runner> load_runner(const Graph& graph, const EngineOptions& opt
 // converted from BF16, and lose nothing. The others lose a twentieth of what Q8_0 does.
 Graph encoder_graph(const Graph& graph, const EngineOptions& options) {
   if (!usable_tiers()[0].bf16_dot || cache_bits_of(options.cache, graph) == 32) return graph;
-  Graph result;
-  for (Node node : graph.nodes()) {
-    if (auto* op = std::get_if<op::Matmul>(&node.op); op != nullptr && op->weight.type == Type::f16)
-      op->weight = as_bf16(op->weight);
-    result.add(std::move(node.op), std::move(node.inputs));
-  }
-  return result;
+  const std::vector<const Matrix*> loaded = graph.matrices();
+  return with_matrices(graph, [&](Matrix& matrix) {
+    const bool multiplied = std::ranges::count(loaded, matrix.name, &Matrix::name) > 0;
+    if (multiplied && matrix.type == Type::f16) matrix = as_bf16(matrix);
+  });
 }
 
 std::unique_ptr<Runner> load_encoder(const Graph& graph, const EngineOptions& options, int step_tokens) {

@@ -23,6 +23,9 @@ bool has_kernel(const Tier& tier, const Graph& graph, const Group& group) {
   if (!group.computes_source) return group.operands() <= abi::kMaxOperands && group.stages.size() <= abi::kMaxOperands;
   const Node& node = graph[group.source];
   if (node.is<op::Matmul>()) return group.elementwise() && group.operands() <= abi::kMaxEpilogueOperands;
+  // A head's results must be whole stripes, or they would run into the next head's.
+  if (const auto* op = std::get_if<op::BatchedMatmul>(&node.op))
+    return group.stages.empty() && op->weight.rows % abi::kWidestStripe == 0 && op->weight.columns % 2 == 0;
   if (group.stages.empty()) return node.is<op::Moe, op::Attention, op::KeepOutputs>() || own_kernel(node, tier);
   // Experts add to their output one after another, so it can start as a residual.
   return node.is<op::Moe>() && group.elementwise() && Epilogue{group.stages[0]} == Epilogue::residual() &&
@@ -127,7 +130,7 @@ class Lowering final : public plan::Backend<Launch> {
   Part matmul(const Matrix& weight, In bias, Result& x, Routed routing = Routed::dense, int used = 1,
               BufferId route = kNoBuffer) {
     const MatmulSpec spec{weight.type, weight.rows,  weight.columns, false,
-                          routing,     weight.count, used,           options_.packing};
+                          routing, routing == Routed::dense ? 1 : weight.count, used,           options_.packing};
     return {part::Matmul{spec, &weight, nullptr, bias}, {buffer(x, input_format(spec)), route}};
   }
 
@@ -153,6 +156,8 @@ class Lowering final : public plan::Backend<Launch> {
     if (const auto* op = std::get_if<op::Moe>(&source.op))
       return moe(*op, source, operands.empty() ? kNoBuffer : operands[0]);
     if (source.is<op::KeepOutputs>()) return whole(part::Keep{}, node);
+    if (const auto* op = std::get_if<op::BatchedMatmul>(&source.op))
+      return emit(matmul(op->weight, {}, results_[source.inputs[0]]), node.width);
     const auto* op = std::get_if<op::Matmul>(&source.op);
     if (op == nullptr) return whole(part::Whole{group.source}, node);
 
@@ -178,11 +183,11 @@ class Lowering final : public plan::Backend<Launch> {
     const auto gather = [&](const Matrix& weight, In bias) {
       return matmul(weight, bias, results_[node.inputs[0]], Routed::gather, op.used, route);
     };
-    const plan::Stage activation{op::gate(op.activation).expression, {{op.up.rows}}};
+    const plan::Stage activation{op.hidden().expression, std::vector<plan::Operand>(op.gated() ? 1 : 0, {op.up.rows})};
 
     Part up = gather(op.up, op.up_bias);
-    const bool together = options_.fuse && op.up.type == op.gate.type;
-    if (together) add_epilogue(up, activation, &op.gate, op.gate_bias);
+    const bool together = !op.gated() || (options_.fuse && op.up.type == op.gate.type);
+    if (together) add_epilogue(up, activation, op.gated() ? &op.gate : nullptr, op.gate_bias);
     Result hidden = emit(std::move(up), op.up.rows, op.used);
     if (!together) {
       Result gates = emit(gather(op.gate, op.gate_bias), op.up.rows, op.used);

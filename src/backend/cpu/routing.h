@@ -8,7 +8,7 @@
 
 namespace hone::cpu {
 
-// MoE routing: top-k and softmax. It gives a step's (token, expert) pairs, as entries sorted by expert and then by
+// MoE routing. It gives a step's (token, expert) pairs, as entries sorted by expert and then by
 // token.
 class Routing {
  public:
@@ -25,6 +25,9 @@ class Routing {
     float weight;
   };
 
+  static void find_best(std::span<const float> scores, std::span<Choice> best);
+  static void choose_by_softmax(const op::Moe& op, In logits, std::span<Choice> best);
+  static void choose_by_sigmoid(const op::Moe& op, In logits, std::span<Choice> best);
   static void choose(const op::Moe& op, const float* logits, Choice* best);
 
   std::vector<Choice> choices_;  // [token][used]

@@ -28,7 +28,7 @@ abi::PlaneMatrix plane_matrix(const Matrix& matrix, size_t offset, const std::ve
           at(planes.single),
           at(planes.factors),
           at(planes.blocks),
-          bias.empty() ? nullptr : bias.data()};
+          bias.empty() ? nullptr : bias.data(), matrix.scales.empty() ? nullptr : matrix.scales.data()};
 }
 
 // Sorts the CPU's entries by expert.
@@ -65,7 +65,7 @@ void run_experts(abi::Entry* entry, const op::Moe& op, const std::byte* weights,
   scratch.hidden.resize(scratch.entries.size() * hidden_bytes + abi::kPlaneSlack);
   abi::PlaneArguments call{
       .up = plane_matrix(op.up, layout.up, op.up_bias),
-      .gate = plane_matrix(op.gate, layout.gate, op.gate_bias),
+      .gate = op.gated() ? plane_matrix(op.gate, layout.gate, op.gate_bias) : abi::PlaneMatrix{},
       .down = plane_matrix(op.down, layout.down, op.down_bias),
       .experts = scratch.experts.data(),
       .expert_count = static_cast<int>(scratch.experts.size()),
@@ -83,9 +83,9 @@ std::string format_text(Type type) {
   const Scheme& scheme = type_info(type).scheme;
   std::array<uint8_t, 16> levels{};
   std::ranges::copy(scheme.levels, levels.begin());
-  return fmt::format("PlaneFormat{{{}, {}, {}, {{{}}}, {}, {}, {}, {}, {}, {:a}F}}", scheme.code_bits,
+  return fmt::format("PlaneFormat{{{}, {}, {}, {{{}}}, {}, {}, {}, {}, {}, {}, {:a}F}}", scheme.code_bits,
                      scheme.code_bits == 8 ? 0 : scheme.zero, !scheme.levels.empty(), fmt::join(levels, ", "),
-                     scheme.group, scheme.has_min, scheme.factor_bits > 0, scheme.d_is_bf16, scheme.scale_zero,
+                     scheme.group, scheme.has_min, scheme.factor_bits > 0 && !scheme.float_scales, scheme.d_is_bf16, scheme.float_scales, scheme.scale_zero,
                      scheme.unit);
 }
 
@@ -117,9 +117,9 @@ class PlaneExpertsKernel final : public cpu::Kernel {
   [[nodiscard]] std::string instantiate(const Settings& /*settings*/) const override {
     const std::string activation =
         fmt::format("constexpr auto kActivation = [](Floats x0, Floats x1) {{ return Floats({}); }};",
-                    op::gate(op_.activation).expression.text());
+                    op_.hidden().expression.text());
     const std::string type = fmt::format("PlaneExperts<{}, {}, {}, kActivation>", format_text(op_.up.type),
-                                         format_text(op_.gate.type), format_text(op_.down.type));
+                                         format_text(op_.gated() ? op_.gate.type : op_.up.type), format_text(op_.down.type));
     return cpu::instance_text("plane_experts.h", activation, type, "PlaneArguments");
   }
 
@@ -129,14 +129,14 @@ class PlaneExpertsKernel final : public cpu::Kernel {
     constexpr int kTokens = 7;
     constexpr int kResults = 64;
     const int width = 3 * std::max(type_info(op_.up.type).block, type_info(op_.gate.type).block);
-    const int hidden = std::max(96, type_info(op_.down.type).block);
+    const int hidden = round_up(96, type_info(op_.down.type).block);
     RandomGraph random;
-    const op::Moe op{.gate = random.matrix(op_.gate.type, hidden, width, kExperts),
+    const op::Moe op{.gate = op_.gated() ? random.matrix(op_.gate.type, hidden, width, kExperts) : Matrix{},
                      .up = random.matrix(op_.up.type, hidden, width, kExperts),
                      .down = random.matrix(op_.down.type, kResults, hidden, kExperts),
                      .used = 2,
                      .activation = op_.activation,
-                     .gate_bias = random.floats(kExperts * hidden),
+                     .gate_bias = random.floats(op_.gated() ? kExperts * hidden : 0),
                      .down_bias = random.floats(kExperts * kResults, 0, 0.1F)};
     std::vector<std::byte> weights(kExperts * layout_of(op).bytes + abi::kPlaneSlack);
     for (int expert = 0; expert < kExperts; ++expert) pack(op, expert, &weights[expert * layout_of(op).bytes]);

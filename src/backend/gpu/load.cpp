@@ -1,5 +1,6 @@
 #include "backend/gpu/load.h"
 
+#include "backend/gpu/kernels/packing.h"
 #include "backend/gpu/check.h"
 #include "backend/gpu/runner.h"
 #include "plan/cost.h"
@@ -13,8 +14,10 @@ bool CachedExperts::goes_over_bus(int before) const {
 }
 
 bool can_cache(const op::Moe& op) {
-  const auto quantised = [](const Matrix* matrix) { return type_info(matrix->type).quantised(); };
-  return std::ranges::all_of(op.matrices(), quantised) && op.down.rows % 32 == 0;
+  const auto cpu_reads = [](const Matrix* matrix) {
+    return type_info(matrix->type).quantised() && units_of_scale(type_info(matrix->type)) == 1;
+  };
+  return std::ranges::all_of(op.matrices(), cpu_reads) && op.down.rows % 32 == 0;
 }
 
 Needs needs(const Graph& graph, const Properties& device, const Options& options) {

@@ -23,6 +23,11 @@ std::unique_ptr<NodeKernel> own_kernel(const Node& node, const Target& target) {
   return std::visit([&](const auto& op) -> std::unique_ptr<NodeKernel> { return kernel_for(op, target); }, node.op);
 }
 
+// No GPU kernel reads FP8.
+void widen_fp8(Matrix& matrix) {
+  if (matrix.type == Type::fp8) matrix = as_floats(matrix, Type::f16);
+}
+
 void find_checked_values(Plan& plan) {
   std::map<BufferId, std::set<Value>> of_buffer;
   for (Stage& stage : std::views::reverse(plan.launches)) {
@@ -76,6 +81,9 @@ bool Lowering::has_kernel(const Target& target, const Graph& graph, const Group&
                        (moe != nullptr && (cached || lists_experts(target, *moe)));
   if (as_rows) return group.stages.empty() || RowProgram::takes(node.width, group.stages);
   if (node.is<op::Matmul>() && !can_pack(*node.matrices()[0])) return false;
+  // Each head's part of a row must be whole units of bytes, two at a time.
+  if (const auto* op = std::get_if<op::BatchedMatmul>(&node.op))
+    return group.stages.empty() && op->weight.rows % 32 == 0 && op->weight.columns % 64 == 0;
   if (node.is<op::Matmul, op::Moe>()) return group.elementwise() && group.operands() <= Elementwise::kOperands;
   return group.stages.empty() && (node.is<op::Attention>() || own_kernel(node, target));
 }
@@ -190,12 +198,13 @@ Lowering::Result Lowering::lower(const Group& group) {
     const auto& gate = std::get<op::Matmul>(graph_[*group.gate].op);
     result.matmul->gate_matrix = constant(gate.weight);
     result.matmul->gate_bias = constant(gate.bias);
+    result.matmul->gate_scales = constant(gate.weight.scales);
   }
   for (const plan::Stage& stage : group.stages) {
     std::vector<Elementwise::Input> operands;
-    for (const auto& [width, rows, weight] : stage.operands) {
+    for (const auto& [width, rows, weight, run] : stage.operands) {
       const Operand at = rows == group.gate ? Operand{} : rows >= 0 ? kept(results_[rows]) : constant(weight);
-      operands.push_back({at, width, rows >= 0});
+      operands.push_back({at, width, rows >= 0, run});
     }
     if (result.rows) result.rows->append(stage, operands);
     if (result.matmul) result.matmul->epilogue = {std::get<Expr>(stage.op), operands};
@@ -215,6 +224,10 @@ Lowering::Result Lowering::lower(const op::Matmul& op, const Node& node) {
   return matmul({}, op.weight, op.bias, results_[node.inputs[0]]);
 }
 
+Lowering::Result Lowering::lower(const op::BatchedMatmul& op, const Node& node) {
+  return matmul({}, op.weight, {}, results_[node.inputs[0]]);
+}
+
 AttentionSpec Lowering::attention_spec(Value value) const {
   return {std::get<op::Attention>(graph_[value].op), layer_cache_bits(graph_, value, options_.cache_bits)};
 }
@@ -222,19 +235,27 @@ AttentionSpec Lowering::attention_spec(Value value) const {
 Lowering::Result Lowering::lower(const op::Attention& op, const Node& node) {
   // A step has one table of splits for each kind of KV cache.
   const op::Attention& like = *attention_.emplace(op.state().kind, &op).first->second;
-  if (std::tie(op.heads, op.kv_heads, op.head_size, op.window, op.mask) !=
-      std::tie(like.heads, like.kv_heads, like.head_size, like.window, like.mask)) {
+  if (std::tie(op.heads, op.kv_heads, op.head_size, op.window, op.mask, op.indexer.blocks) !=
+      std::tie(like.heads, like.kv_heads, like.head_size, like.window, like.mask, like.indexer.blocks)) {
     unsupported("attention of more than one shape with a window, or without");
   }
 
   AttentionSpec spec = attention_spec(here_);
   spec.page_at = plan_.state.offsets[here_];
   spec.sinks = constant(op.sinks);
-  for (int i = 0; i < 3; ++i) {
-    Result& x = results_[node.inputs[i]];
-    const bool as_prologue = x.readers == 1 && x.rows && x.rows->scale_comes_last() && stores_heads_of(*x.rows, op);
-    spec.inputs[i] = as_prologue ? *x.rows : plain(x);
+  const auto rows_of = [&](int input, const op::Attention& shape) {
+    Result& x = results_[node.inputs[input]];
+    const bool as_prologue = x.readers == 1 && x.rows && x.rows->scale_comes_last() && stores_heads_of(*x.rows, shape);
+    return as_prologue ? *x.rows : plain(x);
+  };
+  spec.inputs = {rows_of(0, op), rows_of(1, op)};
+  if (!op.latent()) spec.inputs.push_back(rows_of(2, op));
+  if (op.latent() || op.sparse()) {
+    const AttentionSpec second = spec.second();
+    spec.second_inputs = {rows_of(3, second.op), rows_of(op.latent() ? 2 : 4, second.op)};
+    spec.second_queries = add_buffer(second.query_row_bytes(32), kQueries);
   }
+  if (op.sparse()) spec.selected = add_buffer(sizeof(int32_t) * (op.indexer.blocks + 1), kSelected);
   spec.slots = 2 * capacity() + kSpareSlots;
   spec.queries = add_buffer(spec.query_row_bytes(query_bits_of(target_, spec)), kQueries);
   spec.partials = add_buffer(spec.partial_row_bytes(), kPartials, kDevice, spec.slots);
@@ -289,7 +310,7 @@ Operand Lowering::drafted_rows(const Value& input) {
 }
 
 Plans::Plans(const Graph& whole, const Properties& device, const Options& options)
-    : decomposed(plan::decompose(whole, [&](const Graph& graph, const Group& group) {
+    : decomposed(plan::decompose(with_matrices(whole, widen_fp8), [&](const Graph& graph, const Group& group) {
         return Lowering::has_kernel({&device}, graph, group, false);
       })) {
   for (const Value layer : options.cached.layers)

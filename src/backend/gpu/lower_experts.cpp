@@ -47,9 +47,11 @@ Lowering::Result Lowering::expert_matmuls(const op::Moe& op, MatmulSpec spec, bo
     return result;
   };
   Result& hidden = inner_.emplace_back(part(op.up, op.up_bias, layout.up, x));
-  Result gates = part(op.gate, op.gate_bias, layout.gate, x);
-  const Expr activation = op::gate(op.activation).expression;
-  if (op.up.type == op.gate.type) {
+  const Expr activation = op.hidden().expression;
+  if (!op.gated()) {
+    hidden.matmul->epilogue = {activation};
+  } else if (Result gates = part(op.gate, op.gate_bias, layout.gate, x); op.up.type == op.gate.type) {
+    hidden.matmul->gate_scales = gates.matmul->scales;
     hidden.matmul->gate_matrix = gates.matmul->matrix;
     hidden.matmul->gate_bias = gates.matmul->bias;
     hidden.matmul->epilogue = {activation};
@@ -64,7 +66,7 @@ Lowering::Result Lowering::expert_matmuls(const op::Moe& op, MatmulSpec spec, bo
 Lowering::Result Lowering::lower(const op::Moe& op, const Node& node) {
   MatmulSpec spec{.weight = &op.up,
                   .routing = MatmulSpec::Routing::gather,
-                  .router = {&op, floats(results_[node.inputs[1]]), constant(op.scales)}};
+                  .router = {&op, floats(results_[node.inputs[1]]), constant(op.scales), constant(op.sigmoids.bias)}};
   Result& x = results_[node.inputs[0]];
   if (x.matmul) ++x.readers;  // it may be wanted in several forms
   const bool listed = lists_experts(target_, op);

@@ -115,7 +115,8 @@ Lowering::Result Lowering::matmul(MatmulSpec spec, const Matrix& weight, In bias
   spec.weight = &weight;
   if (!spec.places) spec.matrix = constant(weight);
   spec.bias = constant(bias);
-  return {.width = spec.result_width(),
+  spec.scales = constant(weight.scales);
+  return {.width = spec.heads() * spec.result_width(),
           .each = spec.rows_each(),
           .matmul = spec,
           .matmul_input = &x,

@@ -40,7 +40,7 @@ class Lowering final : public plan::Backend<Stage> {
     Operand replayed;
   };
   // Of a buffer, after the forms of rows.
-  enum Contents : uint8_t { kChoices = 8, kLists, kQueries, kPartials, kOrder };
+  enum Contents : uint8_t { kChoices = 8, kLists, kQueries, kPartials, kSelected, kOrder };
 
   // Buffers and stages, in lower_rows.cpp.
   static plan::BufferId id(Operand buffer) { return static_cast<plan::BufferId>(buffer.index); }
@@ -80,6 +80,7 @@ class Lowering final : public plan::Backend<Stage> {
   Result lower(const plan::Group& group);
   Result lower(const op::KeepOutputs& op, const Node& node);
   Result lower(const op::Matmul& op, const Node& node);
+  Result lower(const op::BatchedMatmul& op, const Node& node);
   Result lower(const op::Attention& op, const Node& node);
   Result lower(const auto& /*op*/, const Node& node) { return lower_node(node); }
   Result lower_node(const Node& node);

@@ -15,15 +15,6 @@ constexpr int kSliceRows = 128;  // of a matrix, dequantised at once
 constexpr int kMostSlices = 8;   // that are compared
 constexpr int kFewRows = 16;     // so few sums may all cancel, and leave only their rounding
 
-// Twice over, this multiplies by the length, which is a power of two.
-void walsh_hadamard(std::span<float> x) {
-  for (size_t bit = 1; bit < x.size(); bit *= 2) {
-    for (size_t i = 0; i < x.size(); ++i) {
-      if ((i & bit) == 0) x[i + bit] = std::exchange(x[i], x[i] + x[i + bit]) - x[i + bit];
-    }
-  }
-}
-
 // To whole multiples of one scale.
 void round_block(std::span<float> x, int bits) {
   float largest = 1e-15F;
@@ -37,10 +28,10 @@ void round_heads(std::span<float> heads, const AttentionSpec& cache, int bits) {
   for (; bits < 32 && !heads.empty(); heads = heads.subspan(cache.op.head_size)) {
     std::vector<float> x(cache.size());
     std::copy_n(heads.begin(), cache.op.head_size, x.begin());
-    if (cache.bits <= 8) walsh_hadamard(x);
+    if (cache.bits <= 8) reference::walsh_hadamard(std::span(x));
     if (bits <= 8) round_block(x, bits);
     if (bits == 16) std::ranges::transform(x, x.begin(), [](float element) { return from_f16(to_f16(element)); });
-    if (cache.bits <= 8) walsh_hadamard(x);
+    if (cache.bits <= 8) reference::walsh_hadamard(std::span(x));
     for (int i = 0; i < cache.op.head_size; ++i) heads[i] = x[i] / (cache.bits <= 8 ? static_cast<float>(x.size()) : 1);
   }
 }
@@ -130,6 +121,8 @@ std::vector<float> Oracle::compute(Value value, int token) {
     multiply(*op, call.inputs[0], 0, out);
   } else if (const auto* moe = std::get_if<op::Moe>(&node.op)) {
     moe->reference({{input_for(moe->up, call.inputs[0]), call.inputs[1]}, out});
+  } else if (const auto* batched = std::get_if<op::BatchedMatmul>(&node.op)) {
+    batched->reference({{input_for(batched->weight, call.inputs[0])}, out});
   } else if (node.is<op::Attention>()) {
     attention_row(value, token, out);
   } else {
@@ -144,20 +137,23 @@ void Oracle::attention_row(Value value, int token, std::span<float> out) {
                             layer_cache_bits(graph_, value, program_.options().cache_bits)};
   const int ahead =
       cache.op.looks_ahead({}) ? cache.op.ahead(static_cast<int>(sequence_.tokens.size()) - 1 - token) : 0;
-  const auto context = [&](Value input) {
+  const auto context = [&](Value input, const AttentionSpec& kept) {
     std::map<int, std::vector<float>> pages;
     std::vector<float> all;
     for (const int page : sequence_.prefix) {
       std::vector<float>& rows = pages[page];
-      if (rows.empty()) rows = source_->history(input, page * kPageTokens, (page + 1) * kPageTokens, cache);
+      if (rows.empty()) rows = source_->history(input, page * kPageTokens, (page + 1) * kPageTokens, kept);
       all.insert(all.end(), rows.begin(), rows.end());
     }
-    std::ranges::copy(history(input, 0, token + 1 + ahead, cache), std::back_inserter(all));
+    std::ranges::copy(history(input, 0, token + 1 + ahead, kept), std::back_inserter(all));
     return all;
   };
-  std::vector<float> query = row(node.inputs[0], token);
-  round_heads(query, cache, query_bits_of(target_, cache));
-  cache.op.reference({.inputs = {query, context(node.inputs[1]), context(node.inputs[2])}, .out = out, .ahead = ahead});
+  std::vector<std::vector<float>> inputs;
+  for (const Value input : node.inputs) inputs.push_back(row(input, token));
+  round_heads(inputs[0], cache, query_bits_of(target_, cache));
+  for (const int i : cache.op.cached_inputs())
+    inputs[i] = context(node.inputs[i], i > (cache.op.latent() ? 1 : 2) ? cache.second() : cache);
+  cache.op.reference({.inputs = {inputs.begin(), inputs.end()}, .out = out, .ahead = ahead});
 }
 
 // Keys or values, as the KV cache holds them.

@@ -59,7 +59,13 @@ std::vector<Form> narrow_forms(const Graph& graph) {
     // DeltaNet's results may be too small for halves, and a norm then magnifies them.
     if ((mixes || projects) && node.width >= kNarrowest)
       forms[value] = node.is<op::DeltaRule>() ? Form::bfloats : Form::halves;
-    // Rounding would change which experts are chosen.
+    // Rounding would change which blocks or experts are chosen.
+    if (const auto* attend = std::get_if<op::Attention>(&node.op); attend != nullptr && attend->sparse()) {
+      for (Value input : {node.inputs[3], node.inputs[4]}) {
+        for (; !graph[input].is<op::Matmul>() && !graph[input].inputs.empty(); input = graph[input].inputs[0]) forms[input] = Form::floats;
+        forms[input] = Form::floats;
+      }
+    }
     if (node.is<op::Moe, op::KeepOutputs>()) forms[node.inputs.back()] = Form::floats;
   }
   return forms;

@@ -84,9 +84,9 @@ void Tables::list_runs(std::span<const Chunk> chunks, const SplitPolicy& policy,
         const int tokens = std::min(policy.tokens, end - position);
         const int seen = position + tokens + (reach > 0 ? policy.op->ahead(end - position - tokens) : 0);
         attention.splits.push_back({length(attention.tokens), tokens, position, 0, first_page(position),
-                                    ceil_div(seen, kPageTokens), pages, reach});
+                                    ceil_div(policy.op->indexed(seen), kPageTokens), pages, reach});
       }
-      attention.tokens.push_back({pages_[pages + position / kPageTokens], position % kPageTokens});
+      attention.tokens.push_back({.page = pages_[pages + position / kPageTokens], .place = position % kPageTokens, .position = position, .pages = pages});
     }
   }
 }
@@ -130,7 +130,7 @@ Pass Tables::add_pass(std::span<const SplitRecord> runs, const SplitPolicy& poli
     const int cuts = std::clamp(static_cast<int>(int64_t{wanted} * pages_of(run) / total), 1, most);
     for (int i = 0; i < run.tokens; ++i) {
       TokenRecord& token = tokens[run.row + i];
-      token = {token.page, token.place, slot + i, cuts, run.tokens};
+      token = {token.page, token.place, slot + i, cuts, run.tokens, token.position, token.pages};
     }
     for (int cut = 0; cut < cuts; ++cut, slot += run.tokens) {
       const auto bound = [&](int i) { return run.first_page + static_cast<int>(int64_t{pages_of(run)} * i / cuts); };

@@ -25,12 +25,12 @@ constexpr double kBytesTwice = 0.06;
 void add_matmuls(Cases& cases) {
   int index = 0;
   for (const TypeInfo& info : all_types()) {
-    const int columns = info.block == 256 ? 256 * (1 + index % 3 / 2) : info.quantised() ? 32 * (3 + index % 3) : 72;
+    const int columns = info.block > 32 ? info.block * (1 + index % 3 / 2 + 128 / info.block) : info.quantised() ? 32 * (3 + index % 3) : 72;
     const auto build = [=, type = info.type](RandomGraph& g) {
       g.matmul(g.embed(columns), 37 + index, type, index % 2 == 0);
     };
     const bool quick = std::ranges::count(std::array{Type::bf16, Type::q5_1, Type::q6_k, Type::iq4_xs}, info.type) != 0;
-    cases.push_back({fmt::format("Matmul{}", info.name), quick, build, info.quantised() ? kBytes : kFloats});
+    cases.push_back({fmt::format("Matmul{}", info.name), quick, build, info.quantised() ? kBytes : info.block > 1 ? kHalves : kFloats});
     ++index;
   }
   const auto feed_forward = [](Type gate, Type up, Type down, int width, int hidden) {
@@ -58,6 +58,24 @@ void add_matmuls(Cases& cases) {
   };
   cases.push_back({"CappedMatmul", false, capped, kHalves});
   const Steps prompts{{150}, {97, 35, 2}};
+  const auto batched = [](Type type, int rows, int columns) {
+    return [=](RandomGraph& g) { g.graph.add(op::BatchedMatmul{g.matrix(type, rows, columns, 3)}, {g.embed(3 * columns)}); };
+  };
+  cases.push_back({"Batched", true, batched(Type::q8_0, 128, 192), kBytes});
+  cases.push_back({"BatchedPrompt", false, batched(Type::q5_0, 64, 64), kBytes, 8, prompts});
+  cases.push_back({"BatchedHalves", false, batched(Type::f16, 64, 128), kHalves, 8, prompts});
+  cases.push_back({"BatchedDecomposed", false, batched(Type::q4_0, 20, 32), kBytes});
+  const auto scaled = [](RandomGraph& g) {
+    const Value x = g.embed(128);
+    const auto side = [&](float scale) {
+      op::Matmul matmul{g.matrix(Type::nvfp4, 96, 128), g.floats(96)};
+      matmul.weight.scales = {scale};
+      return g.graph.add(std::move(matmul), {x});
+    };
+    const Value gates = side(3);
+    g.gate(swiglu, side(0.5F), gates);
+  };
+  cases.push_back({"ScaledMatrices", false, scaled, kBytes, 8, {{150}, {1}, {3, 2}}});
   cases.push_back({"PromptFeedForward", false, feed_forward(Type::q4_k, Type::q4_k, Type::q6_k, 256, 256), kBytesTwice,
                    8, prompts});
   cases.push_back({"PromptFeedForwardHalves", false, feed_forward(Type::f16, Type::f16, Type::bf16, 40, 88),
@@ -105,6 +123,17 @@ void add_rows(Cases& cases) {
       g.graph.add(op::LayerNorm{g.floats(width, 1, 0.3F), g.floats(width), 1e-5F}, {shifted});
     };
     cases.push_back({fmt::format("LayerNorm{}", width), width < 100, build, kFloats, 32});
+  }
+  const auto streams = [](RandomGraph& g) {
+    const Value x = g.embed(36);
+    const Value wide = g.gate(softplus_glu, g.graph.add(op::Gather{12, {2, 0, 1, 1, 0, 2}}, {x}), g.matmul(x, 6));
+    const Value sums = g.graph.add(op::Gather{24, {0, 1, 2, 2}, 2}, {wide});
+    g.graph.add(op::Elementwise{square_root(Expr::operand(0) * Expr::operand(0) + 1)}, {sums});
+  };
+  cases.push_back({"Streams", true, streams, kHalves});
+  for (const int size : {32, 1024}) {
+    const auto build = [=](RandomGraph& g) { g.graph.add(op::Hadamard{size, g.floats(3 * size)}, {g.embed(3 * size)}); };
+    cases.push_back({fmt::format("Hadamard{}", size), false, build, kFloats});
   }
   for (const int run : {4, 132, 5124}) {
     const auto build = [=](RandomGraph& g) { g.norm(g.embed(run < 1000 ? 3 * run : run), run); };
@@ -236,6 +265,33 @@ void add_depth(Cases& cases) {
   cases.push_back({"DeepRopeWindow", false, attention(4, 2, 64, true, 1.5F, 200), kHalves, 16, long_steps, kDepth});
 }
 
+void add_compressed_attention(Cases& cases) {
+  const auto latent = [](int heads, int size, int rope) {
+    return [=](RandomGraph& g) {
+      const Value x = g.embed(32);
+      const op::Attention op{.heads = heads, .kv_heads = 1, .head_size = size, .scale = 1.5F / std::sqrt(static_cast<float>(size)), .rope_size = rope};
+      g.graph.add(op, {g.matmul(x, heads * size), g.norm(g.matmul(x, size), size), g.matmul(x, rope), g.matmul(x, heads * rope)});
+    };
+  };
+  // The indexer's inputs are exact in any cache, so that rounding cannot change its choice.
+  const auto sparse = [](int blocks) {
+    return [=](RandomGraph& g) {
+      const Value x = g.embed(32);
+      const op::Attention op{.heads = 6, .kv_heads = 2, .head_size = 64, .scale = 0.2F, .indexer = {3, 24, blocks}};
+      g.graph.add(op, {g.matmul(x, 384), g.matmul(x, 128), g.matmul(x, 128), g.embed(72), g.embed(24)});
+    };
+  };
+  const Steps steps{{150}, {1}, {97, 35, 2}, {3, 1, 4}, {1}};
+  cases.push_back({"Latent", true, latent(5, 96, 24), 0.03, 8});
+  cases.push_back({"LatentWide", false, latent(20, 512, 64), 0.03, 8, steps});
+  cases.push_back({"LatentOfHalves", false, latent(3, 128, 32), kHalves, 16, steps});
+  cases.push_back({"LatentExact", false, latent(3, 64, 8), kFloats, 32, steps});
+  cases.push_back({"Sparse", true, sparse(3), 0.03, 8});
+  cases.push_back({"SparseOfPages", false, sparse(21), 0.03, 8, steps});
+  cases.push_back({"SparseOfHalves", false, sparse(18), kHalves, 16, steps});
+  cases.push_back({"SparseDeep", false, sparse(40), kFloats, 32, {{500}, {500}, {200}, {1}, {2}}});
+}
+
 void add_recurrent(Cases& cases) {
   const auto convolution = [](int channels, int taps) {
     return [=](RandomGraph& g) { g.graph.add(op::Conv1d{taps, g.floats(channels * taps)}, {g.embed(channels)}); };
@@ -257,6 +313,18 @@ void add_recurrent(Cases& cases) {
   cases.push_back({"DeltaGrouped", false, delta({2, 4, 128, 128, HeadOrder::grouped}), kHalves});
   cases.push_back({"DeltaNarrow", false, delta({1, 3, 36, 4, HeadOrder::grouped}), kHalves});
   const Steps prompts{{150}, {1}, {97, 35, 2}, {3, 1, 4}};
+  const auto linear = [](RandomGraph& g) { g.graph.add(op::Conv1d{3, g.floats(3 * 72), g.floats(72), false}, {g.embed(72)}); };
+  cases.push_back({"Conv1dLinear", false, linear, kFloats});
+  const auto mamba = [](op::Mamba2 scan) {
+    return [=](RandomGraph& g) mutable {
+      const Value x = g.embed(32);
+      for (auto* weight : {&scan.decay_rate, &scan.step_bias, &scan.skip}) *weight = g.floats(scan.heads);
+      for (float& rate : scan.decay_rate) rate = -std::abs(rate) / 3;
+      g.graph.add(scan, {g.matmul(x, scan.input_width()), g.matmul(x, scan.heads)});
+    };
+  };
+  cases.push_back({"Mamba2", true, mamba({6, 10, 3, 20}), kHalves});
+  cases.push_back({"Mamba2Wide", false, mamba({2, 64, 1, 128}), kHalves, 8, prompts});
   cases.push_back({"DeltaChunked", true, delta({2, 6, 20, 24, HeadOrder::tiled}), kHalves, 8, prompts});
   cases.push_back({"DeltaChunkedWide", false, delta({1, 2, 128, 128, HeadOrder::grouped}), kHalves, 8, prompts});
 }
@@ -287,7 +355,24 @@ void add_experts(Cases& cases) {
       g.graph.add(all, {x, g.matmul(x, 5, Type::f32)});
     };
   };
+  const auto sigmoids = [](Type type, bool gated, int count, int groups, bool renormalize) {
+    return [=](RandomGraph& g) {
+      const Value x = g.embed(64);
+      op::Moe all{.gate = gated ? g.matrix(type, 64, 64, count) : Matrix{},
+                  .up = g.matrix(type, 64, 64, count),
+                  .down = g.matrix(type, 64, 64, count),
+                  .used = 3,
+                  .renormalize = renormalize,
+                  .activation = gated ? swiglu : squared_reglu,
+                  .sigmoids = {g.floats(count, 0, 0.2F), groups, (groups + 1) / 2}};
+      if (type == Type::nvfp4) all.gate.scales = g.floats(count, 1, 0.3F);
+      all.up.scales = g.floats(count, 1, 0.3F);
+      g.graph.add(all, {x, g.matmul(x, count, Type::f32)});
+    };
+  };
   using enum Type;
+  cases.push_back({"ExpertsGrouped", true, sigmoids(nvfp4, true, 40, 4, true), kBytesTwice});
+  cases.push_back({"ExpertsUngated", false, sigmoids(q8_0, false, 6, 1, false), kBytesTwice, 8, {{150}, {1}, {3, 2}, {40}}});
   cases.push_back({"ExpertsClamped", true, biased(clamped_swiglu, mxfp4), kBytesTwice});
   cases.push_back({"ExpertsReglu", false, biased(reglu, f16), kHalves});
   cases.push_back({"ExpertsGelu", false, biased(geglu, f16), kHalves});
@@ -313,6 +398,8 @@ void add_experts(Cases& cases) {
   add_cached("CachedExperts", true, experts(q4_0, q4_0, q5_1, 96, 32, 8, 3, true), 3);
   add_cached("CachedExpertsFactored", false, experts(q4_k, q4_k, q6_k, 256, 256, 4, 2, false), 1);
   add_cached("CachedExpertsClamped", false, biased(clamped_swiglu, mxfp4), 2);
+  add_cached("CachedExpertsGrouped", false, sigmoids(nvfp4, true, 12, 3, true), 4);
+  add_cached("CachedExpertsUngated", false, sigmoids(q8_0, false, 6, 1, true), 2);
   add_cached("CachedExpertsNone", false, experts(q8_0, iq4_nl, q8_0, 64, 64, 5, 2, true), 0);
   add_cached("CachedExpertsSparse", false, experts(q4_0, q4_0, q8_0, 64, 32, 34, 2, true), 20);
   add_cached("CachedExpertsAll", false, experts(q8_0, q8_0, q8_0, 32, 32, 6, 2, true), 6);
@@ -331,7 +418,7 @@ const Cases& operator_cases() {
   static const Cases all = [] {
     Cases cases;
     for (const auto add :
-         {add_models, add_depth, add_attention, add_masks, add_experts, add_recurrent, add_rows, add_matmuls})
+         {add_models, add_depth, add_attention, add_compressed_attention, add_masks, add_experts, add_recurrent, add_rows, add_matmuls})
       add(cases);
     std::ranges::stable_partition(cases, &OperatorCase::quick);
     return cases;

@@ -50,7 +50,7 @@ struct DeltaRule {
       const In v = row(qkv.last(call.out.size()), head, value_size);
       const Out state = row(call.state, head, call.state.size() / value_heads);
       const double a = double{call.inputs[1][head]} + decay_bias[head];
-      const double decay = std::exp(decay_rate[head] * (std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a)))));
+      const double decay = std::exp(decay_rate[head] * softplus(a));
       const double k_scale = 1 / std::sqrt(dot(k, k) + 1e-6);
       const double q_scale = 1 / std::sqrt((dot(q, q) + 1e-6) * key_size);
 

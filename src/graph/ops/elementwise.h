@@ -6,7 +6,8 @@
 namespace hone::op {
 
 // (x0, x1, ...) -> the expression, element by element. Its operands are the inputs and then the weights. Each is as
-// wide as x0, or has one element for the whole row. The planner fuses it into what computes x0.
+// wide as x0, or has one element for each of some equal runs of it, such as heads or the whole row. The planner fuses it
+// into what computes x0.
 struct Elementwise {
   Expr expression;
   int inputs = 1;
@@ -14,7 +15,7 @@ struct Elementwise {
 
   int64_t shape(Shapes& in) const {
     in.begin("an element-wise operator", inputs);
-    for (int i = 1; i < inputs; ++i) in.equal("an operand's width", in[i], in[i] == 1 ? 1 : in[0]);
+    for (int i = 1; i < inputs; ++i) in.divides("an operand's width", in[i], in[0]);
     for (const auto& weight : weights) in.floats("a weight", weight, weight.size() == 1 ? 1 : in[0]);
     return in[0];
   }
@@ -24,7 +25,7 @@ struct Elementwise {
     operands.insert(operands.end(), weights.begin(), weights.end());
     std::vector<double> values(operands.size());
     for (size_t i = 0; i < call.out.size(); ++i) {
-      std::ranges::transform(operands, values.begin(), [i](In operand) { return operand[i % operand.size()]; });
+      std::ranges::transform(operands, values.begin(), [&](In operand) { return operand[i * operand.size() / call.out.size()]; });
       call.out[i] = static_cast<float>(expression.evaluate(values));
     }
   }

@@ -34,7 +34,7 @@ struct Embedding {
     stored.resize(table.row_bytes());
     table.read_rows(0, index * rows_per_token + row, 1, stored.data());
     dequantize(table.type, stored.data(), call.out);
-    for (float& value : call.out) value *= scale;
+    for (float& value : call.out) value *= scale * table.scale(0);
   }
 };
 

@@ -8,20 +8,29 @@ namespace hone::op {
 struct RopeTable {
   std::vector<float> frequencies;
   std::vector<int> axes;  // for M-RoPE and 2D RoPE: which coordinate each takes. Empty: the first
+  float gain = 1;         // of cos and sin
+  int shift = 0;          // added to the position
+  // For queries, as in Llama 4: the gain grows by `growth` log(1 + position / period), with the quotient rounded down.
+  float growth = 0;
+  int period = 1;
 
   int64_t shape(Shapes& in) const {
     in.begin("RoPE", 0);
     in.within("the number of frequencies", std::ssize(frequencies), kMaxHeadSize / 2);
     in.floats("the list of frequencies", frequencies, std::ssize(frequencies));
     if (!axes.empty()) in.equal("the number of axes", std::ssize(axes), std::ssize(frequencies));
+    in.require(std::isfinite(gain + growth), "the gain", gain + growth);
+    in.within("the period", period, 1 << 30);
     return 2 * std::ssize(frequencies);
   }
 
   void reference(const ReferenceCall& call) const {
+    const int periods = call.token.coordinates[0] / period;
+    const double size = gain * (1 + growth * std::log1p(periods));
     for (size_t i = 0; i < frequencies.size(); ++i) {
-      const double angle = static_cast<double>(call.token.coordinates[axes.empty() ? 0 : axes[i]]) * frequencies[i];
-      call.out[i] = static_cast<float>(std::cos(angle));
-      call.out[frequencies.size() + i] = static_cast<float>(std::sin(angle));
+      const double position = call.token.coordinates[axes.empty() ? 0 : axes[i]] + shift;
+      call.out[i] = static_cast<float>(size * std::cos(position * frequencies[i]));
+      call.out[frequencies.size() + i] = static_cast<float>(size * std::sin(position * frequencies[i]));
     }
   }
 };

@@ -19,8 +19,6 @@ constexpr Key kAttentionCap{"attn_logit_softcapping", "attn_logit_softcapping"};
 constexpr Key kSharingLayers{"attention.shared_kv_layers", "num_kv_shared_layers"};
 constexpr Key kLayerInputWidth{"embedding_length_per_layer_input", "hidden_size_per_layer_input"};
 
-constexpr Weight kPreFeedForwardNorm{"ffn_norm.weight", "pre_feedforward_layernorm.weight"};
-constexpr Weight kPostFeedForwardNorm{"post_ffw_norm.weight", "post_feedforward_layernorm.weight"};
 constexpr Weight kLayerScale{"layer_output_scale.weight", "layer_scalar"};
 
 constexpr Weight kPostDenseNorm{"post_ffw_norm_1.weight", "post_feedforward_layernorm_1.weight"};
@@ -108,8 +106,11 @@ class Mixer {
 Value experts_branch(Builder& builder, Value stream) {
   op::RmsNorm for_router = builder.read_norm(kRouterNorm, builder.hidden);
   for (float& weight : for_router.weight) weight /= root(builder.hidden);
-  op::Moe experts = read_experts(builder, kExpertsGateUp, kExpertsDown);
-  experts.scales = builder.weights.floats(kExpertScales, experts.up.count);
+  op::Moe experts = read_experts(builder, builder.hidden, kExpertsGateUp, kExpertsDown);
+  // In a GGUF, these are also where a scaled type has its own.
+  std::vector<float> scales = builder.weights.floats(kExpertScales, experts.up.count);
+  if (!builder.config.gguf()) std::ranges::transform(experts.scales, scales, scales.begin(), std::multiplies());
+  experts.scales = std::move(scales);
   const Value logits = builder.project(kRouter, builder.graph.add(std::move(for_router), {stream}), experts.up.count);
   const Value x = builder.norm(kPreExpertsNorm, stream);
   return builder.norm(kPostExpertsNorm, builder.graph.add(std::move(experts), {x, logits}));
@@ -121,7 +122,7 @@ Value feed_forward_branch(Builder& builder, Value stream, Value x) {
     y = builder.norm(kPostDenseNorm, y);
     y = builder.add(y, experts_branch(builder, stream));
   }
-  return builder.norm(kPostFeedForwardNorm, y);
+  return builder.norm(weight::kPostFeedForwardNorm, y);
 }
 
 // The small models give each layer an input of its own: a row of a second table, and a projection of the embedding.
@@ -157,7 +158,7 @@ void build_gemma(Builder& builder, AttentionStyle style, double attention_scale,
     const float scale = builder.weights.has(kLayerScale) ? builder.weights.floats(kLayerScale, 1)[0] : 1;
     return builder.graph.add(op::add(scale), {branch, stream});
   };
-  add_decoder(builder, {Mixer(builder.config, style, attention_scale, masks), feed_forward, kPreFeedForwardNorm,
+  add_decoder(builder, {Mixer(builder.config, style, attention_scale, masks), feed_forward, weight::kPreFeedForwardNorm,
                         embedded, layer_inputs});
 }
 

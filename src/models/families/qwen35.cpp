@@ -4,33 +4,18 @@
 #include "models/layers/delta_net.h"
 #include "models/layers/feed_forward.h"
 
-// Qwen3.5 and its successors: mostly Gated DeltaNet, with gated attention every few layers.
+// Qwen3-Next, Qwen3.5 and Qwen3.6: mostly Gated DeltaNet, with gated attention every few layers.
 namespace hone {
 namespace {
 
 constexpr AttentionStyle kStyle{
     .head_norms = true, .gated = true, .rope_fraction = 0.25, .rope_sections = {11, 11, 10}};
 
-bool is_recurrent(const Config& config, size_t layer) {
-  if (const auto flags = config.find<std::vector<int>>(key::kRecurrentLayers)) {
-    if (layer >= flags->size()) config.invalid(key::kRecurrentLayers, "an entry for each layer");
-    return (*flags)[layer] != 0;
-  }
-  if (const auto types = config.find<std::vector<std::string>>(key::kLayerTypes)) {
-    if (layer >= types->size()) config.invalid(key::kLayerTypes, "an entry for each layer");
-    const std::string& type = (*types)[layer];
-    if (type != "linear_attention" && type != "full_attention") config.unsupported(key::kLayerTypes, excerpt(type));
-    return type == "linear_attention";
-  }
-  return (layer + 1) % config.count(key::kAttentionInterval, 4) != 0;
-}
-
 void build_hybrid(Builder& builder, const Sublayer& feed_forward) {
   builder.norm_offset = builder.config.gguf() ? 0 : 1;
   const Attention attention(builder, kStyle);
   const auto mixer = [&](Builder& builder, Value stream, Value x) {
-    const bool recurrent = is_recurrent(builder.config, builder.weights.layer());
-    return recurrent ? gated_delta_net(builder, stream, x) : attention(builder, stream, x);
+    return is_delta_layer(builder) ? gated_delta_net(builder, stream, x) : attention(builder, stream, x);
   };
   add_decoder(builder, {.mixer = mixer, .feed_forward = feed_forward, .feed_forward_norm = weight::kPostAttentionNorm});
 }

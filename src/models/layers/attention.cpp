@@ -11,28 +11,58 @@ namespace {
 enum Role : uint8_t { kQueries, kKeys, kValues };
 
 // The axes take turns, until rows and columns have had their share.
-op::RopeTable rope_table(const Config& config, const AttentionStyle& style, std::vector<float> frequencies) {
-  op::RopeTable table{std::move(frequencies)};
-  if (style.rope_sections[0] == 0) return table;
+std::vector<int> rope_axes(const Config& config, const AttentionStyle& style, int pairs) {
+  std::vector<int> axes;
+  if (style.rope_sections[0] == 0) return axes;
   const std::vector<int> sections = config.find<std::vector<int>>(key::kRopeSections)
                                         .value_or(std::vector(style.rope_sections.begin(), style.rope_sections.end()));
   if (sections.size() < 3) config.invalid(key::kRopeSections, "three numbers");
-  for (int pair = 0; pair < std::ssize(table.frequencies); ++pair)
-    table.axes.push_back(pair / 3 < sections[pair % 3] ? pair % 3 : 0);
-  return table;
+  for (int pair = 0; pair < pairs; ++pair) axes.push_back(pair / 3 < sections[pair % 3] ? pair % 3 : 0);
+  return axes;
+}
+
+bool has_short_window(const Builder& builder, bool by_default) {
+  const double window = builder.config.find<double>(key::kWindow).value_or(0);
+  return builder.config.find<bool>(key::kUseWindow).value_or(by_default) && window > 0 && window < builder.context;
+}
+
+// A list of heads by layer may have 0 for those without attention.
+int most_of(const Config& config, Key key, std::optional<int> fallback = {}) {
+  if (!config.has_list(key)) return config.count(key, fallback);
+  const std::vector<int> counts = *config.find<std::vector<int>>(key);
+  return config.layer_count(key, static_cast<int>(std::ranges::max_element(counts) - counts.begin()));
 }
 
 }  // namespace
 
+AttentionStyle llama_style(const Config& config) {
+  return {.pairs = config.gguf() ? op::Rope::Pairs::adjacent : op::Rope::Pairs::halves, .shuffled_in_gguf = true};
+}
+
 op::Attention read_attention(const Builder& builder) {
   const Config& config = builder.config;
-  const int heads = config.count(key::kHeads);
+  const int heads = most_of(config, key::kHeads);
   const int size = config.count(key::kHeadSize, builder.hidden / heads);
-  return {heads, config.count(key::kKvHeads, heads), size,
+  return {heads, most_of(config, key::kKvHeads, heads), size,
           static_cast<float>(config.positive(key::kAttentionScale, 1 / std::sqrt(size)))};
 }
 
-int read_window(const Builder& builder, int period) {
+Value add_rope_table(Builder& builder, const RopeSettings& rope, std::vector<int> axes) {
+  builder.context = std::max(builder.context, rope.context);
+  builder.most_context = std::max(builder.most_context, rope.most_context);
+  return builder.graph.add(op::RopeTable{rope.frequencies, std::move(axes), static_cast<float>(rope.gain)});
+}
+
+Value add_query_table(Builder& builder, Value table) {
+  const Config& config = builder.config;
+  op::RopeTable grown = std::get<op::RopeTable>(builder.graph[table].op);
+  grown.growth = static_cast<float>(config.find<double>(key::kQueryGrowth).value_or(0));
+  if (grown.growth == 0) return table;
+  grown.period = config.count(config.has(key::kQueryPeriod) ? key::kQueryPeriod : key::kOriginalContext);
+  return builder.graph.add(std::move(grown));
+}
+
+int read_window(const Builder& builder, int period, bool first_is_full) {
   const Config& config = builder.config;
   const size_t layer = builder.weights.layer();
   if (config.find<double>(key::kWindow).value_or(0) == 0) return 0;
@@ -47,7 +77,7 @@ int read_window(const Builder& builder, int period) {
     if (layer >= flags.size()) config.invalid(key::kWindowPattern, "an entry for each layer");
     windowed = flags[layer] != 0;
   } else {
-    windowed = (layer + 1) % config.count(key::kWindowPattern, period) != 0;
+    windowed = (layer + (first_is_full ? 0 : 1)) % config.count(key::kWindowPattern, period) != 0;
   }
   return windowed ? config.count(key::kWindow) : 0;
 }
@@ -58,32 +88,41 @@ Attention::Attention(Builder& builder, AttentionStyle style)
           read_rope(builder, builder.config, builder.rope, read_attention(builder).head_size, style.rope_fraction)) {
   const Config& config = builder.config;
   if (config.has(key::kFullRope)) config.unsupported(key::kFullRope, "RoPE settings by layer in this family");
-  if (!config.find<bool>(key::kUseWindow).value_or(config.gguf())) return;
-  const double window = config.find<double>(key::kWindow).value_or(0);
-  if (window > 0 && window < builder.context)
+  style_.windows = style.windows && has_short_window(builder, true);
+  if (!style.windows && has_short_window(builder, config.gguf()))
     config.unsupported(key::kWindow, "sliding-window attention in this family");
 }
 
-Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, RopeSettings rope)
+Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, const RopeSettings& rope)
     : style_(style),
       op_(std::move(attend)),
-      rope_table_(builder.graph.add(rope_table(builder.config, style, std::move(rope.frequencies)))) {
+      rope_table_(add_rope_table(builder, rope, rope_axes(builder.config, style, static_cast<int>(rope.frequencies.size())))),
+      query_table_(add_query_table(builder, rope_table_)) {
   op_.encoder = builder.pooler.has_value();
-  builder.context = std::max(builder.context, rope.context);
-  builder.most_context = std::max(builder.most_context, rope.most_context);
-  // The RoPE gain costs no operator: it joins the softmax's scale or, if RoPE covers only part of a head, its norm.
-  if (builder.graph[rope_table_].width == op_.head_size) {
-    op_.scale = static_cast<float>(op_.scale * rope.gain * rope.gain);
-  } else if (style.head_norms) {
-    norm_gain_ = static_cast<float>(rope.gain);
-  } else if (rope.gain != 1) {
-    builder.config.unsupported(key::kScaling, "it on part of a head");
-  }
+  if (query_table_ != rope_table_ && builder.graph[rope_table_].width != op_.head_size)
+    builder.config.unsupported(key::kQueryGrowth, "it with RoPE on part of a head");
 }
 
 Attention Attention::with_window(int window) const {
   Attention copy = *this;
   copy.op_.window = window;
+  return copy;
+}
+
+Attention Attention::without_rope() const {
+  Attention copy = *this;
+  copy.ropes_ = false;
+  return copy;
+}
+
+// A block's key has the position of its first token, and comes with its last.
+Attention Attention::with_indexer(Builder& builder, op::Attention::Indexer indexer, Value queries, Value key) const {
+  op::RopeTable earlier = std::get<op::RopeTable>(builder.graph[rope_table_].op);
+  earlier.shift = 1 - op::Attention::Indexer::kBlock;
+  const op::Rope rope{indexer.size, style_.pairs};
+  Attention copy = *this;
+  copy.op_.indexer = indexer;
+  copy.indexer_inputs_ = {builder.graph.add(rope, {queries, rope_table_}), builder.graph.add(rope, {key, builder.graph.add(std::move(earlier))})};
   return copy;
 }
 
@@ -97,17 +136,24 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
   const int size = op_.head_size;
   const op::Matmul queries = read_projection(builder, kQueries);
   const Value q = norm_and_rope(builder, weight::kQueryNorm,
-                                graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}));
+                                graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}), query_table_);
   if (!cached) {
     const Value k = graph.add(read_projection(builder, kKeys), {x});
     Value v = style_.values_are_keys ? k : graph.add(read_projection(builder, kValues), {x});
     if (style_.value_norm) v = graph.add(op::RmsNorm{std::vector<float>(size, 1), builder.epsilon}, {v});
-    cached = {norm_and_rope(builder, weight::kKeyNorm, k), v};
+    cached = {norm_and_rope(builder, weight::kKeyNorm, k, rope_table_), v};
   }
 
   op::Attention attend = op_;
   if (style_.sinks) attend.sinks = builder.weights.floats(weight::kSinks, attend.heads);
-  Value mixed = graph.add(std::move(attend), {q, cached->keys, cached->values});
+  if (style_.windows) attend.window = read_window(builder, key::kWindowPattern.most);
+  std::vector inputs{q, cached->keys, cached->values};
+  inputs.insert(inputs.end(), indexer_inputs_.begin(), indexer_inputs_.end());
+  Value mixed = graph.add(std::move(attend), std::move(inputs));
+  if (style_.own_gate != nullptr) {
+    const bool by_head = builder.weights.rows(weight::kAttentionGate) == op_.heads;
+    mixed = builder.gate(style_.own_gate, mixed, builder.project(weight::kAttentionGate, x, op_.heads * (by_head ? 1 : size)));
+  }
   if (style_.gated) mixed = builder.gate(activation::glu, mixed, graph.add(slice(queries, size, size, 2 * size), {x}));
   return builder.project(weight::kAttentionOut, mixed, builder.hidden);
 }
@@ -128,13 +174,13 @@ op::Matmul Attention::read_projection(Builder& builder, int role) const {
   return slice(builder.weights.linear(weight::kQueryKeyValue, all, builder.hidden), first, rows, all);
 }
 
-Value Attention::norm_and_rope(Builder& builder, Weight norm, Value heads) const {
-  if (style_.head_norms) {
-    op::RmsNorm op = builder.read_norm(norm, op_.head_size);
-    for (int i = 0; i < builder.graph[rope_table_].width; ++i) op.weight[i] *= norm_gain_;
-    heads = builder.graph.add(std::move(op), {heads});
+Value Attention::norm_and_rope(Builder& builder, Weight norm, Value heads, Value table) const {
+  if (style_.unit_norms && !builder.weights.has(norm)) {
+    heads = builder.graph.add(op::RmsNorm{std::vector<float>(op_.head_size, 1), builder.epsilon}, {heads});
+  } else if (style_.head_norms || style_.row_norms) {
+    heads = builder.graph.add(builder.read_norm(norm, style_.row_norms ? builder.graph[heads].width : op_.head_size), {heads});
   }
-  return builder.graph.add(op::Rope{op_.head_size, style_.pairs}, {heads, rope_table_});
+  return ropes_ ? builder.graph.add(op::Rope{op_.head_size, style_.pairs}, {heads, table}) : heads;
 }
 
 }  // namespace hone

@@ -9,13 +9,6 @@ namespace {
 // A tokenizer learns its commonest tokens first. Drafting only among them spares most of the largest matrix.
 constexpr int kPredictedTokens = 1 << 16;
 
-int count_layers(const Config& config) {
-  const bool drafts = config.find<double>(key::kDraftLayers).value_or(0) != 0;
-  const int layers = config.count(key::kLayers) - (drafts ? config.count(key::kDraftLayers) : 0);
-  if (layers < 1) config.invalid(key::kDraftLayers, "fewer than the layers in all");
-  return layers;
-}
-
 Weight output_weight(const Builder& builder) {
   const bool may_tie = builder.config.find<bool>(key::kTied).value_or(builder.config.gguf());
   return may_tie && !builder.weights.has(weight::kOutput) ? weight::kEmbedding : weight::kOutput;
@@ -41,22 +34,37 @@ op::RmsNorm read_predictor_norm(Builder& builder, Weight weight) {
 
 }  // namespace
 
-void add_decoder(Builder& builder, const Decoder& decoder) {
-  const int layers = count_layers(builder.config);
-  Value stream = decoder.embedded ? *decoder.embedded : builder.graph.add(builder.read_embedding());
+int count_layers(const Config& config) {
+  const bool drafts = config.find<double>(key::kDraftLayers).value_or(0) != 0;
+  const int layers = config.count(key::kLayers) - (drafts ? config.count(key::kDraftLayers) : 0);
+  if (layers < 1) config.invalid(key::kDraftLayers, "fewer than the layers in all");
+  return layers;
+}
+
+Value add_layers(Builder& builder, int layers, Value stream, const std::function<Value(Value, bool)>& add_layer) {
   for (int layer = 0; layer < layers; ++layer) {
     builder.weights.enter_layer(layer);
-    stream = add_layer(builder, decoder, stream, layer == layers - 1 && !builder.pooler);
+    stream = add_layer(stream, layer == layers - 1 && !builder.pooler);
     builder.weights.leave_layer();
   }
-  const Value hidden = builder.norm(weight::kOutputNorm, stream);
-  if (builder.pooler) {
-    builder.graph.add(op::KeepOutputs{}, {hidden});
-    return;
-  }
+  return stream;
+}
+
+void add_logits(Builder& builder, Value hidden) {
   op::Matmul head = builder.weights.linear(output_weight(builder), builder.vocabulary(), builder.hidden);
   head.cap = static_cast<float>(builder.config.find<double>(key::kLogitCap).value_or(0));
   builder.graph.add(std::move(head), {hidden});
+}
+
+void add_decoder(Builder& builder, const Decoder& decoder) {
+  const int layers = count_layers(builder.config);
+  const Value embedded = decoder.embedded ? *decoder.embedded : builder.graph.add(builder.read_embedding());
+  const Value stream = add_layers(builder, layers, embedded, std::bind_front(add_layer, std::ref(builder), std::cref(decoder)));
+
+  op::RmsNorm norm = builder.read_norm(weight::kOutputNorm, builder.hidden);
+  for (float& weight : norm.weight) weight *= decoder.logit_scale;
+  const Value hidden = builder.graph.add(std::move(norm), {stream});
+  builder.pooler ? void(builder.graph.add(op::KeepOutputs{}, {hidden})) : add_logits(builder, hidden);
 }
 
 std::optional<Predictor> make_predictor(Builder& builder, const std::function<Decoder()>& describe) {

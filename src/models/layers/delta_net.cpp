@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "models/converted.h"
+
 namespace hone {
 namespace {
 
@@ -25,20 +27,40 @@ op::DeltaRule read_rule(Builder& builder) {
   return rule;
 }
 
-struct Projection {
-  Weight weight;
-  int rows;
+struct Projections {
+  Value qkv;
+  Value gate;
+  Value beta;
+  Value alpha;
 };
 
-// Two projections of `x`, whose matrices a file may hold one above the other as `fused`.
-std::pair<Value, Value> project_both(Builder& builder, Value x, Weight fused, Projection first, Projection second) {
-  if (!builder.weights.has(fused)) {
-    return {builder.project(first.weight, x, first.rows), builder.project(second.weight, x, second.rows)};
+// Qwen3-Next has the rows of each key head together: q, k, v and the gate in one matrix, and beta and alpha in another.
+Projections project_all(Builder& builder, const op::DeltaRule& rule, Value x) {
+  Graph& graph = builder.graph;
+  WeightReader& weights = builder.weights;
+  const int ratio = rule.value_heads / rule.key_heads;
+  Projections all{};
+  if (weights.has(weight::kDeltaByHead)) {
+    const int values = ratio * rule.value_size;
+    const int period = 2 * (rule.key_size + values);
+    const op::Matmul whole = weights.linear(weight::kDeltaByHead, rule.key_heads * period, builder.hidden);
+    std::vector<int> rows;
+    for (const auto [first, length] : {std::pair{0, rule.key_size}, {rule.key_size, rule.key_size}, {2 * rule.key_size, values}}) {
+      for (int i = 0; i < rule.key_heads * length; ++i) rows.push_back(i / length * period + first + i % length);
+    }
+    all.qkv = graph.add(op::Matmul{gathered(whole.weight, rows, padded_indices(builder.hidden))}, {x});
+    all.gate = graph.add(slice(whole, period - values, values, period), {x});
+  } else {
+    std::tie(all.qkv, all.gate) = builder.project_both(x, weight::kDeltaQueryKeyValueGate, {weight::kDeltaQueryKeyValue, rule.qkv_width()}, {weight::kDeltaGate, rule.output_width()});
   }
-  const int rows = first.rows + second.rows;
-  const op::Matmul whole = builder.weights.linear(fused, rows, builder.hidden);
-  return {builder.graph.add(slice(whole, 0, first.rows, rows), {x}),
-          builder.graph.add(slice(whole, first.rows, second.rows, rows), {x})};
+  if (weights.has(weight::kDeltaGatesByHead)) {
+    const op::Matmul whole = weights.linear(weight::kDeltaGatesByHead, 2 * rule.value_heads, builder.hidden);
+    all.beta = graph.add(slice(whole, 0, ratio, 2 * ratio), {x});
+    all.alpha = graph.add(slice(whole, ratio, ratio, 2 * ratio), {x});
+  } else {
+    std::tie(all.beta, all.alpha) = builder.project_both(x, weight::kDeltaBetaAlpha, {weight::kDeltaBeta, rule.value_heads}, {weight::kDeltaAlpha, rule.value_heads});
+  }
+  return all;
 }
 
 void note_head_order(WeightReader& weights, const op::DeltaRule& rule) {
@@ -55,22 +77,33 @@ void note_head_order(WeightReader& weights, const op::DeltaRule& rule) {
 
 }  // namespace
 
-Value gated_delta_net(Builder& builder, Value stream, Value x) {
+bool is_delta_layer(const Builder& builder) {
+  const Config& config = builder.config;
+  const size_t layer = builder.weights.layer();
+  if (const auto flags = config.find<std::vector<int>>(key::kRecurrentLayers)) {
+    if (layer >= flags->size()) config.invalid(key::kRecurrentLayers, "an entry for each layer");
+    return (*flags)[layer] != 0;
+  }
+  if (const auto types = config.find<std::vector<std::string>>(key::kLayerTypes)) {
+    if (layer >= types->size()) config.invalid(key::kLayerTypes, "an entry for each layer");
+    const std::string& type = (*types)[layer];
+    if (type != "linear_attention" && type != "full_attention" && type != "qwen_sparse_attention")
+      config.unsupported(key::kLayerTypes, excerpt(type));
+    return type == "linear_attention";
+  }
+  return (layer + 1) % config.count(key::kAttentionInterval, 4) != 0;
+}
+
+Value gated_delta_net(Builder& builder, Value stream, Value x, Activation output_gate) {
   const op::DeltaRule rule = read_rule(builder);
-  const int inner = rule.value_heads * rule.value_size;
-  const int channels = 2 * rule.key_heads * rule.key_size + inner;
+  if (rule.value_heads % rule.key_heads != 0) builder.config.invalid(key::kDeltaValueHeads, "a multiple of the number of key heads");
   const int taps = builder.config.count(key::kDeltaTaps);
-
-  auto [qkv, gate] = project_both(builder, x, weight::kDeltaQueryKeyValueGate, {weight::kDeltaQueryKeyValue, channels},
-                                  {weight::kDeltaGate, inner});
-  const auto [beta, alpha] = project_both(builder, x, weight::kDeltaBetaAlpha, {weight::kDeltaBeta, rule.value_heads},
-                                          {weight::kDeltaAlpha, rule.value_heads});
-
-  qkv = builder.graph.add(op::Conv1d{taps, builder.weights.floats(weight::kDeltaTaps, channels, taps)}, {qkv});
+  auto [qkv, gate, beta, alpha] = project_all(builder, rule, x);
+  qkv = builder.graph.add(op::Conv1d{taps, builder.weights.floats(weight::kDeltaTaps, rule.qkv_width(), taps)}, {qkv});
   Value mixed = builder.graph.add(rule, {qkv, alpha, beta});
   // This norm's weight is stored whole, even where the others' are offsets from 1.
   const op::RmsNorm norm{builder.weights.floats(weight::kDeltaNorm, rule.value_size), builder.epsilon};
-  mixed = builder.gate(activation::swiglu, builder.graph.add(norm, {mixed}), gate);
+  mixed = builder.gate(output_gate, builder.graph.add(norm, {mixed}), gate);
   const Value branch = builder.project(weight::kDeltaOut, mixed, builder.hidden);
   note_head_order(builder.weights, rule);
   return builder.add(stream, branch);

@@ -12,7 +12,7 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 
 int rope_width(const Config& config, int head_size, double fraction) {
-  const double width = config.gguf() ? config.count(key::kRopeWidth, head_size)
+  const double width = config.gguf() || config.has(key::kRopeWidth) ? config.count(key::kRopeWidth, head_size)
                                      : std::floor(head_size * config.positive(key::kRopeFraction, fraction));
   if (width < 2 || width > head_size || std::fmod(width, 2) != 0) {
     config.invalid(config.gguf() ? key::kRopeWidth : key::kRopeFraction, "it to rotate whole pairs of a head");
@@ -39,7 +39,6 @@ void scale_llama3(const Config& config, RopeSettings& rope) {
 
 // The same idea, with a ramp over the pairs' indices, and sharper attention to make up for it.
 void scale_yarn(const Config& config, double base, double factor, double original, RopeSettings& rope) {
-  if (config.find<double>(key::kYarnLogGain).value_or(0) != 0) config.unsupported(key::kYarnLogGain, "that YaRN");
   const auto pairs = static_cast<double>(rope.frequencies.size());
   const auto pair_with = [&](double turns) { return pairs * std::log(original / (turns * kTurn)) / std::log(base); };
 
@@ -55,7 +54,30 @@ void scale_yarn(const Config& config, double base, double factor, double origina
     slow(frequency, factor, (pair++ - first) / (last == first ? 1e-3 : last - first));
   }
 
-  rope.gain *= config.positive(key::kYarnGain, 1 + 0.1 * std::log(std::max(factor, 1.0)));
+
+  // DeepSeek's form moves the gain from RoPE to the whole head. Its GGUF has a tenth of the weight.
+  const auto gain = [&](double weight) { return 1 + 0.1 * weight * std::log(std::max(factor, 1.0)); };
+  const bool tenth = config.architecture() == "deepseek2";
+  const double moved = config.find<double>(key::kYarnLogGain).value_or(0) * (tenth ? 10 : 1);
+  const double own = config.find<double>(key::kYarnRopeLogGain).value_or(tenth ? moved : config.gguf() ? 1 : 0);
+  rope.gain *= config.positive(key::kYarnGain, moved != 0 && own != 0 ? gain(own) / gain(moved) : gain(1));
+  rope.head_gain = gain(moved);
+}
+
+// LongRoPE has a divisor for each pair, from one of two lists. Transformers changes lists when a text outgrows the
+// original context, and starts again. Here, as in llama.cpp, the context that was asked for decides.
+void scale_long(Builder& builder, const Config& config, RopeSettings& rope) {
+  const double original = config.count(key::kOriginalContext);
+  const bool brief = (builder.asked_context > 0 ? builder.asked_context : builder.context) <= original;
+  const auto pairs = static_cast<int>(rope.frequencies.size());
+  const Key key = brief ? key::kShortFactors : key::kLongFactors;
+  const std::vector<float> divisors = config.gguf() ? builder.weights.floats(brief ? weight::kShortFactors : weight::kLongFactors, pairs)
+                                                    : config.find<std::vector<float>>(key).value_or(std::vector<float>());
+  if (std::ssize(divisors) != pairs) config.invalid(key, "a factor for each pair");
+  std::ranges::transform(rope.frequencies, divisors, rope.frequencies.begin(), std::divides());
+  if (config.gguf()) return;  // which has the gain worked out
+  const double factor = std::max(config.positive(key::kScalingFactor, builder.context / original), 1.0);
+  rope.gain = config.positive(key::kYarnGain, std::sqrt(1 + std::log(factor) / std::log(original)));
 }
 
 // Empty if the file's scaling is none of those that a user can ask for.
@@ -118,6 +140,9 @@ RopeSettings read_rope(Builder& builder, const Config& config, const RopeScaling
 
   if (scaling == "proportional") {
     for (float& frequency : rope.frequencies) slow(frequency, config.positive(key::kScalingFactor, 1), 1);
+  } else if (scaling == "longrope" || scaling == "su" || builder.weights.has(weight::kLongFactors) || config.has(key::kLongFactors)) {
+    scale_long(builder, config, rope);
+    if (!asked.given()) return rope;
   } else if (scaling == "llama3") {
     scale_llama3(config, rope);
   } else if (scaling != "none" && scaling != "default" && scaling != "linear" && scaling != "yarn") {

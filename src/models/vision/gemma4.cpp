@@ -29,7 +29,7 @@ Value add_positions(TowerBuilder& builder, Value stream, bool interleaved) {
   const Matrix both = builder.weights.table(TowerBuilder::named("v.position_embd.weight"), builder.graph[stream].width);
   for (const int half : {0, 1}) {
     op::Embedding table{.table = both, .rows_per_token = 2, .row = half, .axis = 1 - half};
-    if (!interleaved) table = {.table = rows_of(both, half * both.rows / 2, both.rows / 2), .axis = 1 - half};
+    if (!interleaved) table = {.table = slice(both, half * both.rows / 2, both.rows / 2, both.rows), .axis = 1 - half};
     stream = builder.add(builder.graph.add(std::move(table)), stream);
   }
   return stream;

@@ -8,10 +8,10 @@
 
 namespace hone::cpu {
 
-static_assert(abi::kPage == kPageTokens);
+static_assert(abi::kPage == kPageTokens && abi::kBlock == op::Attention::Indexer::kBlock);
 
 AttentionKernel::AttentionKernel(Tier tier, const op::Attention& op, int bits)
-    : tier_(std::move(tier)), shape_{op.heads, op.kv_heads, op.head_size, bits, op.scale, op.window} {
+    : tier_(std::move(tier)), op_(op), shape_{op.heads, op.kv_heads, op.head_size, bits, op.scale, op.window, op.rope_size, op.indexer.heads, op.indexer.size, op.indexer.blocks} {
   constexpr int kLargestHead = 512;
   if (shape_.group() > abi::kMaxQueries || op.head_size > kLargestHead) {
     fail("attention with heads of {} in groups of {} is past Hone's limits of {} and {}", op.head_size, shape_.group(),
@@ -20,17 +20,21 @@ AttentionKernel::AttentionKernel(Tier tier, const op::Attention& op, int bits)
 }
 
 std::string AttentionKernel::name() const {
+  const std::string kind = windowed()     ? fmt::format(" within {}", shape_.window)
+                           : op_.latent() ? fmt::format(" latent, with {}", shape_.rope_size)
+                           : op_.sparse() ? fmt::format(" in {} blocks by {}x{}", shape_.blocks, shape_.index_heads, shape_.index_size)
+                                          : "";
   return fmt::format("attention {}{} {}/{}x{} by {:g}{}", shape_.quantised() ? 'q' : 'f', shape_.bits, shape_.heads,
-                     shape_.kv_heads, shape_.head_size, shape_.scale,
-                     windowed() ? fmt::format(" within {}", shape_.window) : "");
+                     shape_.kv_heads, shape_.head_size, shape_.scale, kind);
 }
 
 std::string AttentionKernel::instantiate(const Settings& settings) const {
   return instance_text(
       "attention.h",
       fmt::format("constexpr AttentionShape kShape{{.heads = {}, .kv_heads = {}, .head_size = {}, "
-                  ".bits = {}, .scale = {:a}F, .window = {}}};",
-                  shape_.heads, shape_.kv_heads, shape_.head_size, shape_.bits, shape_.scale, shape_.window),
+                  ".bits = {}, .scale = {:a}F, .window = {}, .rope_size = {}, .index_heads = {}, "
+                  ".index_size = {}, .blocks = {}}};",
+                  shape_.heads, shape_.kv_heads, shape_.head_size, shape_.bits, shape_.scale, shape_.window, shape_.rope_size, shape_.index_heads, shape_.index_size, shape_.blocks),
       fmt::format("Attention<kShape, {}, {}>", settings[Knob::tile], settings[Knob::vectors]), "AttentionArguments");
 }
 
@@ -54,7 +58,7 @@ bool AttentionKernel::fits(const Settings& settings) const {
 
 size_t AttentionKernel::scratch_bytes(int rows) const {
   return shape_.heads *
-         (size_t{AttentionBatch::kSlots} * shape_.partial_bytes() + size_t{1} * rows * shape_.query_bytes());
+         (size_t{AttentionBatch::kSlots} * shape_.partial_bytes() + size_t{1} * rows * shape_.query_bytes()) + sizeof(int) * rows * (shape_.blocks + 1);
 }
 
 // Smaller items read the KV cache more often, so only a long step with too few for its threads gets them.
@@ -63,7 +67,7 @@ AttentionBatch::Division AttentionKernel::division(const Variant& variant, int r
   const int queries =
       std::min(variant.settings[Knob::split], std::max(kFewestQueries, rows * shape_.heads / 4 / threads));
   const int wanted = rows <= kFewTokens ? variant.settings[Knob::split] : queries;
-  return {shape_.kv_heads, shape_.window, std::max(1, wanted / shape_.group())};
+  return {.kv_heads = shape_.kv_heads, .window = shape_.window, .item_rows = std::max(1, wanted / shape_.group()), .blocks = shape_.blocks};
 }
 
 void AttentionKernel::run(const ThreadTeam& team, const Variant& variant, const AttentionBatch& batch,
@@ -75,6 +79,7 @@ void AttentionKernel::run(const ThreadTeam& team, const Variant& variant, const 
   call.wave_segments = batch.wave_segments;
   call.queries = scratch;
   call.partials = scratch + batch.rows.size() * shape_.heads * shape_.query_bytes();
+  call.selected = reinterpret_cast<int*>(call.partials + size_t{AttentionBatch::kSlots} * shape_.heads * shape_.partial_bytes());
   call.prefetch = variant.settings[Knob::prefetch];
 
   using Phase = abi::AttentionArguments::Phase;
@@ -84,6 +89,7 @@ void AttentionKernel::run(const ThreadTeam& team, const Variant& variant, const 
     launch(team, {variant.entry, &call, pieces, phase == Phase::attend ? 1 : pieces / (4 * team.threads()) + 1});
   };
   run_phase(Phase::store, batch.runs.size() - 1, shape_.kv_heads);
+  if (op_.sparse()) run_phase(Phase::select, batch.rows.size(), 1);
   for (; call.wave + 1 < std::ssize(batch.waves); ++call.wave) {
     call.items = batch.items.data() + batch.waves[call.wave];
     call.item_count = batch.waves[call.wave + 1] - batch.waves[call.wave];
@@ -94,43 +100,47 @@ void AttentionKernel::run(const ThreadTeam& team, const Variant& variant, const 
 
 // A long step and a short one, of which a few rows are compared. The cache's rounding sets the tolerance.
 bool AttentionKernel::check(const Variant& variant) const {
-  constexpr int kLong = 2 * abi::kPage + 7;
-  constexpr int kTokens = kLong + 3;
+  const int long_step = 2 * abi::kPage + 7 + shape_.blocks * abi::kBlock * 5 / 4;
+  const int tokens = long_step + 3;
   const int width = shape_.heads * shape_.head_size;
   const int kv_width = shape_.kv_heads * shape_.head_size;
+  const int second_width = shape_.heads * shape_.rope_size + shape_.index_heads * shape_.index_size;
+  const std::array widths{width, kv_width, op_.latent() ? shape_.rope_size : kv_width, second_width, shape_.index_size};
   std::mt19937 random;
-  const Table q = Table::normal(kTokens, width, random);
-  std::vector<float> keys = normal_floats(size_t{kTokens} * kv_width + abi::kWidestStripe, random);
-  std::vector<float> values = normal_floats(keys.size(), random);
-  for (float& key : keys) key /= shape_.scale * std::sqrt(static_cast<float>(shape_.head_size));
-  const std::vector<float> sinks = normal_floats(shape_.heads, random);
-  const Table output = Table::floats(kTokens, width);
-  const Table cache(3, state_bytes());
-  const std::array pages{cache.rows().at<char>(2), cache.rows().at<char>(0), cache.rows().at<char>(1)};
-  const Table scratch(1, scratch_bytes(kTokens));
+  std::array<std::vector<float>, widths.size()> inputs;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = normal_floats(size_t{1} * tokens * widths[i] + abi::kWidestStripe, random);
+  for (float& query : inputs[0]) query /= shape_.scale * std::sqrt(static_cast<float>(shape_.head_size));
+  // Whole numbers, so that rounding cannot change the indexer's choice.
+  for (size_t i = 3; op_.sparse() && i < inputs.size(); ++i) std::ranges::transform(inputs[i], inputs[i].begin(), rintf);
+  op::Attention op = op_;
+  op.sinks = normal_floats(shape_.heads, random);
 
+  const Table output = Table::floats(tokens, width);
+  const Table cache(ceil_div(tokens, abi::kPage), state_bytes());
+  std::vector<char*> pages;
+  for (int page = ceil_div(tokens, abi::kPage); page > 0; --page) pages.push_back(cache.rows().at<char>(page - 1));
+  const Table scratch(1, scratch_bytes(tokens));
   ThreadPool pool(1);
   AttentionBatch batch;
-  for (const PagedSpan span : {PagedSpan{kLong, 0, pages.data()}, PagedSpan{kTokens - kLong, kLong, pages.data()}}) {
-    const auto from = [&](std::vector<float>& rows) {
-      return abi::Rows{reinterpret_cast<char*>(&rows[size_t{1} * span.position * kv_width]), abi::Size{4} * kv_width};
+  for (const PagedSpan span : {PagedSpan{long_step, 0, pages.data()}, PagedSpan{3, long_step, pages.data()}}) {
+    const auto from = [&](int input) {
+      return abi::Rows{reinterpret_cast<char*>(&inputs[input][size_t{1} * span.position * widths[input]]), abi::Size{4} * widths[input]};
     };
     batch.plan({&span, 1}, division(variant, span.count, 1));
     run(pool, variant, batch,
-        {.q = q.rows(span.position),
-         .k = from(keys),
-         .v = from(values),
-         .output = output.rows(span.position),
-         .sinks = sinks.data()},
+        {.q = from(0), .k = from(1), .v = from(2), .second_q = from(3), .index_k = from(4),
+         .output = output.rows(span.position), .sinks = op.sinks.data()},
         scratch.rows().data);
   }
 
   const double tolerance = shape_.bits == 32 ? 1e-5 : shape_.bits == 16 ? 2e-3 : shape_.bits == 8 ? 0.03 : 0.35;
   std::vector<float> expected(width);
-  return std::ranges::all_of(std::array{0, abi::kPage - 1, abi::kPage, kLong - 1, kLong, kTokens - 1}, [&](int row) {
-    const size_t seen = size_t{1} * (row + 1) * kv_width;
-    op::Attention{shape_.heads, shape_.kv_heads, shape_.head_size, shape_.scale, shape_.window, sinks}.reference(
-        {{q[row], {keys.data(), seen}, {values.data(), seen}}, expected});
+  return std::ranges::all_of(std::array{0, abi::kPage - 1, abi::kPage, long_step - 1, long_step, tokens - 1}, [&](int row) {
+    ReferenceCall call{.out = expected};
+    for (size_t i = 0; i < inputs.size(); ++i) call.inputs.push_back(reference::row(In(inputs[i]), row, widths[i]));
+    for (const int i : op.cached_inputs()) call.inputs[i] = In(inputs[i]).first(size_t{1} * (row + 1) * widths[i]);
+    op.reference(call);
     RelativeError error;
     error.add(output[row], expected);
     return error.value() < tolerance;
@@ -146,7 +156,7 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
                     : !is_deep(workload)             ? 1024
                     : workload == Workload::one_deep ? 16384
                                                      : 4096;
-  const double scale = (is_deep(workload) ? 32768.0 / depth : 1) * (chunk ? 512 / count : 1);
+  const double scale = (is_deep(workload) && !op_.sparse() ? 32768.0 / depth : 1) * (chunk ? 512 / count : 1);
 
   const int rows = sequences * count;
   const int width = shape_.heads * shape_.head_size;
@@ -159,7 +169,7 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
     AttentionBatch batch;
   };
   std::mt19937 random;
-  auto problem = std::make_shared<Problem>(Table::normal(rows, width, random), Table::floats(rows, width),
+  auto problem = std::make_shared<Problem>(Table::normal(rows, std::max(width, shape_.index_heads * shape_.index_size), random), Table::floats(rows, width),
                                            Table(1, scratch_bytes(rows)), Table(2 * sequences, state_bytes()));
 
   const auto time = [=, this, &bench](const Variant& variant) {
@@ -174,12 +184,13 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
     }
     problem->batch.plan(spans, division(variant, rows, bench.pool().threads()));
     const abi::Rows input = problem->input.rows();
-    run(bench.pool(), variant, problem->batch, {.q = input, .k = input, .v = input, .output = problem->output.rows()},
+    run(bench.pool(), variant, problem->batch, {.q = input, .k = input, .v = input, .second_q = input, .index_k = input, .output = problem->output.rows()},
         problem->scratch.rows().data);
   };
 
-  Cost cost{.bytes = 1.0 * sequences * depth / abi::kPage * static_cast<double>(state_bytes())};
-  (shape_.quantised() ? cost.integer_macs : cost.float_macs) = 2.0 * rows * (depth + count / 2.0) * width;
+  const int seen = op_.indexed(depth);
+  Cost cost{.bytes = 1.0 * sequences * seen / abi::kPage * static_cast<double>(state_bytes())};
+  (shape_.quantised() ? cost.integer_macs : cost.float_macs) = 2.0 * rows * (seen + count / 2.0) * width;
   return {time, cost, scale};
 }
 

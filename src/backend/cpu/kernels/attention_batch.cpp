@@ -11,7 +11,7 @@ constexpr int kRun = 16;               // rows that one thread stores: their key
 }  // namespace
 
 void AttentionBatch::plan(std::span<const PagedSpan> spans, const Division& division) {
-  shape_ = {.kv_heads = division.kv_heads, .window = division.window};
+  shape_ = {.kv_heads = division.kv_heads, .window = division.window, .blocks = division.blocks};
   item_rows_ = division.item_rows;
   rows.clear();
   runs.clear();
@@ -45,12 +45,13 @@ void AttentionBatch::plan(std::span<const PagedSpan> spans, const Division& divi
 }
 
 int AttentionBatch::segments_of(int row) const {
-  return shape_.segment_of(rows[row].position) + 1 - shape_.first_segment(rows[row].position);
+  return shape_.segment_of(shape_.kept(rows[row].position)) + 1 - shape_.first_segment(rows[row].position);
 }
 
 // Whether one row's pages in a segment begin with all of the other's.
 bool AttentionBatch::read_together(const abi::AttentionRow& a, const abi::AttentionRow& b, int segment) const {
   if (shape_.first_segment(a.position) != shape_.first_segment(b.position)) return false;
+  if (shape_.drops(a.position) || shape_.drops(b.position)) return a.pages == b.pages && a.position == b.position;
   if (a.pages == b.pages) return true;
   const int first = shape_.segment_start(segment) / abi::kPage;
   const int end = std::min(shape_.segment_start(segment + 1) - 1, std::max(a.position, b.position)) / abi::kPage + 1;
@@ -58,11 +59,14 @@ bool AttentionBatch::read_together(const abi::AttentionRow& a, const abi::Attent
          std::equal(a.pages + first, a.pages + end, b.pages + first);
 }
 
-// Makes items of the rows in `order` from `first` on.
+// Makes items of the rows in `order` from `first` on. One that has blocks of its own is alone.
 void AttentionBatch::add_items(size_t first, int segment) {
   const auto end = static_cast<int>(order.size());
-  for (auto i = static_cast<int>(first); i < end; i += item_rows_)
-    items.push_back({i, std::min(item_rows_, end - i), segment});
+  for (auto i = static_cast<int>(first); i < end; i += items.back().count) {
+    int count = std::min(item_rows_, end - i);
+    while (count > 1 && shape_.drops(rows[order[i + count - 1]].position)) --count;
+    items.push_back({i, count, segment});
+  }
 }
 
 // Each split row's segment that has this many of its own before it.

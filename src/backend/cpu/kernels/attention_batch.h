@@ -29,6 +29,7 @@ class AttentionBatch {
     int window = 0;
     int item_rows = 0;
     bool whole_images = false;  // an image's tokens see each other
+    int blocks = 0;             // that an indexer keeps
     bool operator==(const Division&) const = default;
   };
 

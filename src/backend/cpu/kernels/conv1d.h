@@ -9,19 +9,19 @@ namespace hone::cpu {
 
 class Conv1dKernel final : public NodeKernel {
  public:
-  Conv1dKernel(int channels, int taps) : shape_{channels, taps} {}
+  explicit Conv1dKernel(const op::Conv1d& op) : shape_{op.channels(), op.taps, op.silu ? 1 : 0} {}
 
-  [[nodiscard]] std::string name() const override { return fmt::format("conv1d {}x{}", shape_.channels, shape_.taps); }
+  [[nodiscard]] std::string name() const override { return fmt::format("conv1d {}x{}{}", shape_.channels, shape_.taps, shape_.silu != 0 ? "" : " linear"); }
   [[nodiscard]] size_t state_bytes() const override { return shape_.state_bytes(); }
 
   [[nodiscard]] std::string instantiate(const Settings& /*settings*/) const override {
-    const std::string shape = fmt::format("Conv1dShape{{.channels = {}, .taps = {}}}", shape_.channels, shape_.taps);
+    const std::string shape = fmt::format("Conv1dShape{{.channels = {}, .taps = {}, .silu = {}}}", shape_.channels, shape_.taps, shape_.silu);
     return instance_text("conv1d.h", "", "Conv1d<" + shape + ">", "NodeArguments");
   }
 
   [[nodiscard]] bool check(const Variant& variant) const override {
     std::mt19937 random;
-    const op::Conv1d op{shape_.taps, normal_floats(size_t{1} * shape_.channels * shape_.taps, random)};
+    const op::Conv1d op{shape_.taps, normal_floats(size_t{1} * shape_.channels * shape_.taps, random), normal_floats(shape_.channels, random), shape_.silu != 0};
     return matches(variant, op, {shape_.channels}, 1e-5);
   }
 
@@ -41,7 +41,7 @@ class Conv1dKernel final : public NodeKernel {
 };
 
 inline auto kernel_for(const op::Conv1d& op, const Tier& /*tier*/) {
-  return std::make_unique<Conv1dKernel>(op.channels(), op.taps);
+  return std::make_unique<Conv1dKernel>(op);
 }
 
 }  // namespace hone::cpu

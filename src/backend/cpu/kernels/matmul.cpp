@@ -58,11 +58,11 @@ std::string MatmulKernel::instantiate(const Settings& settings) const {
     constants += fmt::format(
         R"(
     .block = {}, .group = {}, .code_bits = {}, .codes = {{{}, {}}}, .has_levels = {}, .levels = {{{}}},
-    .factor_bits = {}, .scale_zero = {}, .has_min = {}, .d_is_bf16 = {},
+    .factor_bits = {}, .scale_zero = {}, .has_min = {}, .d_is_bf16 = {}, .float_scales = {},
     .signed_codes = {}, .paired = {}, .grid = {{{}, {}, {}}}, .unit = {:a}F}};)",
         s.block, s.group, s.code_bits, s.codes.zero, s.codes.top, s.has_levels,
         fmt::join(s.levels, s.levels + (s.has_levels ? 16 : 0), ", "), s.factor_bits, s.scale_zero, s.has_min,
-        s.d_is_bf16, s.signed_codes, s.paired, s.grid.width, s.grid.index_bits, s.grid.sign_words, s.unit);
+        s.d_is_bf16, s.float_scales, s.signed_codes, s.paired, s.grid.width, s.grid.index_bits, s.grid.sign_words, s.unit);
   } else {
     constants += fmt::format(" .element = Element{{{}}}, .block = {}}};", static_cast<int>(s.element), s.block);
   }
@@ -119,7 +119,7 @@ std::vector<int> MatmulKernel::staging_choices(Workload workload) const {
   constexpr int kMostColumns = 32768;  // a staged stripe is on the stack
   const TypeInfo& type = type_info(spec_.type);
   if (!type.quantised() || has_arm_tile() || workload == Workload::one || spec_.columns > kMostColumns) return {0};
-  const int headers = type.block == 256 ? 1 : 0;
+  const int headers = type.scheme.factor_bits > 0 ? 1 : 0;
   if (workload == Workload::few) return {0, headers};
   const bool crowded = tier_.registers < 32 && type.scheme.code_bits < 8 && spec_.routing == MatmulSpec::Routing::dense;
   const int usual = crowded ? 2 : headers;
@@ -150,7 +150,7 @@ size_t MatmulKernel::packed_bytes(const Settings& settings) const {
   return size_t{1} * stripes(settings) * shape(settings).stored_stripe_bytes();
 }
 
-void MatmulKernel::block_tokens(const Variant& variant, int tokens, int threads,
+void MatmulKernel::block_tokens(const Variant& variant, int tokens, int heads, int threads,
                                 std::vector<abi::MatmulGroup>& groups) const {
   constexpr int kFewestTokens = 48;   // in a block, or the weights would come from memory faster than it can give them
   constexpr int kPiecesAThread = 16;  // so that the threads end together
@@ -162,13 +162,13 @@ void MatmulKernel::block_tokens(const Variant& variant, int tokens, int threads,
     const auto format = input_format(spec_);
     const size_t row_bytes = format ? input_row_bytes(*format, spec_.columns) : sizeof(float) * spec_.columns;
     const auto for_cache = static_cast<int>(ceil_div(tokens * row_bytes, settings[Knob::block] * kKiB));
-    const int for_threads = ceil_div(kPiecesAThread * threads, stripes(settings));
+    const int for_threads = ceil_div(kPiecesAThread * threads, heads * stripes(settings));
     blocks = std::max(std::min(for_cache, ceil_div(tokens, kFewestTokens)), std::min(for_threads, tiles));
   }
   groups.clear();
   for (int block = 0, first = 0; block < blocks; ++block) {
     const int end = std::min(tokens, tiles * (block + 1) / blocks * tile);
-    groups.push_back({0, first, end - first});
+    for (int head = 0; head < heads; ++head) groups.push_back({head, first, end - first});
     first = end;
   }
 }

@@ -189,7 +189,7 @@ Trial MatmulKernel::trial(Workload workload, Workbench& bench) const {
     const size_t bytes = problem->kernel.packed_bytes(variant.settings) * problem->groups.size();
     std::vector<abi::MatmulGroup> groups = problem->groups;
     if (small.routing == MatmulSpec::Routing::dense)
-      problem->kernel.block_tokens(variant, rows, bench.pool().threads(), groups);
+      problem->kernel.block_tokens(variant, rows, 1, bench.pool().threads(), groups);
     abi::MatmulArguments call{.weights = bench.cold(bytes),
                               .gate = small.gated ? bench.cold(bytes) : nullptr,
                               .groups = groups.data(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace hone::cpu {
 namespace {
@@ -48,7 +49,7 @@ constexpr std::array<Packer*, 9> kPackers{pack_runs<0, kSteps>, pack_runs<1, kSt
 void pack_blocks(const abi::MatmulShape shape, const TypeInfo& type, const std::byte* stored, char* out, size_t row) {
   const int steps = shape.factor_steps();
   Packer* const pack_codes = kPackers<8>[shape.code_bits];
-  Packer* const pack_factors = (steps == 2 ? kPackers<2> : steps == 4 ? kPackers<4> : kPackers<8>)[shape.factor_bits];
+  Packer* const pack_factors = (steps == 1 ? kPackers<1> : steps == 2 ? kPackers<2> : steps == 4 ? kPackers<4> : kPackers<8>)[shape.factor_bits];
   const size_t d_at = shape.d_at() + 2 * row;
   const size_t dmin_at = shape.dmin_at() + 2 * row;
   const size_t codes_at = shape.codes_at(0) + 4 * row;
@@ -66,7 +67,7 @@ void pack_blocks(const abi::MatmulShape shape, const TypeInfo& type, const std::
     std::memcpy(factors.data(), block.scales.data(), block.scales.size());
     std::memcpy(factors.data() + groups, block.mins.data(), block.mins.size());
     pack_factors(factors.data(), 1, out + 4 * row, shape.word_bytes());
-    std::memcpy(out + d_at, &block.d, sizeof block.d);
+    if (!shape.float_scales) std::memcpy(out + d_at, &block.d, sizeof block.d);
     if (shape.has_min) std::memcpy(out + dmin_at, &block.dmin, sizeof block.dmin);
   }
 }
@@ -140,6 +141,14 @@ void pair_rows(const abi::MatmulShape& shape, char* stripe) {
   }
 }
 
+void pack_fp8(const abi::MatmulShape shape, const std::byte* stored, char* out, size_t row) {
+  const size_t height = shape.stripe_rows();
+  for (int column = 0; column < shape.columns; column += shape.block, out += shape.block_bytes()) {
+    for (int i = 0; i < shape.block; ++i) out[i * height + row] = static_cast<char>(*stored++);
+    std::memcpy(out + shape.block * height + row * sizeof(float), std::exchange(stored, stored + sizeof(float)), sizeof(float));
+  }
+}
+
 template <size_t kBytes>
 void pack_floats(const abi::MatmulShape& shape, const std::byte* stored, char* out, size_t row) {
   const size_t stride = shape.block_bytes();
@@ -152,6 +161,11 @@ void pack_floats(const abi::MatmulShape& shape, const std::byte* stored, char* o
 abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels, Packing packing) {
   abi::MatmulShape shape{.lanes = lanes, .panels = panels, .columns = columns};
   const TypeInfo& info = type_info(type);
+  if (type == Type::fp8) {
+    shape.element = abi::Element::fp8;
+    shape.block = info.block;
+    return shape;
+  }
   if (!info.quantised()) {
     shape.element = type == Type::f32 ? abi::Element::f32 : type == Type::f16 ? abi::Element::f16 : abi::Element::bf16;
     if (type == Type::bf16 && packing.bf16_pairs && columns % 2 == 0) {
@@ -170,6 +184,7 @@ abi::MatmulShape matmul_shape(Type type, int columns, int lanes, int panels, Pac
   shape.scale_zero = scheme.scale_zero;
   shape.has_min = scheme.has_min;
   shape.d_is_bf16 = scheme.d_is_bf16;
+  shape.float_scales = scheme.float_scales;
   shape.unit = scheme.unit;
   if (packing.compact && scheme.grid.width != 0)
     shape.grid = {scheme.grid.width, scheme.grid.index_bits, scheme.grid.shared_sign ? 1 : 8};
@@ -196,6 +211,8 @@ void pack_stripe(const abi::MatmulShape& shape, Type type, const std::byte* rows
   for (int row = 0; row < row_count; ++row, rows += info.bytes(shape.columns)) {
     if (info.quantised()) {
       (shape.grid.width != 0 ? pack_compact : pack_blocks)(shape, info, rows, stripe, row);
+    } else if (type == Type::fp8) {
+      pack_fp8(shape, rows, stripe, row);
     } else {
       (info.bytes(shape.block) == 4 ? pack_floats<4> : pack_floats<2>)(shape, rows, stripe, row);
     }

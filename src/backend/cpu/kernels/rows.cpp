@@ -51,8 +51,11 @@ std::string expression_text(const plan::Stage& stage, size_t first, size_t given
   std::string text;
   for (size_t i = given; i < stage.operands.size(); ++i) {
     const std::string row = fmt::format("call.operands[{}].at(r)", first + i);
+    const plan::Operand& operand = stage.operands[i];
     text += fmt::format("const Floats x{} = {}; ", i + 1,
-                        stage.operands[i].width == 1 ? "*" + row : "load<Floats>(" + row + " + column)");
+                        operand.width == 1 ? "*" + row
+                        : operand.run > 0  ? fmt::format("repeated<{}>({}, column)", operand.run, row)
+                                           : "load<Floats>(" + row + " + column)");
   }
   return text + "return Floats(" + std::get<Expr>(stage.op).text() + ");";
 }

@@ -39,6 +39,7 @@ struct PlaneFormat {
   bool has_min = false;
   bool factored = false;
   bool bf16 = false;
+  bool float_scales = false;
   int scale_zero = 0;
   float unit = 0;
 };
@@ -53,6 +54,7 @@ struct PlaneMatrix {
   Size factors = 0;
   Size blocks = 0;
   const float* bias = nullptr;  // [expert][row], or null
+  const float* scales = nullptr;  // [expert], or null
 };
 
 // One expert, and its run of the entries.
@@ -76,7 +78,7 @@ constexpr int kPlaneSlack = 512;
 struct PlaneArguments {
   bool adding = false;
   PlaneMatrix up;
-  PlaneMatrix gate;
+  PlaneMatrix gate;  // has no rows if there is none
   PlaneMatrix down;
   const PlaneExpert* experts = nullptr;
   int expert_count = 0;
@@ -97,7 +99,7 @@ struct CodeRange {
 };
 
 // bf16_pairs are two columns in each lane, for a dot product instruction.
-enum class Element { f32, f16, bf16, bf16_pairs, quantised };
+enum class Element { f32, f16, bf16, bf16_pairs, fp8, quantised };
 
 // Activations as 8-bit blocks: `block` bytes, four bytes of sums for each group, and a float scale. Or as bf16_pairs.
 struct InputFormat {
@@ -138,7 +140,8 @@ struct GridShape {
 };
 
 // Packed weights. Each lane of a vector belongs to one row, so no sum ever crosses lanes. A stripe is `panels`
-// vectors of rows side by side, stored block by block. A float block is one column. A quantised one is the scales
+// vectors of rows side by side, stored block by block. A float block is one column or, of FP8, 128
+// and then the scales. A quantised one is the scales
 // and mins, then d and dmin, then the codes of each unit of 32 columns. That is the order in which they are read:
 // even a jump of a few lines costs the hardware's prefetcher a third of the bandwidth.
 struct MatmulShape {
@@ -158,6 +161,7 @@ struct MatmulShape {
   int scale_zero = 0;
   bool has_min = false;
   bool d_is_bf16 = false;
+  bool float_scales = false;
   // On Arm. Codes that stand for code - zero are stored as that, in two's complement.
   bool signed_codes = false;
   // For a matrix instruction, each two rows trade codes: an even step has eight columns of the first across both
@@ -167,21 +171,22 @@ struct MatmulShape {
   float unit = 1;  // last: Clang 21 misreads the fields of a template argument that ends in padding
 
   [[nodiscard]] constexpr int groups() const { return block / group; }
-  [[nodiscard]] constexpr int factor_steps() const { return groups() / 4 * (has_min ? 2 : 1); }
+  [[nodiscard]] constexpr int factor_steps() const { return factor_bits == 0 ? 0 : groups() / 4 * (has_min ? 2 : 1); }
   [[nodiscard]] constexpr int stripe_rows() const { return lanes * panels; }
 
   [[nodiscard]] constexpr int word_bytes() const { return stripe_rows() * 4; }  // a word of each row
   [[nodiscard]] constexpr int d_at() const { return plane_words(factor_bits, factor_steps()) * word_bytes(); }
-  [[nodiscard]] constexpr int dmin_at() const { return d_at() + stripe_rows() * 2; }
+  [[nodiscard]] constexpr int dmin_at() const { return d_at() + (float_scales ? 0 : stripe_rows() * 2); }
   [[nodiscard]] constexpr int codes_at(int unit) const {
     return dmin_at() + (has_min ? stripe_rows() * 2 : 0) + unit * code_bits * word_bytes();
   }
   [[nodiscard]] constexpr int block_bytes() const {
     if (element == Element::quantised) return codes_at(block / 32);
+    if (element == Element::fp8) return stripe_rows() * (block + 4);
     return stripe_rows() * block * (element == Element::f32 ? 4 : 2);
   }
   [[nodiscard]] constexpr int stripe_bytes() const { return columns / block * block_bytes(); }
-  [[nodiscard]] constexpr InputFormat input() const { return {block, group, has_min ? CodeRange{} : codes, element}; }
+  [[nodiscard]] constexpr InputFormat input() const { return {element == Element::fp8 ? 1 : block, group, has_min ? CodeRange{} : codes, element}; }
 
   // With a grid, a block is stored in about the size that it has in the file, and expanded to the above for each use.
   // It is the scales in four bits, d, each high bit of the points' indices, the signs, and the indices' low bytes. An
@@ -232,6 +237,11 @@ struct MatmulArguments {
   const int* bias_rows = nullptr;    // [entry]; null: the first
   Rows bias;
   Rows gate_bias;
+  const float* weight_scales = nullptr;  // of whole matrices, numbered as the rows of biases are
+  const float* gate_scales = nullptr;
+  // In a batched matmul, each matrix has its own part of the input's rows, and of the output's.
+  int input_step = 0;   // bytes
+  int output_step = 0;  // floats
   const float* scales = nullptr;  // [entry]
   int epilogue = -1;              // among those that the kernel was compiled with
   Rows operands[kMaxEpilogueOperands];
@@ -252,11 +262,14 @@ struct RowArguments {
 // Attention
 
 constexpr int kPage = 64;         // positions
+constexpr int kBlock = 4;  // positions that an indexer keeps or drops together
 constexpr int kSegment = 2048;    // positions in the longest segment
 constexpr int kMaxQueries = 128;  // rows times the heads of a group, in one AttentionItem
 
 // A head's part of a page is its keys as [element][position], its values as [64 elements][position][element]
 // and, if quantised, a scale for each key and each value. A quantised lane holds four of the middle index.
+// Latent attention has RoPE's part of the keys in place of the values. After the heads come an indexer's keys, as
+// [element][block], in 16 or 32 bits.
 struct AttentionShape {
   int heads = 0;
   int kv_heads = 0;
@@ -264,6 +277,20 @@ struct AttentionShape {
   int bits = 0;  // 32 and 16 are floats; 8 and 4 are integers
   float scale = 0;
   int window = 0;
+  int rope_size = 0;  // these four as in op::Attention
+  int index_heads = 0;
+  int index_size = 0;
+  int blocks = 0;
+
+  [[nodiscard]] constexpr bool latent() const { return rope_size > 0; }
+  [[nodiscard]] constexpr AttentionShape rope_part() const { return {heads, 1, rope_size, bits, scale}; }
+
+  // Where the indexer drops blocks, those that it keeps are taken for the whole context. This is the token's own
+  // position among them.
+  [[nodiscard]] constexpr bool drops(int position) const { return blocks > 0 && (position + 1) / kBlock > blocks; }
+  [[nodiscard]] constexpr int kept(int position) const {
+    return drops(position) ? blocks * kBlock + (position + 1) % kBlock - 1 : position;
+  }
 
   // Heads are stored with zeros after them, to a size that a Hadamard matrix has.
   [[nodiscard]] constexpr int size() const { return head_size <= 64 ? 64 : 2 << (31 - __builtin_clz(head_size - 1)); }
@@ -293,8 +320,13 @@ struct AttentionShape {
   [[nodiscard]] constexpr int group() const { return heads / kv_heads; }
   [[nodiscard]] constexpr bool quantised() const { return bits <= 8; }
   [[nodiscard]] constexpr int keys_bytes() const { return kPage * size() * bits / 8; }
-  [[nodiscard]] constexpr int head_bytes() const { return 2 * keys_bytes() + (quantised() ? 2 * kPage * 4 : 0); }
-  [[nodiscard]] constexpr int query_bytes() const { return size() * (quantised() ? 1 : 4) + kCacheLine; }
+  [[nodiscard]] constexpr int scales_at() const { return keys_bytes() + (latent() ? rope_part() : *this).keys_bytes(); }
+  [[nodiscard]] constexpr int head_bytes() const { return scales_at() + (quantised() ? 2 * kPage * 4 : 0); }
+  [[nodiscard]] constexpr int index_element_bytes() const { return bits == 32 ? 4 : 2; }
+  [[nodiscard]] constexpr int index_bytes() const { return (index_size + 1) / 2 * 2 * kPage / kBlock * index_element_bytes(); }
+  [[nodiscard]] constexpr int query_bytes() const {
+    return size() * (quantised() ? 1 : 4) + kCacheLine + (latent() ? rope_part().query_bytes() : 0);
+  }
   [[nodiscard]] constexpr int partial_bytes() const { return size() * 4 + kCacheLine; }
 };
 
@@ -314,12 +346,14 @@ struct AttentionItem {
 };
 
 struct AttentionArguments {
-  // A piece is: [run][kv head] to store, [kv head][item] to attend, [split row][head] to merge.
-  enum class Phase { store, attend, merge };
+  // A piece is: [run][kv head] to store, [row] to select, [kv head][item] to attend, [split row][head] to merge.
+  enum class Phase { store, select, attend, merge };
   Phase phase = Phase::store;
   Rows q;
   Rows k;
   Rows v;
+  Rows second_q;  // RoPE's part, or the indexer's
+  Rows index_k;
   Rows output;
   Size offset = 0;               // of this layer in a page
   const float* sinks = nullptr;  // [head]
@@ -333,6 +367,7 @@ struct AttentionArguments {
   int wave_segments = 0;
   char* queries = nullptr;   // scratch: [row][head]
   char* partials = nullptr;  // scratch: [slot][head]
+  int* selected = nullptr;   // scratch: [row][blocks + 1], in order
   int prefetch = 0;          // 0: leave it to the hardware
 };
 
@@ -398,12 +433,13 @@ struct NodeArguments {
   int parts = 1;     // of each span or head, where those are too few for the threads
 };
 
-// The weight is [tap][padded channel], and the state is the last taps - 1 inputs, likewise. A piece is
+// The weight is [tap][padded channel] and then the bias, and the state is the last taps - 1 inputs, likewise. A piece is
 // [span][part of its tokens][kChannels channels].
 struct Conv1dShape {
   static constexpr int kChannels = 256;
   int channels = 0;
   int taps = 0;
+  int silu = 1;
 
   [[nodiscard]] constexpr int bands() const { return (channels + kChannels - 1) / kChannels; }
   [[nodiscard]] constexpr Size state_bytes() const { return Size{taps - 1} * padded(channels) * 4; }
@@ -421,6 +457,18 @@ struct DeltaShape {
   [[nodiscard]] constexpr int stored_values() const { return (value_size + 15) / 16 * 16; }
   [[nodiscard]] constexpr Size head_bytes() const { return Size{key_size} * stored_values() * 4; }
   [[nodiscard]] constexpr Size state_bytes() const { return value_heads * head_bytes(); }
+};
+
+// The weights are the decay rate, the step's bias and the skip. The state is [head][vector of x][state element][lane].
+// A piece is [span][head].
+struct Mamba2Shape {
+  int heads = 0;
+  int head_size = 0;
+  int groups = 0;
+  int state_size = 0;
+
+  [[nodiscard]] constexpr int stored_size() const { return (head_size + 15) / 16 * 16; }
+  [[nodiscard]] constexpr Size head_bytes() const { return Size{state_size} * stored_size() * 4; }
 };
 
 // The machine's limits. A piece is `size` bytes, or multiply-adds.

@@ -3,7 +3,8 @@
 // apart (split-KV). Pages and segments have fixed positions, so neither the batch nor the threads change a result.
 #pragma once
 
-#include "kv_cache.h"
+#include "indexer.h"
+#include "latent_values.h"
 
 namespace hone::simd {
 
@@ -15,6 +16,8 @@ class Attention {
     for (int piece = first; piece < last; ++piece) {
       if (call.phase == AttentionArguments::Phase::store) {
         store_run(call, piece / S.kv_heads, piece % S.kv_heads);
+      } else if (call.phase == AttentionArguments::Phase::select) {
+        if constexpr (S.blocks > 0) Indexer<S>::select(call, piece);
       } else if (call.phase == AttentionArguments::Phase::attend) {
         Attention(call, call.items[piece % call.item_count], piece / call.item_count).attend();
       } else {
@@ -25,7 +28,8 @@ class Attention {
 
  private:
   using Store = KvCache<S>;
-  using Query = Store::Query;
+  using RopeStore = KvCache<S.rope_part()>;
+  using ValueStore = KvCache<S.latent() ? LatentValues<S>::kShape : S>;
   using Lane = decltype(Store::read(nullptr, 0, 0));
   static constexpr int kSize = S.size();
   static constexpr int kTileLanes = kVectors * kLanes;
@@ -33,6 +37,10 @@ class Attention {
   static constexpr float kNoLogit = -1e30F;
   static constexpr float kHeadroom = 12;  // base-2 logits
   static constexpr float kTopWeight = kHasByteDot ? 255 : 127;
+
+  struct Query : Store::Query {
+    RopeStore::Query rope[S.latent() ? 1 : 0];
+  };
 
   // A softmax in progress: the weighted values, and the weights' sum, both relative to 2^max_logit.
   struct alignas(kCacheLine) Partial {
@@ -108,16 +116,25 @@ class Attention {
       fetch<S.head_size>(call.v.at(r) + (kv_head + 1) * S.head_size);
       if constexpr (S.group() < 4)
         fetch<S.group() * S.head_size>(call.q.at(r) + (kv_head + 1) * S.group() * S.head_size);
-      Store::store_token(call.k.at(r) + kv_head * S.head_size, call.v.at(r) + kv_head * S.head_size,
-                         head_in(call, row, row.position, kv_head), row.position % kPage);
+      char* page = head_in(call, row, row.position, kv_head);
+      const int place = row.position % kPage;
+      Store::store_key(call.k.at(r) + kv_head * S.head_size, page, Store::key_scales(page), place);
+      if constexpr (S.latent()) {
+        RopeStore::store_key(call.v.at(r), Store::values(page), Store::value_scales(page), place);
+      } else {
+        Store::store_value(call.v.at(r) + kv_head * S.head_size, page, place);
+      }
+      if (S.blocks > 0 && kv_head == 0) Indexer<S>::store_key(call, r);
       FOR_ROLLED (int head = kv_head * S.group(); head < (kv_head + 1) * S.group(); ++head) {
-        Store::store_query(call.q.at(r) + head * S.head_size, queries_of(call, r)[head]);
+        Query& query = queries_of(call, r)[head];
+        Store::store_query(call.q.at(r) + head * S.head_size, query);
+        if constexpr (S.latent()) RopeStore::store_query(call.second_q.at(r) + head * S.rope_size, query.rope[0]);
       }
     }
   }
 
   static void merge_row(const AttentionArguments& call, int row, int head) {
-    const int left = S.segment_of(call.rows[row].position) + 1 - wave_start(call, row);
+    const int left = S.segment_of(S.kept(call.rows[row].position)) + 1 - wave_start(call, row);
     if (left <= 0) return;
     Partial& total = slot(call, row, 0, head);
     if (call.wave == 0) total.start(call.sinks, head);
@@ -133,7 +150,7 @@ class Attention {
       queries_[q] = queries_of(call, row(real)) + head(real);
       const AttentionRow& own = call.rows[row(real)];
       starts_[q] = S.start(own.position);
-      ends_[q] = own.position + 1 + own.ahead;
+      ends_[q] = S.kept(own.position) + 1 + own.ahead;
       start_ = min(start_, starts_[q] / kPage * kPage);
       if (ends_[q] > end_) {
         end_ = ends_[q];
@@ -170,68 +187,93 @@ class Attention {
     const int tiles = tiled_count_ / kQueries;
     const int end = min(end_, S.segment_start(segment + 1));
     for (int start = max(start_, S.segment_start(segment)); start < end; start += kPage) {
-      char* page = head_in(call_, *longest_, start, kv_head_);
+      const bool gathers = S.drops(longest_->position);
+      char* page = gathers ? gather(start) : head_in(call_, *longest_, start, kv_head_);
       Prefetcher ahead{page, 0};
-      if (call_.prefetch != 0 && start + kPage < end_) {
+      if (call_.prefetch != 0 && start + kPage < end_ && !gathers) {
         ahead = {head_in(call_, *longest_, start + kPage, kv_head_), (kCacheLine + tiles - 1) / tiles};
-        if constexpr (S.quantised()) Prefetcher{ahead.at + 2 * S.keys_bytes(), kCacheLine}.consume<2 * kPage * 4>();
+        if constexpr (S.quantised()) Prefetcher{ahead.at + S.scales_at(), kCacheLine}.consume<2 * kPage * 4>();
       }
       for (int q = 0; q < tiled_count_; q += kQueries) score(page, q, ahead);
       for (int q = 0; q < tiled_count_; ++q)
         softmax(page, {starts_[q] - start, ends_[q] - start}, partials_[q], weights_[q]);
       for (int q = 0; S.quantised() && q < tiled_count_; ++q) round_weights(weights_[q]);
+      if constexpr (S.latent()) latent_values_.fill(page);
+      const char* values = S.latent() ? latent_values_.bands : Store::values(page);
       const int steps = S.quantised() ? kPage / 4 : min(kPage, end_ - start);  // floats past the end may be NaN
       for (int q = 0; q < tiled_count_; q += kQueries) {
-        sum_values(page, q, steps, 0, ahead);
-        if (Prefetcher idle{page, 0}; has_leftovers(q)) sum_values(page, q, steps, 1, idle);
+        Prefetcher idle{page, 0};
+        sum_values(values, q, steps, 0, S.latent() ? idle : ahead);
+        if (has_leftovers(q)) sum_values(values, q, steps, 1, idle);
       }
     }
     for (int q = 0; q < count_; ++q) partials_[q].weight_sum = sum_of(weights_[q].sums);
   }
 
+  // Makes a page of the item's one row's selected blocks, from this position among them on.
+  [[gnu::noinline]] char* gather(int start) {
+    const int* selected = call_.selected + Size{row(0)} * (S.blocks + 1) + start / kBlock;
+    for (int i = 0; S.blocks > 0 && i * kBlock < min(kPage, end_ - start); ++i) {
+      char* page = head_in(call_, *longest_, selected[i] * kBlock, kv_head_);
+      Store::copy_block(page, selected[i] % (kPage / kBlock), gathered_, i);
+    }
+    return gathered_;
+  }
+
   // sums[q][v] = add(sums[q][v], a band's lanes, operands[q]), over `steps` steps.
-  template <class Add>
+  template <class Cache, class Add>
   HONE_INLINE static void multiply(const char* band, int lane, int steps, const char* const* operands,
                                    Prefetcher& ahead, Lane (&sums)[kQueries][kVectors], Add add) {
     constexpr int kRun = S.quantised() ? 2 : 1;
     FOR_ROLLED (int first = 0; first < steps; first += kRun) {
-      ahead.consume<kRun * kTileLanes * Store::kStep * S.bits / 8>();
+      ahead.consume<kRun * kTileLanes * Cache::kLaneBytes / (S.bits == 4 ? 2 : 1)>();
       FOR_UNROLLED (int i = 0; i < kRun; ++i) {
         Lane cached[kVectors];
-        FOR_UNROLLED (int v = 0; v < kVectors; ++v) cached[v] = Store::read(band, i, lane + v * kLanes);
+        FOR_UNROLLED (int v = 0; v < kVectors; ++v) cached[v] = Cache::read(band, i, lane + v * kLanes);
         FOR_UNROLLED (int q = 0; q < kQueries; ++q) {
           const auto operand = as<Lane>(Ints(load<int>(operands[q] + (first + i) * 4)));
           FOR_UNROLLED (int v = 0; v < kVectors; ++v) sums[q][v] = add(sums[q][v], cached[v], operand);
         }
       }
-      band += kRun * Store::kBand * Store::kStep * S.bits / 8;
+      band += kRun * Cache::kBand * Cache::kLaneBytes / (S.bits == 4 ? 2 : 1);
     }
   }
 
   [[gnu::noinline]] void score(char* page, int first, Prefetcher& stream) {
     Prefetcher ahead = stream;
-    const char* operands[kQueries];
-    FOR_UNROLLED (int q = 0; q < kQueries; ++q) operands[q] = queries_[first + q]->values;
+    score_part<Store, false>(page, Store::key_scales(page), first, ahead);
+    if constexpr (S.latent()) score_part<RopeStore, true>(Store::values(page), Store::value_scales(page), first, ahead);
+    stream = ahead;
+  }
 
+  // RoPE's part adds to the scores.
+  template <class Cache, bool kRope>
+  HONE_INLINE void score_part(const char* keys, const float* scales, int first, Prefetcher& ahead) {
+    const auto query = [&](int q) -> const Cache::Query& {
+      if constexpr (kRope) return queries_[first + q]->rope[0];
+      if constexpr (!kRope) return *queries_[first + q];
+    };
+    const char* operands[kQueries];
+    FOR_UNROLLED (int q = 0; q < kQueries; ++q) operands[q] = query(q).values;
     FOR_ROLLED (int lane = 0; lane < kPage; lane += kTileLanes) {
       Lane sums[kQueries][kVectors] = {};
       if constexpr (S.quantised()) {
         FOR_UNROLLED (int q = 0; q < kQueries; ++q) {
-          FOR_UNROLLED (Lane& sum : sums[q]) sum = Store::KeyDot::start(&queries_[first + q]->seed);
+          FOR_UNROLLED (Lane& sum : sums[q]) sum = Cache::KeyDot::start(&query(q).seed);
         }
-        multiply(page, lane, kSize / 4, operands, ahead, sums, Store::KeyDot::add);
+        multiply<Cache>(keys, lane, Cache::kSize / 4, operands, ahead, sums, Cache::KeyDot::add);
       } else {
-        multiply(page, lane, kSize, operands, ahead, sums, multiply_add);
+        multiply<Cache>(keys, lane, Cache::kSize, operands, ahead, sums, multiply_add);
       }
       FOR_UNROLLED (int q = 0; q < kQueries; ++q) {
         FOR_UNROLLED (int v = 0; v < kVectors; ++v) {
-          Floats scores = convert<Floats>(sums[q][v]) * queries_[first + q]->scale;
-          if constexpr (S.quantised()) scores *= load<Floats>(Store::key_scales(page) + lane + v * kLanes);
-          store(weights_[first + q].exact + lane + v * kLanes, scores);
+          float* to = weights_[first + q].exact + lane + v * kLanes;
+          Floats scores = convert<Floats>(sums[q][v]) * query(q).scale;
+          if constexpr (S.quantised()) scores *= load<Floats>(scales + lane + v * kLanes);
+          store(to, kRope ? scores + load<Floats>(to) : scores);
         }
       }
     }
-    stream = ahead;
   }
 
   // The positions of a page that a query sees. Either bound may lie outside it.
@@ -255,8 +297,9 @@ class Attention {
     weights.sums += sums;
 
     if constexpr (S.quantised()) {
+      const float* scales = S.latent() ? Store::key_scales(page) : Store::value_scales(page);
       weights.dominant = is_dominant(lane_maxima(x), partial, weights);
-      FOR_UNROLLED (int v = 0; v < kPage / kLanes; ++v) x[v] *= load<Floats>(Store::value_scales(page) + v * kLanes);
+      FOR_UNROLLED (int v = 0; v < kPage / kLanes; ++v) x[v] *= load<Floats>(scales + v * kLanes);
       mask(x, visible, 0);
       weights.scale[0] = larger(largest_of(lane_maxima(x)), 1e-30F);
     }
@@ -326,7 +369,7 @@ class Attention {
   }
 
   // Adds a page's weighted values to the partials of a tile of queries.
-  [[gnu::noinline]] void sum_values(char* page, int first, int steps, int level, Prefetcher& stream) {
+  [[gnu::noinline]] void sum_values(const char* values, int first, int steps, int level, Prefetcher& stream) {
     Prefetcher ahead = stream;
     const Weights* weights = weights_ + first;
     const char* operands[kQueries];
@@ -336,13 +379,13 @@ class Attention {
     }
 
     FOR_ROLLED (int element = 0; element < kSize; element += kTileLanes) {
-      const char* band = Store::values(page) + element / Store::kBand * Store::kBandBytes;
+      const char* band = values + element / Store::kBand * ValueStore::kBandBytes;
       Lane sums[kQueries][kVectors] = {};
       if constexpr (S.quantised()) {
-        const auto add = [](Ints sum, Ints values, Ints weight) { return pinned(dot_bytes(sum, weight, values)); };
-        multiply(band, element % Store::kBand, kPage / 4, operands, ahead, sums, add);
+        const auto add = [](Ints sum, Ints four, Ints weight) { return pinned(dot_bytes(sum, weight, four)); };
+        multiply<ValueStore>(band, element % Store::kBand, kPage / 4, operands, ahead, sums, add);
       } else {
-        multiply(band, element % Store::kBand, steps, operands, ahead, sums, multiply_add);
+        multiply<ValueStore>(band, element % Store::kBand, steps, operands, ahead, sums, multiply_add);
       }
       FOR_UNROLLED (int q = 0; q < kQueries; ++q) {
         const float scale = S.quantised() ? weights[q].scale[level] : 1;
@@ -370,6 +413,8 @@ class Attention {
   int ends_[kCapacity];
   Weights weights_[kCapacity];
   Partial partials_[kCapacity];
+  LatentValues<S> latent_values_;
+  alignas(kCacheLine) char gathered_[S.blocks > 0 ? S.head_bytes() : 1];
 };
 
 }  // namespace hone::simd

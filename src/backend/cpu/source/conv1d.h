@@ -1,4 +1,4 @@
-// A short causal convolution of each channel, then SiLU. See Conv1dShape.
+// A short causal convolution of each channel, perhaps with SiLU. See Conv1dShape.
 #pragma once
 
 #include "maths.h"
@@ -32,11 +32,11 @@ struct Conv1d {
       const float* upcoming = input(min(t + 2, span.count - 1));
       for (int c = begin; c < end; c += kLanes) {
         __builtin_prefetch(upcoming + c);
-        Floats sum = 0;
+        auto sum = load<Floats>(call.weights[0] + S.taps * kStride + c);
         FOR_UNROLLED (int tap = 0; tap < S.taps; ++tap) {
           sum = fma(load<Floats>(call.weights[0] + tap * kStride + c), load<Floats>(window[tap] + c), sum);
         }
-        store(call.output.at(span.first + t) + c, silu(sum));
+        store(call.output.at(span.first + t) + c, S.silu != 0 ? silu(sum) : sum);
       }
     }
     const int kept = span.count - span.drafted;

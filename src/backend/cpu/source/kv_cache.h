@@ -2,34 +2,9 @@
 #pragma once
 
 #include "dot.h"
+#include "hadamard.h"
 
 namespace hone::simd {
-
-// Multiplies by a Hadamard matrix, which is sqrt(kSize) times a rotation and its own transpose. It spreads a
-// head's few large channels over all of them, so that one scale serves the whole head.
-template <int kSize>
-HONE_INLINE void hadamard(float* x) {
-  Floats v[kSize / kLanes];
-  FOR_UNROLLED (int i = 0; i < kSize / kLanes; ++i) {
-    v[i] = load<Floats>(x + i * kLanes);
-    FOR_UNROLLED (int level = 0; level < __builtin_ctz(kLanes); ++level) {
-      const int span = 1 << level;
-      Floats partners;
-      FOR_UNROLLED (int lane = 0; lane < kLanes; ++lane) partners[lane] = v[i][lane ^ span];
-      v[i] = partners + ((lane_indices() & span) != 0 ? -v[i] : v[i]);
-    }
-  }
-  FOR_UNROLLED (int level = 0; level < __builtin_ctz(kSize / kLanes); ++level) {
-    const int span = 1 << level;
-    FOR_UNROLLED (int i = 0; i < kSize / kLanes; ++i) {
-      if ((i & span) != 0) continue;
-      const Floats sum = v[i] + v[i + span];
-      v[i + span] = v[i] - v[i + span];
-      v[i] = sum;
-    }
-  }
-  __builtin_memcpy(x, v, sizeof v);
-}
 
 template <AttentionShape S>
 struct KvCache {
@@ -40,19 +15,21 @@ struct KvCache {
   static constexpr int kLaneBytes = S.bits == 16 ? 2 : 4;
   static constexpr int kLimit = S.bits == 8 ? 127 : 7;
   static constexpr int kShift = S.bits == 4 ? 4 : 0;  // a nibble is the top of a byte
+  static constexpr u32 kKeyBias = kArm ? 0 : 0x80808080;  // as KeyDot wants them
   using KeyDot = Dot<CodeRange{128, 255}, kSize / 4>;
 
   struct alignas(kCacheLine) Query {
-    char values[S.query_bytes() - kCacheLine];
+    char values[kSize * (S.quantised() ? 1 : 4)];
     float scale;  // to base-2 logits
     int seed;
   };
 
   static char* values(char* head) { return head + S.keys_bytes(); }
-  static float* key_scales(char* head) { return reinterpret_cast<float*>(head + 2 * S.keys_bytes()); }
+  static float* key_scales(char* head) { return reinterpret_cast<float*>(head + S.scales_at()); }
   static float* value_scales(char* head) { return key_scales(head) + kPage; }
 
-  // A head with its padding, multiplied by the Hadamard matrix if it is to be quantised.
+  // A head with its padding, multiplied by the Hadamard matrix if it is to be quantised. That spreads its few large
+  // channels over all of them, so that one scale serves the whole head.
   struct Head {
     alignas(kCacheLine) float x[kSize] = {};
 
@@ -74,25 +51,46 @@ struct KvCache {
     }
   }
 
-  static void store_token(const float* key, const float* value, char* head, int position) {
+  static void store_key(const float* key, char* keys, float* scales, int position) {
     const Head k(key);
+    if constexpr (S.quantised()) {
+      i8 bytes[kSize];
+      scales[position] = round_to_bytes<kSize, kLimit>(k.x, bytes) / (1 << kShift);
+      for (int i = 0; i < kSize; i += 4) put<u32>(keys, i / 4, position, load<u32>(bytes + i), kKeyBias);
+    } else {
+      for (int i = 0; i < kSize; i += kLanes) {
+        const auto narrowed = narrow(load<Floats>(k.x + i));
+        for (int lane = 0; lane < kLanes; ++lane) store(keys + lane_offset(i + lane, position), narrowed[lane]);
+      }
+    }
+  }
+
+  static void store_value(const float* value, char* head, int position) {
     const Head v(value);
     if constexpr (S.quantised()) {
       i8 bytes[kSize];
-      key_scales(head)[position] = round_to_bytes<kSize, kLimit>(k.x, bytes) / (1 << kShift);
-      for (int i = 0; i < kSize; i += 4) {
-        put<u32>(head, i / 4, position, load<u32>(bytes + i), kArm ? 0 : 0x80808080);  // as KeyDot wants them
-      }
       value_scales(head)[position] = round_to_bytes<kSize, kLimit>(v.x, bytes) / (1 << kShift);
       for (int i = 0; i < kSize; ++i) {
         put<u8>(values(head) + i / kBand * kBandBytes + position % 4, position / 4, i % kBand, bytes[i], 0);
       }
     } else {
-      for (int i = 0; i < kSize; i += kLanes) {
-        const auto keys = narrow(load<Floats>(k.x + i));
-        for (int lane = 0; lane < kLanes; ++lane) store(head + lane_offset(i + lane, position), keys[lane]);
+      for (int i = 0; i < kSize; i += kLanes)
         store(values(head) + i / kBand * kBandBytes + lane_offset(position, i % kBand), narrow(load<Floats>(v.x + i)));
-      }
+    }
+  }
+
+  // Copies a block of positions, in at least 8 bits, from one head of a page to another.
+  HONE_INLINE static void copy_block(char* from, int source, char* to, int target) {
+    constexpr int kValueBytes = kBlock * kBand * S.bits / 8;
+    FOR_UNROLLED (int step = 0; step < kSize / kStep; ++step) {
+      __builtin_memcpy(to + lane_offset(step, target * kBlock), from + lane_offset(step, source * kBlock), kBlock * kLaneBytes);
+    }
+    FOR_UNROLLED (int band = 0; band < kSize / kBand; ++band) {
+      __builtin_memcpy(values(to) + band * kBandBytes + target * kValueBytes,
+                       values(from) + band * kBandBytes + source * kValueBytes, kValueBytes);
+    }
+    FOR_UNROLLED (int side = 0; side < (S.quantised() ? 2 : 0); ++side) {
+      __builtin_memcpy(key_scales(to) + side * kPage + target * kBlock, key_scales(from) + side * kPage + source * kBlock, kBlock * 4);
     }
   }
 

@@ -31,7 +31,8 @@ HONE_INLINE Floats sigmoid(Floats x) { return 1 / (1 + exp2(-larger(x * kLog2E, 
 
 HONE_INLINE Floats silu(Floats x) { return x * sigmoid(x); }
 
-// With `sigmoid`, the functions of graph/expr.h.
+// With `sigmoid` and `softplus`, the functions of graph/expr.h.
+HONE_INLINE Floats square_root(Floats x) { return __builtin_elementwise_sqrt(x); }
 HONE_INLINE Floats at_most(Floats x, Floats limit) { return x > limit ? limit : x; }
 HONE_INLINE Floats at_least(Floats x, Floats limit) { return x < limit ? limit : x; }
 HONE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return fma(a, b, c); }
@@ -43,6 +44,21 @@ HONE_INLINE Floats softplus(Floats x) {
   Floats series = 0;
   FOR_UNROLLED (int n = 15; n > 0; n -= 2) series = fma(series, t * t, 2.0F / static_cast<float>(n));
   return fma(series, t, larger(x, Floats(0)));
+}
+
+// Of an E4M3 number with no sign. Below 2^-6, where those are subnormal, the first form is too large.
+HONE_INLINE Floats from_e4m3(Words bits) {
+  const auto normal = as<Floats>((bits << 20) + (120 << 23));
+  return at_most(normal, fma(normal, 2, -0x1p-6F));
+}
+
+// The elements from `column` on of a row in which each of these values stands kRun times.
+template <int kRun>
+HONE_INLINE Floats repeated(const float* values, int column) {
+  if constexpr (kRun % kLanes == 0) return values[column / kRun];
+  Floats x;
+  FOR_UNROLLED (int lane = 0; lane < kLanes; ++lane) x[lane] = values[(column + lane) / kRun];
+  return x;
 }
 
 template <int kCount>

@@ -43,6 +43,10 @@ class Matmul {
     return {group, stripe, (Size{group->matrix} * call.stripes + stripe) * kStripeBytes};
   }
 
+  static int first_column(const MatmulArguments& call, Piece piece) {
+    return piece.group->matrix * call.output_step + piece.stripe * S.stripe_rows();
+  }
+
   // A stripe of the weights or of the gate, and what to fetch while it is read.
   struct Stream {
     const char* stripe;
@@ -67,11 +71,11 @@ class Matmul {
     if (call.gate != nullptr) readers[1].open(gate.stripe);
 
     const int count = piece.group->count;
-    const int column = piece.stripe * S.stripe_rows();
+    const int column = first_column(call, piece);
     for (int tile = 0, entry = piece.group->first; tile < tiles; ++tile) {
       const int tokens = (count + tile) / tiles;  // nearly equal tiles, since a narrow one is slow
       const char* inputs[kMaxTokens];
-      begin_tile(call, entry, tokens, column, inputs);
+      begin_tile(call, piece, entry, tokens, column, inputs);
       if (next.group != piece.group && call.output_rows != nullptr) fetch_inputs(call, *next.group, tile, tiles);
 
       Results results;
@@ -86,7 +90,7 @@ class Matmul {
 
   // Unpacks the stripe once for all its whole tiles.
   [[gnu::noinline]] static void multiply_staged(const MatmulArguments& call, Piece piece, Piece next) {
-    const int column = piece.stripe * S.stripe_rows();
+    const int column = first_column(call, piece);
     const int tiles = piece.group->count / kMaxTokens;
     const int lines = kStripeBytes / kCacheLine / tiles + 1;  // of the next stripe, fetched before each tile
     StagedStripe<S> weights;
@@ -97,7 +101,7 @@ class Matmul {
     int entry = piece.group->first;
     for (int tile = 0; tile < tiles; ++tile) {
       const char* inputs[kMaxTokens];
-      begin_tile(call, entry, kMaxTokens, column, inputs);
+      begin_tile(call, piece, entry, kMaxTokens, column, inputs);
       FOR_ROLLED (int line = tile * lines; line < (tile + 1) * lines; ++line) {
         __builtin_prefetch(call.weights + next.offset + line * kCacheLine, 0, 2);
         if (call.gate != nullptr) __builtin_prefetch(call.gate + next.offset + line * kCacheLine, 0, 2);
@@ -124,10 +128,10 @@ class Matmul {
     ArmTile<S, kMaxTokens, kUnroll>::multiply(&weights, inputs, none, results);
   }
 
-  HONE_INLINE static void begin_tile(const MatmulArguments& call, int entry, int tokens, int column,
+  HONE_INLINE static void begin_tile(const MatmulArguments& call, Piece piece, int entry, int tokens, int column,
                                      const char** inputs) {
     FOR_ROLLED (int t = 0; t < tokens; ++t) {
-      inputs[t] = call.input.at<char>(row(call.input_rows, entry + t));
+      inputs[t] = call.input.at<char>(row(call.input_rows, entry + t)) + piece.group->matrix * call.input_step;
       fetch_outputs(call, entry + t, column);
     }
   }
@@ -154,6 +158,8 @@ class Matmul {
       ArmTile<S, kTokens, kUnroll>::multiply(weights.packed(), inputs, local, used);
     } else if constexpr (S.element == Element::quantised) {
       QuantisedTile<S, kTokens, kUnroll>::multiply(weights, inputs, local, used);
+    } else if constexpr (S.element == Element::fp8) {
+      Fp8Tile<S, kTokens>::multiply(weights.packed(), inputs, local, used);
     } else {
       FloatTile<S, kTokens, kUnroll>::multiply(weights.packed(), inputs, local, used);
     }
@@ -184,10 +190,12 @@ class Matmul {
     const int biases = call.bias_rows != nullptr ? call.bias_rows[entry] : 0;
     FOR_UNROLLED (int p = 0; p < S.panels; ++p, column += kLanes) {
       Floats y = results[p];
+      if (call.weight_scales != nullptr) y *= call.weight_scales[biases];
       if (call.bias.data != nullptr) y += load<Floats>(call.bias.at(biases) + column);
       if (call.scales != nullptr) y *= call.scales[entry];
       Floats gate = 0;
       if (call.gate != nullptr) gate = gates[p];
+      if (call.gate_scales != nullptr) gate *= call.gate_scales[biases];
       if (call.gate_bias.data != nullptr) gate += load<Floats>(call.gate_bias.at(biases) + column);
       store(call.output.at(output) + column, kEpilogue(call, output, column, y, gate));
     }

@@ -36,6 +36,36 @@ struct FloatTile {
   }
 };
 
+// An E4M3 number's bits, moved apart, are a half that is 256 times smaller.
+template <MatmulShape S, int kTokens>
+struct Fp8Tile {
+  using Results = Floats[kTokens][S.panels];
+
+  static void multiply(const char* weights, const char* const* inputs, Prefetcher& ahead, Results& results) {
+    constexpr int kRun = 4;
+    __builtin_memset(results, 0, sizeof results);
+    FOR_ROLLED (int block = 0; block < S.columns; block += S.block) {
+      Results sums = {};
+      FOR_ROLLED (int first = block; first < block + S.block; first += kRun) {
+        ahead.consume<kRun * S.stripe_rows()>();
+        FOR_UNROLLED (int i = 0; i < kRun; ++i) {
+          FOR_UNROLLED (int p = 0; p < S.panels; ++p, weights += kLanes) {
+            const auto halves = as<Vector<u16, kLanes>>(convert<Vector<i16, kLanes>>(load<Vector<i8, kLanes>>(weights))) << 7 & 0xbfff;
+            const Floats column = load_f16(&halves);
+            FOR_UNROLLED (int t = 0; t < kTokens; ++t)
+              sums[t][p] = fma(column, load<float>(inputs[t] + (first + i) * sizeof(float)), sums[t][p]);
+          }
+        }
+      }
+      ahead.consume<4 * S.stripe_rows()>();
+      FOR_UNROLLED (int p = 0; p < S.panels; ++p, weights += sizeof(Floats)) {
+        const Floats scale = load<Floats>(weights) * 256;
+        FOR_UNROLLED (int t = 0; t < kTokens; ++t) results[t][p] = fma(sums[t][p], scale, results[t][p]);
+      }
+    }
+  }
+};
+
 // Integers are summed across a whole block, and become floats once for each.
 template <MatmulShape S, int kTokens, int kUnroll>
 struct QuantisedTile {
@@ -87,7 +117,7 @@ struct QuantisedTile {
         }
       }
       FOR_UNROLLED (int t = 0; t < kTokens; ++t) {
-        FOR_UNROLLED (int p = 0; p < S.panels; ++p) totals[t][p] += Sum::times(sums[t][p], header.scales[group][p]);
+        FOR_UNROLLED (int p = 0; p < S.panels; ++p) totals[t][p] = header.add(totals[t][p], sums[t][p], group, p);
       }
     }
   }
@@ -96,7 +126,7 @@ struct QuantisedTile {
                                     Results& sums) {
     const Floats d = header.d[p];
     FOR_UNROLLED (int t = 0; t < kTokens; ++t) {
-      const auto total = convert<Floats>(totals[t][p]);
+      const Floats total = S.float_scales ? as<Floats>(totals[t][p]) : convert<Floats>(totals[t][p]);
       if constexpr (S.has_min) {
         sums[t][p] =
             fma(fma(-header.dmin[p], weighted_mins(header, p, *blocks[t]), d * total), blocks[t]->scale, sums[t][p]);

@@ -21,7 +21,8 @@ template <MatmulShape S>
   requires(S.signed_codes)
 struct StagedStripe<S> {
   static constexpr int kBlocks = S.columns / S.block;
-  static constexpr bool kUsable = sizeof(StagedBlock<S>) * kBlocks <= 512 * 1024;  // it is on the stack
+  // It is on the stack, and its sums by parts are exact only in integers.
+  static constexpr bool kUsable = sizeof(StagedBlock<S>) * kBlocks <= 512 * 1024 && !S.float_scales;
 
   [[gnu::noinline]] void fill(const char* stripe) {
     FOR_ROLLED (int b = 0; b < kBlocks; ++b) blocks[b].fill({stripe, b});
@@ -157,7 +158,12 @@ struct ArmTile {
       }
       FOR_UNROLLED (int v = 0; v < kVectors; ++v) {
         const Ints scale = kUnits > 1 ? block.scale((unit * 32 + first) / S.group, v) : Ints(1);
-        FOR_UNROLLED (int set = 0; set < kSets; ++set) totals[set][v] += sums[set][v] * scale;
+        FOR_UNROLLED (int set = 0; set < kSets; ++set) {
+          Ints& total = totals[set][v];
+          if constexpr (!S.float_scales) total += sums[set][v] * scale;
+          if constexpr (S.float_scales)
+            total = as<Ints>(fma(to_floats(sums[set][v]), from_e4m3(as<Words>(scale)), as<Floats>(total)));
+        }
       }
     }
   }
@@ -182,7 +188,7 @@ struct ArmTile {
       if constexpr (S.has_min) weigh_mins(block, p, inputs[set], mins);
       FOR_UNROLLED (int side = 0; side < kSide; ++side) {
         const int v = p * kSide + side;
-        Floats value = d[side] * to_floats(totals[set][v]);
+        Floats value = d[side] * (S.float_scales ? as<Floats>(totals[set][v]) : to_floats(totals[set][v]));
         if constexpr (S.has_min) value = fma(minus_dmin[side], mins[side], value);
         sums[set][v] = fma(value, scale, sums[set][v]);
       }

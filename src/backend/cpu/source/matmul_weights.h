@@ -42,12 +42,22 @@ using DotOf = Dot<S.codes, kDotSteps<S>>;
 // What comes before a block's codes, unpacked.
 template <MatmulShape S>
 struct Header {
-  Ints scales[S.groups()][S.panels];
+  Ints scales[S.groups()][S.panels];  // or the bits of floats
   Ints min_pairs[(S.groups() + 1) / 2][S.panels];  // in 16-bit halves, ordered as InputBlock::sums
   Floats d[S.panels];
   Floats dmin[S.panels];
 
   Header() = default;
+
+  // Adds a group's sum to a block's total, which with float scales has the bits of a float.
+  [[nodiscard]] HONE_INLINE Ints add(Ints total, Ints sum, int group, int p) const {
+    using Sum = DotOf<S>;
+    if constexpr (S.factor_bits > 0 && !S.float_scales) return total + Sum::times(sum, scales[group][p]);
+    sum = Sum::times(sum, Sum::factor(1));
+    if constexpr (!S.float_scales) return total + sum;
+    return as<Ints>(fma(convert<Floats>(sum), as<Floats>(scales[group][p]), as<Floats>(total)));
+  }
+
   HONE_INLINE explicit Header(const char* block) {
     Unpacker<S.factor_bits, S.word_bytes()> unpackers[S.panels];
     FOR_UNROLLED (int step = 0; step < S.factor_steps(); ++step) {
@@ -55,7 +65,9 @@ struct Header {
         const auto four = as<Words>(unpackers[p].next(block + p * sizeof(Ints), step));
         FOR_UNROLLED (int i = 0; i < 4; ++i) {
           const int index = 4 * step + i;
-          if (index < S.groups()) {
+          if constexpr (S.float_scales) {
+            scales[index][p] = as<Ints>(from_e4m3(four >> 8 * i & 0xff));
+          } else if (index < S.groups()) {
             scales[index][p] = DotOf<S>::factor(as<Ints>(four >> 8 * i & 0xff) - S.scale_zero);
           } else if (i < 2) {
             min_pairs[(4 * step - S.groups()) / 2 + i][p] = as<Ints>(four >> 8 * i & 0x00ff00ff);
@@ -64,8 +76,8 @@ struct Header {
       }
     }
     FOR_UNROLLED (int p = 0; p < S.panels; ++p) {
-      if constexpr (S.block == 32) scales[0][p] = DotOf<S>::factor(1);
-      d[p] = (S.d_is_bf16 ? load_bf16 : load_f16)(block + S.d_at() + p * kLanes * 2) * S.unit;
+      d[p] = S.unit;
+      if constexpr (!S.float_scales) d[p] *= (S.d_is_bf16 ? load_bf16 : load_f16)(block + S.d_at() + p * kLanes * 2);
       if constexpr (S.has_min) dmin[p] = load_f16(block + S.dmin_at() + p * kLanes * 2);
     }
   }

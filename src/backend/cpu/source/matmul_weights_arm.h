@@ -58,6 +58,7 @@ class PackedBlock {
 
   // An index past the table gives zero, so one look-up both picks a byte for each lane and widens it.
   [[nodiscard]] HONE_INLINE Ints scale(unsigned group, int v) const {
+    if constexpr (S.factor_bits == 0) return 1;
     const auto& table = reinterpret_cast<const u8(&)[16]>(factors_[group / 4][v / kSide]);
     return look_up(table, load<Ints>(kPicks.lanes[group % 4][v % kSide])) - S.scale_zero;
   }
@@ -70,6 +71,7 @@ class PackedBlock {
 
   [[nodiscard]] HONE_INLINE Floats d(int v) const {
     constexpr float kGain = S.unit / (1 << kLift) / (kUnits == 1 ? kFloatStep : 1);
+    if constexpr (S.float_scales) return kGain;
     return spread((S.d_is_bf16 ? load_bf16 : load_f16)(block_ + S.d_at() + v / kSide * kLanes * 2) * kGain, v);
   }
   [[nodiscard]] HONE_INLINE Floats minus_dmin(int v) const {

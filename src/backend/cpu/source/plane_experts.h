@@ -44,7 +44,10 @@ struct PlaneUnits {
       codes[i / 4][i % 4] = unpack(weights, matrix, unit + i % 4 * (kLanes / 4), i / 4);
     Floats mins[2] = {0, 0};
     const char* factors = weights + matrix.factors;
-    if constexpr (kFormat.factored) {
+    if constexpr (kFormat.float_scales) {
+      const Words both = convert<Words>(load<Vector<u16, kLanes>>(factors + 2 * unit));
+      FOR_UNROLLED (int h = 0; h < 2; ++h) scales[h] = from_e4m3(both >> 8 * h & 255) * kFormat.unit;
+    } else if constexpr (kFormat.factored) {
       const Words both = convert<Words>(load<Vector<u16, kLanes>>(factors + 2 * unit));
       const Words two = load<Words>(weights + matrix.blocks + unit / 8 * 4);
       const Words block = lane_indices() < 8 ? Words(two[0]) : Words(two[1]);
@@ -144,8 +147,9 @@ void multiply_tile(const PlaneRows& rows, const PlaneRows& next, const char* con
       }
     }
     const float bias = matrix.bias != nullptr ? matrix.bias[rows.expert.expert * matrix.rows + rows.first + row] : 0;
+    const float scale = matrix.scales != nullptr ? matrix.scales[rows.expert.expert] : 1;
     FOR_UNROLLED (int t = 0; t < kTile; ++t) {
-      if (t < count) out[t][row] = sum_of(sums[t]) + bias;
+      if (t < count) out[t][row] = sum_of(sums[t]) * scale + bias;
     }
   }
 }
@@ -188,9 +192,9 @@ struct PlaneExperts {
       const char* x[kPlaneTile];
       for (int t = 0; t < count; ++t) x[t] = call.x.at<char>(call.entries[entry + t].token);
       float up[kPlaneTile][32];
-      float gate[kPlaneTile][32];
-      multiply_planes<kUp>({expert, call.up, 32 * unit}, gates, x, count, up);
-      multiply_planes<kGate>(gates, next, x, count, gate);
+      float gate[kPlaneTile][32] = {};
+      multiply_planes<kUp>({expert, call.up, 32 * unit}, call.gate.rows > 0 ? gates : next, x, count, up);
+      if (call.gate.rows > 0) multiply_planes<kGate>(gates, next, x, count, gate);
       for (int t = 0; t < count; ++t) {
         for (int i = 0; i < 32; i += kLanes)
           store(up[t] + i, kActivation(load<Floats>(up[t] + i), load<Floats>(gate[t] + i)));

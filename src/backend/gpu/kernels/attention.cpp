@@ -26,17 +26,20 @@ class AttentionKernel : public Kernel {
                        spec_.op.window > 0 ? fmt::format(", within {}", spec_.op.window) : "");
   }
 
-  void describe_cache(Code& code) const {
-    code.set("cache.heads", spec_.op.heads);
-    code.set("cache.kv_heads", spec_.op.kv_heads);
-    code.set("cache.head_size", spec_.op.head_size);
-    code.set("cache.size", spec_.size());
-    code.set("cache.bits", spec_.bits);
-    code.set("cache.query_bits", query_bits_);
-    code.set("cache.window", spec_.op.window);
-    code.set("cache.looks_ahead", spec_.op.mask != op::Attention::Mask::causal);
-    code.set("cache.symmetric", spec_.op.mask == op::Attention::Mask::bidirectional && spec_.op.window > 0);
-    code.pass("cache.at", Operand::number(spec_.page_at), "int");
+  void describe_cache(Code& code) const { describe_cache(code, "cache.", spec_, query_bits_); }
+
+  static void describe_cache(Code& code, const std::string& field, const AttentionSpec& spec, int query_bits) {
+    code.set(field + "heads", spec.op.heads);
+    code.set(field + "kv_heads", spec.op.kv_heads);
+    code.set(field + "head_size", spec.op.head_size);
+    code.set(field + "size", spec.size());
+    code.set(field + "bits", spec.bits);
+    code.set(field + "query_bits", query_bits);
+    code.set(field + "keys_only", spec.keys_only);
+    code.set(field + "window", spec.op.window);
+    code.set(field + "looks_ahead", spec.op.mask != op::Attention::Mask::causal);
+    code.set(field + "symmetric", spec.op.mask == op::Attention::Mask::bidirectional && spec.op.window > 0);
+    code.pass(field + "at", Operand::number(spec.page_at), "int");
   }
 
   AttentionSpec spec_;
@@ -51,7 +54,7 @@ class StoreKvKernel final : public AttentionKernel {
     const int team = spec_.size() / 4;
     Code code("attention_store_merge.h", std::max(team, 128));
     code.reserve_shared(kExchangeAt + 16 * code.threads);
-    for (int role = 0; role < 3; ++role) {
+    for (int role = 0; role < std::ssize(spec_.inputs); ++role) {
       const int heads = role == 0 ? spec_.op.heads : spec_.op.kv_heads;
       code.call("StoreKv", "store_kv", ceil_div(heads, code.threads / team), target().each(1));
       describe_cache(code);
@@ -72,6 +75,35 @@ class StoreKvKernel final : public AttentionKernel {
 
  private:
   [[nodiscard]] std::string description() const override { return "store kv " + shape(); }
+};
+
+// Its spec is that of sparse attention.
+class SelectKernel final : public AttentionKernel {
+ public:
+  using AttentionKernel::AttentionKernel;
+
+  [[nodiscard]] Code code(const Settings& /*settings*/) const override {
+    const AttentionSpec indexer = spec_.second();
+    Code code("indexer.h", 256);
+    code.define("KEPT_BLOCKS", spec_.op.indexer.blocks);
+    code.define("INDEX_HEADS", indexer.op.heads);
+    code.reserve_shared(kExchangeAt + 8 * (3 * spec_.op.indexer.blocks + code.threads));
+    code.call("Indexer", "select_blocks", 1, target().each(1));
+    describe_cache(code, "cache.", indexer, 32);
+    code.pass("tokens", Operand::table(Count::tokens));
+    code.pass("pages", Operand::table(Count::pages));
+    code.pass("queries", spec_.second_queries);
+    code.pass_result("selected", spec_.selected);
+    return code;
+  }
+
+  [[nodiscard]] Cost cost(int tokens, int depth) const override {
+    const double blocks = 1.0 * depth / op::Attention::Indexer::kBlock;
+    return {.bytes = blocks * spec_.second().head_bytes() / kPageTokens, .float_macs = tokens * spec_.op.cost(depth).float_macs};
+  }
+
+ private:
+  [[nodiscard]] std::string description() const override { return "select blocks " + shape(); }
 };
 
 class MergeKernel final : public AttentionKernel {
@@ -116,7 +148,7 @@ class FlashAttention : public AttentionKernel {
   using AttentionKernel::AttentionKernel;
 
   [[nodiscard]] Cost cost(int tokens, int depth) const final {
-    return cost_over(tokens, depth - window_start(depth, spec_.op.window));
+    return cost_over(tokens, spec_.op.indexed(depth - window_start(depth, spec_.op.window)));
   }
 
   // Each block reads its pages for itself.
@@ -142,7 +174,7 @@ class FlashAttention : public AttentionKernel {
     const int group = spec_.group(rows);
     const int blocks = spec_.op.heads / group;
     if (!device().features.split_attention) least_pages = kMostPages;
-    code.split_policy = {rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
+    code.split_policy = {spec_.op.sparse() ? 1 : rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
                          spec_.slots, spec_.op.window};
     code.split_policy.op = &spec_.op;
     code.split_policy.page_load = load_of(cost_over(0, kPageTokens), device());
@@ -167,8 +199,15 @@ class PlainFlashAttention final : public FlashAttention {
     code.define("QUERY_ROWS", rows);
     code.define("CHANNELS_EACH", ceil_div(spec_.size(), code.threads));
     code.define("ROWS_EACH", rows / ceil_div(code.threads, spec_.size()));
-    code.reserve_shared(4 * rows * (2 * kPageTokens + 1 + spec_.size()));
+    const int rope = spec_.op.latent() ? spec_.second().size() : 0;
+    code.reserve_shared(4 * rows * (2 * kPageTokens + 1 + spec_.size() + rope) + (spec_.op.sparse() ? 4 * kPageTokens : 0));
     call(code, settings, rows, 2);
+    if (spec_.op.latent()) {
+      describe_cache(code, "rope.", spec_.second(), 32);
+      code.pass("rope_queries", spec_.second_queries);
+    }
+    code.set("blocks", spec_.op.indexer.blocks);
+    code.pass("selected", spec_.selected);
     return code;
   }
 
@@ -294,7 +333,20 @@ int AttentionSpec::size() const {
   return std::max(bits == 4 ? 128 : 64, static_cast<int>(std::bit_ceil<unsigned>(op.head_size)));
 }
 
-int AttentionSpec::head_bytes() const { return 2 * kPageTokens * (size() * bits / 8 + (bits <= 8 ? 4 : 0)); }
+int AttentionSpec::head_bytes() const { return (keys_only ? 1 : 2) * kPageTokens * (size() * bits / 8 + (bits <= 8 ? 4 : 0)); }
+
+size_t AttentionSpec::page_bytes() const {
+  return size_t{1} * op.kv_heads * head_bytes() + (op.latent() || op.sparse() ? second().head_bytes() : 0);
+}
+
+AttentionSpec AttentionSpec::second() const {
+  return {.op = op.latent() ? op::Attention{op.heads, 1, op.rope_size, op.scale} : op::Attention{op.indexer.heads, 1, op.indexer.size, 1},
+          .bits = op.latent() ? bits : std::max(bits, 16),
+          .page_at = page_at + size_t{1} * op.kv_heads * head_bytes(),
+          .inputs = second_inputs,
+          .queries = second_queries,
+          .keys_only = true};
+}
 
 int AttentionSpec::group(int rows) const {
   while (op.heads / op.kv_heads % rows != 0) --rows;
@@ -306,14 +358,16 @@ bool stores_heads_of(const RowProgram& program, const op::Attention& op) {
 }
 
 int query_bits_of(const Target& target, const AttentionSpec& spec) {
-  if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256) return 32;
+  if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256 || spec.op.latent() || spec.op.sparse()) return 32;
   if (target.device->api == Api::cuda) return std::max(spec.bits, 8);
   if (target.device->api == Api::metal) return 16;
   return TiledFlashAttention(target, spec, 16).candidates(target.workload).empty() ? 32 : 16;
 }
 
-std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, const AttentionSpec& spec) {
-  if (spec.op.head_size % 4 != 0) unsupported(fmt::format("heads of {}", spec.op.head_size));
+std::vector<std::unique_ptr<Kernel>> attention_kernels(const Target& target, const AttentionSpec& spec) {
+  for (const int size : {spec.op.head_size, spec.op.rope_size, spec.op.indexer.size}) {
+    if (size % 4 != 0) unsupported(fmt::format("heads of {}", size));
+  }
   const int query_bits = query_bits_of(target, spec);
   std::unique_ptr<Kernel> flash;
   if (query_bits == 32) {
@@ -325,8 +379,13 @@ std::array<std::unique_ptr<Kernel>, 3> attention_kernels(const Target& target, c
   } else {
     flash = std::make_unique<TiledFlashAttention>(target, spec, query_bits);
   }
-  return {std::make_unique<StoreKvKernel>(target, spec, query_bits), std::move(flash),
-          std::make_unique<MergeKernel>(target, spec, query_bits)};
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  if (spec.second_queries) kernels.push_back(std::make_unique<StoreKvKernel>(target, spec.second(), 32));
+  if (spec.selected) kernels.push_back(std::make_unique<SelectKernel>(target, spec, 32));
+  kernels.push_back(std::make_unique<StoreKvKernel>(target, spec, query_bits));
+  kernels.push_back(std::move(flash));
+  kernels.push_back(std::make_unique<MergeKernel>(target, spec, query_bits));
+  return kernels;
 }
 
 }  // namespace hone::gpu

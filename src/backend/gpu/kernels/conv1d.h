@@ -24,6 +24,7 @@ class Conv1dKernel final : public NodeKernel {
     code.call("Conv1d", "conv1d", ceil_div(op_.channels(), 4 * code.threads), each_sequence(),
               {Operand::count(Count::longest), slice});
     code.set("channels", op_.channels());
+    code.set("activated", op_.silu);
     pass_operands(code, {"x"}, {"weights"});
     pass_state(code);
     return code;

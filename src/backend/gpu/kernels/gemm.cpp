@@ -29,7 +29,7 @@ Form GemmKernel::input_form(const Target& target, const Matrix& weight, int bits
 }
 
 bool GemmKernel::joins(const MatmulSpec& spec) const {
-  return spec.lists == parts_[0].lists && spec.x.form == parts_[0].x.form;
+  return spec.lists == parts_[0].lists && spec.heads() == parts_[0].heads() && spec.x.form == parts_[0].x.form;
 }
 
 // The squarest, which loads the fewest tiles. To give bytes, a subgroup needs whole units of its results.
@@ -105,10 +105,10 @@ Code GemmKernel::code(const Settings& settings) const {
       code.call("Gemm", "gemm", blocks, {}, {Operand::count(target().rows), tokens, part.used(), part.weight->count});
       code.set("experts", part.weight->count);
     } else {
-      code.call("Gemm", "gemm", blocks, target().each(tokens));
+      code.call("Gemm", "gemm", blocks, target().each(tokens), {.each = part.heads()});
     }
     describe(code, part, 1.0 * rows / (part.weight->rows * part.sides()));
-    code.pass_rows("x", part.x, part.weight->columns);
+    code.pass_rows("x", part.x, part.heads() * part.weight->columns);
     code.set("ragged", batch || part.lists);
   }
   return code;

@@ -33,7 +33,7 @@ int summed_units(const MatmulSpec& spec) {
 }
 
 double bytes_of(const MatmulSpec& spec) {
-  return 1.0 * spec.sides() * spec.used() * spec.weight->rows * static_cast<double>(spec.weight->row_bytes());
+  return 1.0 * spec.sides() * spec.heads() * spec.used() * spec.weight->rows * static_cast<double>(spec.weight->row_bytes());
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ double GemvKernel::bytes() const {
 
 // The parts share the device in proportion to their bytes. Few long rows take teams wider than a subgroup.
 GemvKernel::Division GemvKernel::division(const MatmulSpec& spec, const Settings& settings) const {
-  const int lists = spec.rows_each() * (spec.lists_by_expert ? 2 : 1);  // that run side by side, at the least
+  const int lists = spec.heads() * spec.rows_each() * (spec.lists_by_expert ? 2 : 1);  // that run side by side, at the least
   const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() / lists;
   const int threads = settings[Knob::threads];
   const int units = summed_units(spec);
@@ -65,7 +65,7 @@ bool GemvKernel::takes_prologue(const Target& target, const MatmulSpec& spec) {
   const int room = std::min(kLargestPrologue, target.device->shared_bytes - prologue_at(spec));
   // Few lists have more than one or two entries.
   const bool brief = spec.lists ? spec.routing == MatmulSpec::Routing::scatter : tile_of(target, spec) == 1;
-  return target.workload < Workload::batch && brief && prologue_bytes(target, spec) <= room;
+  return target.workload < Workload::batch && brief && spec.heads() == 1 && prologue_bytes(target, spec) <= room;
 }
 
 bool GemvKernel::joins(const MatmulSpec& spec) const {
@@ -79,7 +79,7 @@ std::vector<Choices> GemvKernel::choices(Workload /*workload*/) const {
   int subgroups = 0;  // if each took one row
   int loads = 0;      // that one could have in flight
   for (const MatmulSpec& part : parts_) {
-    subgroups += part.result_width();
+    subgroups += part.heads() * part.result_width();
     loads = std::max(loads, part.sides());
   }
   const bool one = tile_of(target(), parts_[0]) == 1;
@@ -132,7 +132,8 @@ Code GemvKernel::code(const Settings& settings) const {
       code.call("Gemv", "gemv", blocks, {}, {.each = part.weight->count});
       code.set("experts", part.weight->count);
     } else {
-      code.call("Gemv", "gemv", blocks, target().each(tile), {.each = part.rows_each()});
+      code.call("Gemv", "gemv", blocks, target().each(tile), {.each = part.heads() * part.rows_each()});
+      if (part.heads() > 1) code.set("experts", part.heads());
     }
     code.define("TOKENS", tile);
     code.define("SIDES", part.sides());
@@ -147,7 +148,7 @@ Code GemvKernel::code(const Settings& settings) const {
     if (part.router.logits && !part.choices) part.router.describe(code, "router");
 
     const Form form = input_form(*part.weight);
-    code.set_rows("x", form, part.input_width());
+    code.set_rows("x", form, part.heads() * part.input_width());
     code.pass("x.rows", part.x);
     code.reserve_shared(prologue_at(part));
     if (!part.prologue) continue;

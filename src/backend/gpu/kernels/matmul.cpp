@@ -15,12 +15,15 @@ void Router::describe(Code& code, const std::string& field) const {
   code.set(field + ".renormalize", experts->renormalize);
   code.pass(field + ".logits", logits);
   code.pass_if(field + ".scaled", field + ".scales", scales);
+  code.pass_if(field + ".sigmoids", field + ".bias", bias);
+  code.set(field + ".groups", experts->sigmoids.groups);
+  code.set(field + ".groups_used", experts->sigmoids.groups_used);
 }
 
 std::string MatmulKernel::description() const {
   std::vector<std::string> names;
   for (const MatmulSpec& part : parts_) {
-    const std::string experts = part.routing == MatmulSpec::Routing::dense ? "" : fmt::format("{}x", part.used());
+    const std::string experts = part.weight->count == 1 ? "" : fmt::format("{}x", part.heads() * part.used());
     names.push_back(fmt::format("{} {}{}x{}{}", type_info(part.weight->type).name, experts, part.weight->rows,
                                 part.weight->columns, part.gate_matrix ? " gated" : ""));
   }
@@ -31,7 +34,7 @@ Cost MatmulKernel::cost(int tokens, int /*depth*/) const {
   Cost cost;
   for (const MatmulSpec& part : parts_) {
     const Matrix& weight = *part.weight;
-    const double fraction_read = 1 - std::pow(1 - 1.0 * part.used() / weight.count, tokens);
+    const double fraction_read = 1 - std::pow(1 - 1.0 * part.heads() * part.used() / weight.count, tokens);
     cost.bytes += part.sides() * fraction_read * static_cast<double>(weight.bytes());
     cost.integer_macs += tokens * part.token_macs();
   }
@@ -45,8 +48,11 @@ void MatmulKernel::describe(Code& code, const MatmulSpec& spec, double part_of_r
   code.pass_if("matmul.gated", "matmul.gate_matrix", spec.gate_matrix);
   code.pass_if("matmul.biased", "matmul.bias", spec.bias);
   code.pass_if("matmul.gate_biased", "matmul.gate_bias", spec.gate_bias);
+  code.pass_if("matmul.scaled", "matmul.scales", spec.scales);
+  code.pass_if("matmul.gate_scaled", "matmul.gate_scales", spec.gate_scales);
+  code.set("matmul.batched", spec.heads() > 1);
   spec.epilogue.describe(code, "matmul.epilogue");
-  code.pass_result_rows("matmul.result", spec.result, spec.result_width());
+  code.pass_result_rows("matmul.result", spec.result, spec.heads() * spec.result_width());
   if (target().workload == Workload::one) {
     code.set("matmul.tokens", 1);
   } else {
@@ -62,7 +68,7 @@ void MatmulKernel::describe(Code& code, const MatmulSpec& spec, double part_of_r
 
 double MatmulKernel::bytes_read(const MatmulSpec& spec, int tokens, int block_tokens) {
   const double bytes = spec.sides() * static_cast<double>(planes_of(*spec.weight).bytes);
-  if (spec.used() == spec.weight->count) return bytes * spec.used() * ceil_div(tokens, block_tokens);
+  if (spec.heads() * spec.used() == spec.weight->count) return bytes * spec.weight->count * ceil_div(tokens, block_tokens);
   // An expert's tokens have a binomial distribution.
   const double chance = 1.0 * spec.used() / spec.weight->count;
   double passes = 0;

@@ -10,6 +10,7 @@ struct Router {
   const op::Moe* experts = nullptr;
   Operand logits;
   Operand scales;
+  Operand bias;
 
   // Sets the fields of a source/router.h `Router`.
   void describe(Code& code, const std::string& field) const;
@@ -23,6 +24,8 @@ struct MatmulSpec {
   Operand gate_matrix;  // of the same shape and type
   Operand bias;
   Operand gate_bias;
+  Operand scales;  // of whole matrices
+  Operand gate_scales;
   Elementwise epilogue;
   Operand x;  // in the form that the kernel takes
   Operand result;
@@ -39,13 +42,15 @@ struct MatmulSpec {
   uint32_t bus_turns = 0;  // as in source/router.h
 
   [[nodiscard]] int used() const { return routing == Routing::dense ? 1 : router.experts->used; }
+  // Of a batched matmul. The widths below are one head's.
+  [[nodiscard]] int heads() const { return routing == Routing::dense ? weight->count : 1; }
   // Experts that lie side by side in a row, and rows for a token.
   [[nodiscard]] int abreast() const { return lists ? 1 : used(); }
   [[nodiscard]] int rows_each() const { return lists ? used() : 1; }
   [[nodiscard]] int input_width() const { return weight->columns * (routing == Routing::scatter ? abreast() : 1); }
   [[nodiscard]] int result_width() const { return weight->rows * (routing == Routing::gather ? abreast() : 1); }
   [[nodiscard]] int sides() const { return gate_matrix ? 2 : 1; }
-  [[nodiscard]] double token_macs() const { return 1.0 * sides() * used() * weight->rows * weight->columns; }
+  [[nodiscard]] double token_macs() const { return 1.0 * sides() * heads() * used() * weight->rows * weight->columns; }
 };
 
 class MatmulKernel : public KernelOf<MatmulSpec> {

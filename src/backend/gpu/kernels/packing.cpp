@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <vector>
 
@@ -17,10 +18,13 @@ constexpr int kUnit = 32;
 size_t second_bytes(const Scheme& scheme) { return scheme.code_bits == 8 ? 16 : (scheme.code_bits & 2) * 4; }
 size_t factor_bytes(const Scheme& scheme) { return scheme.has_min && scheme.factor_bits == 0 ? 4 : 2; }
 
+bool has_block_plane(const Scheme& scheme) { return scheme.factor_bits > 0 && !scheme.float_scales; }
+
 uint32_t unit_factors(const Scheme& scheme, const Block& block, size_t unit) {
   if (scheme.factor_bits == 0) return block.d | (scheme.has_min ? uint32_t{block.dmin} << 16 : 0);
   const auto min = [&](size_t group) { return scheme.has_min ? block.mins[group] : 0; };
   if (scheme.group == kUnit) return block.scales[unit] | min(unit) << 8;
+  if (scheme.float_scales) return block.scales[2 * unit] | block.scales[2 * unit + 1] << 8;
   const auto both = [&](size_t group) { return block.scales[group] | min(group) << 4; };
   return both(2 * unit) | both(2 * unit + 1) << 8;
 }
@@ -63,8 +67,8 @@ Planes planes_of(const Matrix& matrix) {
     planes.second = add(type.scheme.code_bits >= 4 ? 16 * units : 0);
     planes.single = add(second_bytes(type.scheme) * units);
     planes.factors = add((type.scheme.code_bits & 1) * 4 * units);
-    planes.blocks = add(factor_bytes(type.scheme) * units);
-    add(type.scheme.factor_bits > 0 ? units / 2 : 0);
+    planes.blocks = add(factor_bytes(type.scheme) * units / units_of_scale(type));
+    add(has_block_plane(type.scheme) ? units / 2 : 0);
   } else {
     if (!can_pack(matrix)) unsupported(fmt::format("a matrix of {} columns", matrix.columns));
     add(matrix.row_bytes() * matrix.rows);
@@ -89,11 +93,11 @@ void pack(const Matrix& matrix, int expert, std::byte* out) {
     for (size_t at = 0; at < rows * matrix.row_bytes(); at += type.block_bytes) {
       type.decode(&stored[at], block);
       const uint32_t scales = block.d | uint32_t{block.dmin} << 16;
-      if (scheme.factor_bits > 0) std::memcpy(out + planes.blocks + index / 2, &scales, 4);
+      if (has_block_plane(scheme)) std::memcpy(out + planes.blocks + index / 2, &scales, 4);
       for (int unit = 0; unit < type.block / kUnit; ++unit, ++index) {
         pack_codes(scheme.code_bits, &block.codes[unit * kUnit], planes, index, out);
         const uint32_t factors = unit_factors(scheme, block, unit);
-        std::byte* to = out + planes.factors + factor_bytes(scheme) * index;
+        std::byte* to = out + planes.factors + factor_bytes(scheme) * (index / units_of_scale(type));
         factor_bytes(scheme) == 4 ? std::memcpy(to, &factors, 4) : std::memcpy(to, &factors, 2);
       }
     }
@@ -102,14 +106,14 @@ void pack(const Matrix& matrix, int expert, std::byte* out) {
 
 ExpertLayout layout_of(const op::Moe& op) {
   const size_t gate = planes_of(op.up).bytes;
-  const size_t down = gate + planes_of(op.gate).bytes;
+  const size_t down = gate + (op.gated() ? planes_of(op.gate).bytes : 0);
   return {0, gate, down, round_up<size_t>(down + planes_of(op.down).bytes, 256)};
 }
 
 void pack(const op::Moe& op, int expert, std::byte* out) {
   const ExpertLayout layout = layout_of(op);
   pack(op.up, expert, out + layout.up);
-  pack(op.gate, expert, out + layout.gate);
+  if (op.gated()) pack(op.gate, expert, out + layout.gate);
   pack(op.down, expert, out + layout.down);
 }
 
@@ -127,7 +131,9 @@ void describe_weights(Code& code, const std::string& field, const Matrix& matrix
   code.set(field + ".zero", scheme.code_bits == 8 ? 0 : scheme.zero);
   code.set(field + ".group", scheme.group);
   code.set(field + ".has_min", scheme.has_min);
-  code.set(field + ".factored", scheme.factor_bits > 0);
+  code.set(field + ".factored", has_block_plane(scheme));
+  code.set(field + ".float_scales", scheme.float_scales);
+  code.set(field + ".scale_shift", std::countr_zero<unsigned>(units_of_scale(type)));
   code.set(field + ".scale_zero", scheme.scale_zero);
   code.set(field + ".unit", scheme.unit);
   set_offset(".second_at", planes.second);

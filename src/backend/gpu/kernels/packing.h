@@ -13,7 +13,7 @@ namespace hone::gpu {
 //   first    16 bytes: the codes' low nibbles, weight i beside weight i + 16; or 16 codes of eight bits, signed
 //   second   8 bytes: two further bits of each code; or the other 16 codes of eight bits
 //   single   4 bytes: one further bit
-//   factors  2 bytes of scales and mins; or d, and dmin, of a block of 32
+//   factors  2 bytes of scales and mins; or d, and dmin, of a block that has none
 //   blocks   4 bytes for every eight units: d and dmin of a block of 256
 struct Planes {
   size_t second = 0;
@@ -22,6 +22,9 @@ struct Planes {
   size_t blocks = 0;
   size_t bytes = 0;  // of one expert
 };
+
+// The units that share an entry of `factors`.
+inline int units_of_scale(const TypeInfo& type) { return type.scheme.factor_bits == 0 ? type.block / 32 : 1; }
 
 // Rows of floats must be whole 16 bytes.
 inline bool can_pack(const Matrix& matrix) {

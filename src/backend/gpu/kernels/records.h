@@ -19,7 +19,8 @@ struct TokenRecord {
   int32_t slot = 0;
   int32_t splits = 0;
   int32_t slot_stride = 0;
-  uint64_t unused = 0;
+  int32_t position = 0;
+  int32_t pages = 0;  // as in a SplitRecord
 };
 
 struct SequenceRecord {

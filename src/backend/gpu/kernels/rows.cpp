@@ -16,6 +16,7 @@ void Elementwise::describe(Code& code, const std::string& field) const {
     if (!operands[i].at) continue;
     const std::string operand = fmt::format("{}.x{}.", field, i + 1);
     code.set(operand + "per_token", operands[i].per_token);
+    code.set(operand + "run", operands[i].run);
     code.pass_rows(operand + "at", operands[i].at, operands[i].width);
   }
 }
@@ -25,6 +26,7 @@ bool RowProgram::takes(int width, std::span<const plan::Stage> stages) {
   for (const plan::Stage& stage : stages) {
     const int size = stage.operands.empty() ? 0 : stage.operands[0].width;
     if (so_far.after.expression || stage.operands.size() > Elementwise::kOperands) return false;
+    if (std::ranges::any_of(stage.operands, [](const plan::Operand& operand) { return operand.run % 4 != 0; })) return false;
     if (std::holds_alternative<op::RmsNorm>(stage.op) && (so_far.weight || so_far.rope_table || size % 4 != 0))
       return false;
     if (const auto* rope = std::get_if<op::Rope>(&stage.op)) {

@@ -12,6 +12,7 @@ struct Elementwise {
     Operand at;  // none for a matmul's gate
     int width = 0;
     bool per_token = false;
+    int run = 0;  // as in plan::Operand
   };
 
   std::optional<Expr> expression;

@@ -46,7 +46,7 @@ FN void store_kv(StoreKv job, int block) {
   Quad x = Quad(0.0f);
   if (wanted && channel < c.head_size) x = unscaled_quad(job.row, block_y(), head * c.head_size + channel, squares);
   x = x * norm_scale(job.row, squares);
-  if (c.bits <= 8) x = hadamard(c, x);
+  if (c.bits <= 8) x = hadamard(c.size, x);
 
   int bits = job.role == QUERIES ? c.query_bits : c.bits;
   float scale = 1.0f;
@@ -145,6 +145,6 @@ FN void merge(Merge job, int block) {
     barrier();
   }
   Quad x = merged.sums * (1.0f / max(merged.total, 1e-30f));
-  if (c.bits <= 8) x = hadamard(c, x) * (1.0f / float(c.size));
+  if (c.bits <= 8) x = hadamard(c.size, x) * (1.0f / float(c.size));
   put_quad(job.result, row, head * c.head_size + channel, x, way == 0 && head < c.heads && channel < c.head_size);
 }

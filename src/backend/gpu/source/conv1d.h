@@ -8,7 +8,8 @@
 struct Conv1d {
   int channels;
   Packed x;
-  Address weights;  // [tap][channel]
+  Address weights;  // [tap][channel], and then the bias
+  bool activated;
   Packed result;
   Address sequences;
   uint state_at;  // [TAPS - 1][channel], oldest first
@@ -25,6 +26,7 @@ FN void conv1d(Conv1d job, int block) {
   int first = block_z() * SLICE_TOKENS;
   Quad weights[TAPS];
   Quad window[TAPS];
+  Quad bias = load_quad(float_at(job.weights, job.channels, TAPS, channel));
   FOR_UNROLLED (int tap = 0; tap < TAPS; ++tap)
     weights[tap] = load_quad(float_at(job.weights, job.channels, tap, channel));
   FOR_UNROLLED (int tap = 0; tap < TAPS - 1; ++tap) {
@@ -48,11 +50,11 @@ FN void conv1d(Conv1d job, int block) {
   }
   FOR_UNROLLED (int i = 0; i < SLICE_TOKENS; ++i) {
     if (first + i >= sequence.tokens) break;
-    Quad sum = Quad(0.0f);
+    Quad sum = bias;
     FOR_UNROLLED (int tap = 0; tap < TAPS; ++tap) {
       window[tap] = tap + 1 < TAPS ? window[(tap + 1) % TAPS] : inputs[i];
       sum = sum + weights[tap] * window[tap];
     }
-    put_quad(job.result, sequence.row + first + i, channel, silu(sum), true);
+    put_quad(job.result, sequence.row + first + i, channel, job.activated ? silu(sum) : sum, true);
   }
 }

@@ -31,8 +31,6 @@ struct TokenInputs {
   float beta;
 };
 
-FN float softplus(float x) { return x > 15.0f ? x : x < -10.0f ? exp(x) : log(1.0f + exp(x)); }
-
 // Only starts the loads. `finish_inputs` waits for them.
 FN TokenInputs fetch_inputs(Delta job, int row, int head, int first_column) {
   int member = thread_index() % 8;

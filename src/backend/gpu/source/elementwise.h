@@ -11,6 +11,7 @@ FN float evaluate(int expression, float x0, float x1, float x2, float x3) {
 struct Operand {
   Packed at;  // its width is 0 if there is none, and 1 for a whole row
   bool per_token;
+  int run;  // of the elements that share each of its own, a multiple of 4; or 0
 };
 
 struct Elementwise {
@@ -29,6 +30,7 @@ struct Operands {
 FN Quad load_operand(Operand x, int token, int i, bool four) {
   if (x.at.width == 0) return Quad(0.0f);
   int row = x.per_token ? token : 0;
+  if (x.run > 0) return Quad(get_one(x.at, row, i / x.run));
   return four && x.at.width > 1 ? get_quad(x.at, row, i) : Quad(get_one(x.at, row, x.at.width > 1 ? i : 0));
 }
 

@@ -32,7 +32,7 @@ FN void store_sums(Matmul p, Area area, int token_tile) {
              (within / TILE * TILE * sides + within % TILE) * 4;
     Epilogue epilogue = load_epilogue(p, entry, area.expert, min(row, (p.weights.rows - 1) / 4 * 4), true);
     Quad values = finish(p, epilogue, sum_of_slices(at), p.gated ? sum_of_slices(at + 4 * TILE) : Quad(0.0f));
-    put_quad(p.result, entry, row, values * entry_weight(p, entry), place < area.tokens && row < p.weights.rows);
+    put_quad(p.result, entry, batch_index(p) * p.weights.rows + row, values * entry_weight(p, entry), place < area.tokens && row < p.weights.rows);
   }
 }
 
@@ -107,6 +107,8 @@ FN void gemm(Gemm job, int block) {
   if (p.routing == DENSE) {
     area.first_token = (job.first_y + block_y()) * BLOCK_TOKENS;
     area.tokens = p.tokens - area.first_token;
+    area.expert = batch_index(p);
+    area.place = expert_place(p, area.expert);
   } else {
     int part = block_z() < job.experts ? block_z() : find_later_part(job, block_z() - job.experts);
     if (part == 0 && block_z() > 0) return;

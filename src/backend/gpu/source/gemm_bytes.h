@@ -41,6 +41,7 @@ FN void stage_inputs(Gemm job, const Area& area, int column, int stage) {
   const Weights w = job.matmul.weights;
   const int unit = thread_index() % 2;
   const int own = column + unit * 32;
+  const int skipped = batch_index(job.matmul) * w.columns;
   FOR_UNROLLED (int i = 0; i < PIECES_EACH; ++i) {
     if (own_item(i) >= 2 * BLOCK_TOKENS || !has_tokens(job, area, own_item(i) / 2)) continue;
     const int row = stage + (BLOCK_ROWS + own_item(i) / 2) * STAGED_ROW;
@@ -48,10 +49,10 @@ FN void stage_inputs(Gemm job, const Area& area, int column, int stage) {
     FOR_UNROLLED (int h = 0; h < 2; ++h) {
       const int at = row + unit * 32 + h * 16;
       if (past_end(w, own)) store_shared_words(at, Words(0u));
-      if (!past_end(w, own)) copy_to_shared(at, x + uint(own) / 2 + h * (w.columns / 2));
+      if (!past_end(w, own)) copy_to_shared(at, x + uint(skipped + own) / 2 + h * (job.x.width / 2));
     }
     if (unit != 0) continue;
-    const Address facts = x + uint(column) / 4 + w.columns;
+    const Address facts = x + uint(skipped + column) / 4 + job.x.width;
     if (!past_end(w, column + 32)) copy_to_shared(row + 64, facts);
     if (past_end(w, column + 32)) {
       const Pair first = past_end(w, column) ? Pair(0u) : load_pair(facts);

@@ -16,7 +16,7 @@ struct Gemv {
   Row row;
   Packed x;
   Router router;
-  int experts;  // if each has a list of its own; otherwise 0
+  int experts;  // if each has a list of its own, or the heads of a batched matmul; otherwise 0
   int tile;     // tokens
   int team;
   int block_rows;
@@ -106,7 +106,7 @@ FN void add_batch(Gemv job, Tokens tokens, INOUT(RowSums) own, INOUT(Batch) batc
       if (run > 0 && run >= tokens.count) continue;
       FOR_UNROLLED (int t = run; t < run + TOKEN_RUN; ++t) {
         if (t >= job.tile) continue;
-        Slice x = get_slice(p.weights, job.x, x_row(job, tokens, t), unit);
+        Slice x = get_slice(p.weights, job.x, x_row(job, tokens, t), batch_index(p) * row_units(p.weights) + unit);
         FOR_UNROLLED (int i = 0; i < ROWS * SIDES; ++i) {
           if (i < ROWS || p.gated) own.sums[i][t] += weight * unit_dot(p.weights, expanded[i], x);
         }
@@ -176,7 +176,7 @@ FN void multiply_rows(Gemv job, Tokens tokens, INOUT(Batch) batch, Band band, in
     int t = (8 * f + member) / ROWS;
     if (member >= 8 || row >= band.end || t >= tokens.count) continue;
     int entry = entry_of(p, tokens, t);
-    put_one(p.result, entry, row, finish(p, epilogues[f], Quad(sum), Quad(gate))[0] * entry_weight(p, entry));
+    put_one(p.result, entry, batch_index(p) * p.weights.rows + row, finish(p, epilogues[f], Quad(sum), Quad(gate))[0] * entry_weight(p, entry));
   }
 }
 
@@ -228,7 +228,8 @@ FN void gemv(Gemv job, int block) {
   Matmul p = job.matmul;
   int first_token = (job.first_y + block_y()) * (p.listed ? 1 : job.tile);
   if (first_token >= p.tokens || block_z() >= (job.experts > 0 ? job.experts : p.listed ? p.used : 1)) return;
-  Tokens tokens = {first_token, min(job.tile, p.tokens - first_token), 0, Address(0)};
+  Tokens tokens = {first_token, min(job.tile, p.tokens - first_token), batch_index(p), Address(0)};
+  if (p.batched) tokens.place = expert_place(p, tokens.expert);
   int first_row = block * job.block_rows;
   int pass_rows = THREADS / job.team * ROWS;
   Band band = {first_row + thread_index() / job.team * ROWS, min(first_row + job.block_rows, result_rows(p))};
@@ -243,7 +244,7 @@ FN void gemv(Gemv job, int block) {
   if (p.listed) share_list(job, first_token, tokens);
   if (tokens.count > 0) fetch_batch(job, tokens, batch, band, 0);
   bool fetched_all = job.block_rows == pass_rows && is_one_batch(job);
-  if (p.routing == DENSE && job.prefetch_stride > 0 && first_token == 0 && !fetched_all) {
+  if (p.routing == DENSE && !p.batched && job.prefetch_stride > 0 && first_token == 0 && !fetched_all) {
     int units = row_units(p.weights);
     prefetch_units(p.weights, p.matrix, first_row * units, (band.end - first_row) * units, job.prefetch_stride);
     if (p.gated) {

@@ -18,6 +18,7 @@ struct KvCache {
   int size;  // padded with zeros to a power of two
   int bits;
   int query_bits;    // 8, 16 or 32
+  bool keys_only;    // as a latent is, which serves as the values too
   int at;            // bytes into a page
   int window;        // or 0
   bool looks_ahead;  // in some chunks
@@ -36,8 +37,8 @@ FN bool is_visible(KvCache c, int position, int end) {
 
 FN int element_bytes(KvCache c) { return max(c.bits / 8, 1); }
 FN int values_at(KvCache c) { return PAGE_TOKENS * c.size * c.bits / 8; }
-FN int scales_at(KvCache c) { return 2 * values_at(c); }
-FN int head_bytes(KvCache c) { return scales_at(c) + (c.bits <= 8 ? 8 * PAGE_TOKENS : 0); }
+FN int scales_at(KvCache c) { return (c.keys_only ? 1 : 2) * values_at(c); }
+FN int head_bytes(KvCache c) { return scales_at(c) + (c.bits > 8 ? 0 : c.keys_only ? 4 : 8) * PAGE_TOKENS; }
 FN int stored_channel(KvCache c, int channel) { return c.bits == 4 ? channel % (c.size / 2) : channel; }
 FN Address head_in(KvCache c, Address page, int kv_head) { return page + Address(c.at + kv_head * head_bytes(c)); }
 
@@ -55,6 +56,18 @@ FN uint own_nibbles(KvCache c, uint word, int channel) {
   return c.bits != 4 ? word : (channel < c.size / 2 ? word << 4 : word) & 0xf0f0f0f0u;
 }
 
+#define BLOCK_POSITIONS 4  // that an indexer keeps or drops together
+
+// Elements [index, index + 4) of the 16 that start at `at`.
+FN Quad cache_quad(KvCache c, Address at, int index, int channel) {
+  Words words = load_words(at + Address(index * element_bytes(c) / 16 * 16));
+  if (c.bits == 32) return as_quad(words);
+  if (c.bits == 16) return halves_quad(words[index % 8 / 2], words[index % 8 / 2 + 1]);
+  uint bytes = own_nibbles(c, words[index / 4], channel);
+  return Quad(float(int(bytes << 24) >> 24), float(int(bytes << 16) >> 24), float(int(bytes << 8) >> 24),
+              float(int(bytes) >> 24));
+}
+
 // A query is its elements, then a quad that starts with the scale from its dot products to base-2 logits.
 FN Address query_at(KvCache c, Address queries, int token, int head) {
   return queries + Address(token * c.heads + head) * Address(c.size * c.query_bits / 8 + 16);
@@ -69,16 +82,6 @@ FN Address partial_at(KvCache c, Address partials, int slot, int head) {
 
 #define NO_LOGIT (-1e30f)
 
-// Each team of size / 4 threads holds a head. Twice over, this multiplies by `size`.
-FN Quad hadamard(KvCache c, Quad x) {
-  x = Quad(x[0] + x[1], x[0] - x[1], x[2] + x[3], x[2] - x[3]);
-  x = Quad(x[0] + x[2], x[1] + x[3], x[0] - x[2], x[1] - x[3]);
-  FOR_UNROLLED (int level = 0; level < 8; ++level) {
-    if ((4 << level) < c.size) x = exchange(x, 1 << level) + x * ((thread_index() >> level & 1) != 0 ? -1.0f : 1.0f);
-  }
-  return x;
-}
-
 // The job of a flash attention kernel. A block takes one split, and `group` query heads that read the same KV head
 // (GQA), so that each page is read once for all of them.
 struct Attention {
@@ -89,6 +92,11 @@ struct Attention {
   Address splits;
   Address pages;
   Address partials;
+  // Only attention_plain.h takes these.
+  KvCache rope;  // latent attention's second keys
+  Address rope_queries;
+  int blocks;  // that sparse attention keeps
+  Address selected;
 };
 
 FN SplitRecord own_split(Attention job) { return load_split(job.splits, job.first_y + block_y()); }

@@ -66,6 +66,8 @@ FN Quad sigmoids(Quad x) { return Quad(sigmoid(x[0]), sigmoid(x[1]), sigmoid(x[2
 FN Quad silu(Quad x) { return x * sigmoids(x); }
 
 // With `sigmoid`, the functions of graph/expr.h.
+FN float softplus(float x) { return x > 15.0f ? x : x < -10.0f ? exp(x) : log(1.0f + exp(x)); }
+FN float square_root(float x) { return sqrt(x); }
 FN float at_most(float x, float limit) { return x > limit ? limit : x; }
 FN float at_least(float x, float limit) { return x < limit ? limit : x; }
 FN float multiply_add(float a, float b, float c) { return a * b + c; }
@@ -107,4 +109,14 @@ FN Quad exchange(Quad own, int mask) {
   Quad other = shared_quad(FREE_SHARED + (thread_index() ^ mask) * 16);
   barrier();
   return other;
+}
+
+// Each team of size / 4 threads holds up to 1,024 elements. Twice over, this multiplies by `size`.
+FN Quad hadamard(int size, Quad x) {
+  x = Quad(x[0] + x[1], x[0] - x[1], x[2] + x[3], x[2] - x[3]);
+  x = Quad(x[0] + x[2], x[1] + x[3], x[0] - x[2], x[1] - x[3]);
+  FOR_UNROLLED (int level = 0; level < 8; ++level) {
+    if ((4 << level) < size) x = exchange(x, 1 << level) + x * ((thread_index() >> level & 1) != 0 ? -1.0f : 1.0f);
+  }
+  return x;
 }

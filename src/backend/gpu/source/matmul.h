@@ -20,11 +20,16 @@ struct Matmul {
   Address bias;  // [expert][row]
   bool gate_biased;
   Address gate_bias;
+  bool scaled;
+  Address scales;  // [expert]
+  bool gate_scaled;
+  Address gate_scales;
   Elementwise epilogue;  // with a gate, that is its x1
   Packed result;
   int tokens;
   int routing;
   int used;
+  bool batched;  // a block's z is a head, which has its own matrix, and its own part of each row
   bool listed;
   Address choices;  // as source/router.h writes these two
   Address lists;
@@ -39,6 +44,8 @@ FN Address expert_place(Matmul p, int expert) {
   return load_address(p.places + Address(expert * 8)) >> 2 << 2;  // less its marks
 }
 
+FN int batch_index(Matmul p) { return p.batched ? block_z() : 0; }
+
 FN Address matrix_at(Matmul p, bool gate, Address place) { return (gate ? p.gate_matrix : p.matrix) + place; }
 
 FN int input_row(Matmul p, int entry) { return p.listed && p.routing == GATHER ? entry / p.used : entry; }
@@ -50,6 +57,8 @@ FN float entry_weight(Matmul p, int entry) {
 struct Epilogue {
   Quad bias;
   Quad gate_bias;
+  float scale;
+  float gate_scale;
   Operands operands;
 };
 
@@ -60,11 +69,15 @@ FN Epilogue load_epilogue(Matmul p, int token, int expert, int row, bool four) {
   Address offset = Address((expert * p.weights.rows + row) * 4);
   if (p.biased) e.bias = load_some(p.bias + offset, four);
   if (p.gate_biased) e.gate_bias = load_some(p.gate_bias + offset, four);
+  if (p.scaled) e.scale = load_float(p.scales + Address(expert * 4));
+  if (p.gate_scaled) e.gate_scale = load_float(p.gate_scales + Address(expert * 4));
   e.operands = load_operands(p.epilogue, token, row, four);
   return e;
 }
 
 FN Quad finish(Matmul p, Epilogue e, Quad sums, Quad gates) {
+  if (p.scaled) sums = sums * e.scale;
+  if (p.gate_scaled) gates = gates * e.gate_scale;
   if (p.biased) sums = sums + e.bias;
   if (p.gated) e.operands.x1 = p.gate_biased ? gates + e.gate_bias : gates;
   return apply_to(p.epilogue, sums, e.operands);

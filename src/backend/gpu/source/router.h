@@ -9,44 +9,93 @@ struct Router {
   Address logits;
   bool scaled;
   Address scales;
+  bool sigmoids;  // these four as in op::Moe::Sigmoids
+  Address bias;
+  int groups;
+  int groups_used;
 };
+
+#define MOST_GROUPS 16
 
 // Keys are in the order of their logits, and above 0, which marks an expert as taken.
 FN uint logit_key(uint bits) { return max((bits & 0x80000000u) != 0u ? ~bits : bits | 0x80000000u, 1u); }
 FN float key_logit(uint key) { return bits_float((key & 0x80000000u) != 0u ? key & 0x7fffffffu : ~key); }
 
+struct ExpertKeys {
+  uint keys[EXPERTS_EACH];
+};
+
+FN int expert_group(Router router, int i) { return (i * LANES + lane_index()) / (router.experts / router.groups); }
+
+// The sum of its best two.
+FN float group_score(Router router, ExpertKeys own, int group) {
+  uint best = 0u;
+  uint second = 0u;
+  FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
+    uint key = expert_group(router, i) == group ? own.keys[i] : 0u;
+    second = max(second, min(best, key));
+    best = max(best, key);
+  }
+  uint top = lanes_max(best);
+  uint winner = lanes_max(best == top ? uint(lane_index()) : 0u);
+  return key_logit(top) + key_logit(lanes_max(uint(lane_index()) == winner ? second : best));
+}
+
+FN void drop_groups(Router router, INOUT(ExpertKeys) own) {
+  uint scores[MOST_GROUPS];
+  FOR_UNROLLED (int group = 0; group < MOST_GROUPS; ++group)
+    scores[group] = group < router.groups ? logit_key(float_bits(group_score(router, own, group))) : 0u;
+  uint dropped = 0u;
+  FOR_UNROLLED (int group = 0; group < MOST_GROUPS; ++group) {
+    int rank = 0;
+    FOR_UNROLLED (int other = 0; other < MOST_GROUPS; ++other)
+      rank += scores[other] > scores[group] || (scores[other] == scores[group] && other < group) ? 1 : 0;
+    if (rank >= router.groups_used) dropped |= 1u << group;
+  }
+  FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
+    if ((dropped >> min(expert_group(router, i), MOST_GROUPS) & 1u) != 0u) own.keys[i] = 0u;
+  }
+}
+
 // One subgroup calls this. Whatever the logits, the experts exist. Each slot has 16 bytes of shared memory from `at`
 // on, which are for lane slot % LANES to read with `chosen`. Returns the sum that the weights are to be divided by. The
 // loop is rolled, since code that runs once is fetched more slowly than it runs.
 FN float choose_experts(Router router, int token, int at) {
-  uint keys[EXPERTS_EACH];
+  ExpertKeys left;
   FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
     int expert = i * LANES + lane_index();
     uint bits = load_early(float_at(router.logits, router.experts, token, min(expert, router.experts - 1)));
-    keys[i] = expert < router.experts ? logit_key(bits) : 0u;
+    if (router.sigmoids)
+      bits = float_bits(sigmoid(bits_float(bits)) + load_float(router.bias + Address(min(expert, router.experts - 1) * 4)));
+    left.keys[i] = expert < router.experts ? logit_key(bits) : 0u;
   }
+  if (router.groups_used < router.groups) drop_groups(router, left);
   float top = 0.0f;
   float total = 0.0f;
   FOR_ROLLED (int slot = 0; slot < USED; ++slot) {
     uint own = 0u;
-    FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) own = max(own, keys[i]);
+    FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) own = max(own, left.keys[i]);
     uint first = 0u;  // of this lane's experts with that key, inverted
     FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i)
-      first = max(first, keys[i] == own ? ~uint(i * LANES + lane_index()) : 0u);
+      first = max(first, left.keys[i] == own ? ~uint(i * LANES + lane_index()) : 0u);
     uint best = lanes_max(own);
     uint expert = ~lanes_max(own == best ? first : 0u);
     FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
-      if (uint(i * LANES + lane_index()) == expert) keys[i] = 0u;
+      if (uint(i * LANES + lane_index()) == expert) left.keys[i] = 0u;
     }
     if (slot == 0) top = key_logit(best);
     float weight = power_of_two((key_logit(best) - top) * LOG2_E);
+    // A weight of 0 would mark a choice as the CPU's.
+    if (router.sigmoids)
+      weight = max(sigmoid(bits_float(load_early(float_at(router.logits, router.experts, token, int(expert))))), 1e-20f);
     total += weight;
     if (lane_index() == slot % LANES) store_shared_pair(at + slot * 16, Pair(expert, float_bits(weight)));
   }
   if (router.renormalize) return total;
+  if (router.sigmoids) return 1.0f;
   float rest = 0.0f;
   FOR_UNROLLED (int i = 0; i < EXPERTS_EACH; ++i) {
-    if (keys[i] != 0u) rest += power_of_two((key_logit(keys[i]) - top) * LOG2_E);
+    if (left.keys[i] != 0u) rest += power_of_two((key_logit(left.keys[i]) - top) * LOG2_E);
   }
   return total + team_sum(rest, LANES);
 }

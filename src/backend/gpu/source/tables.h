@@ -12,12 +12,14 @@ struct TokenRecord {
   int slot;
   int splits;
   int slot_stride;
+  int position;
+  int pages;
 };
 
 FN TokenRecord load_token(Address table, int index) {
   Words a = load_words(table + Address(index * 32));
-  Pair b = load_pair(table + Address(index * 32 + 16));
-  TokenRecord token = {as_address(a[0], a[1]), int(a[2]), int(a[3]), int(b[0]), int(b[1])};
+  Words b = load_words(table + Address(index * 32 + 16));
+  TokenRecord token = {as_address(a[0], a[1]), int(a[2]), int(a[3]), int(b[0]), int(b[1]), int(b[2]), int(b[3])};
   return token;
 }
 

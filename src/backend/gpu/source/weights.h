@@ -1,4 +1,4 @@
-// Loads and dequantises weights. backend/gpu/kernels/packing.h gives every type, from Q2_K to Q8_0, one layout.
+// Loads and dequantises weights. backend/gpu/kernels/packing.h gives every type, from Q1_0 to Q8_0, one layout.
 #pragma once
 
 #include "packed.h"
@@ -14,6 +14,8 @@ struct Weights {
   int group;
   bool has_min;
   bool factored;  // in blocks of 256
+  bool float_scales;
+  int scale_shift;  // so that this power of two of units share their factors
   int scale_zero;
   float unit;
   // Bytes from the matrix's start to each plane, and to the next expert's.
@@ -49,7 +51,7 @@ FN Unit load_unit(Weights w, Address matrix, int index) {
     unit.second = Words(crumbs[0], crumbs[1], 0u, 0u);
   }
   if ((w.bits & 1) != 0) unit.single = load_word(matrix + Address(w.single_at) + i * Address(4));
-  Address factors = matrix + Address(w.factors_at) + i * Address(factor_bytes(w));
+  Address factors = matrix + Address(w.factors_at) + (i >> w.scale_shift) * Address(factor_bytes(w));
   unit.factors = factor_bytes(w) == 4 ? load_word(factors) : load_short(factors);
   if (w.factored) unit.block = load_word(matrix + Address(w.blocks_at) + (i >> 3) * Address(4));
   return unit;
@@ -67,7 +69,7 @@ FN void prefetch_units(Weights w, Address matrix, int first, int count, int stri
   int second = w.bits == 8 ? 16 : (w.bits & 2) * 4;
   prefetch_range(matrix + Address(w.second_at) + i * Address(second), count * second, stride);
   prefetch_range(matrix + Address(w.single_at) + i * Address(4), count * (w.bits & 1) * 4, stride);
-  prefetch_range(matrix + Address(w.factors_at) + i * Address(factor_bytes(w)), count * factor_bytes(w), stride);
+  prefetch_range(matrix + Address(w.factors_at) + (i >> w.scale_shift) * Address(factor_bytes(w)), (count >> w.scale_shift) * factor_bytes(w), stride);
   if (w.factored) prefetch_range(matrix + Address(w.blocks_at) + (i >> 3) * Address(4), count / 2, stride);
 }
 
@@ -96,6 +98,9 @@ FN float small_float(uint value) { return bits_float(0x4b000000u | value) - 8388
 
 // The scales of a unit's two halves, then their mins.
 FN Quad unit_factors(Weights w, Unit unit) {
+  // An E4M3 number's bits are those of a half that is 256 times smaller.
+  if (w.float_scales)
+    return Quad(low_half((unit.factors & 255u) << 7), low_half(unit.factors >> 8 << 7), 0.0f, 0.0f) * (256.0f * w.unit);
   if (!w.factored) {
     float d = w.bf16 ? bits_float(unit.factors << 16) : low_half(unit.factors);
     float m = w.has_min ? high_half(unit.factors) : 0.0f;
