@@ -216,17 +216,18 @@ MINIMAX = MIXTRAL | {
     "rope_parameters": {"rope_type": "default", "rope_theta": 5e6, "partial_rotary_factor": 0.5},
 }
 LFM2 = DENSE | {"num_hidden_layers": 3, "layer_types": ["conv", GLOBAL, "conv"]}
+LONG_ROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 1e4,
+    "short_factor": [1 + 0.1 * pair for pair in range(16)],
+    "long_factor": [1.3**pair for pair in range(16)],
+}
 PHI3 = DENSE | {
     "pad_token_id": 260,
     "original_max_position_embeddings": 128,
     "sliding_window": 262144,
-    "rope_parameters": {
-        "rope_type": "longrope",
-        "rope_theta": 1e4,
-        "partial_rotary_factor": 0.75,
-        "short_factor": [1 + 0.1 * pair for pair in range(12)],
-        "long_factor": [1.3**pair for pair in range(12)],
-    },
+    "rope_parameters": {key: value[:12] if key.endswith("factor") else value for key, value in LONG_ROPE.items()}
+    | {"partial_rotary_factor": 0.75},
 }
 # Only llama.cpp's converter makes GGUFs of these.
 CONVERTED = {
@@ -250,5 +251,6 @@ CONVERTED = {
     "lfm2": ("lfm2", LFM2 | {"block_multiple_of": 32}),
     "lfm2moe": ("lfm2_moe", LFM2 | EXPERTS | {"num_dense_layers": 1}),
     "phi3": ("phi3", PHI3),
+    "phi3whole": ("phi3", PHI3 | {"rope_parameters": LONG_ROPE}),
     "smollm3": ("smollm3", DENSE | {"num_hidden_layers": 4, "pad_token_id": 260}),
 }

@@ -88,8 +88,11 @@ def make_module(config):
     return transformers.AutoModelForImageTextToText.from_config(whole, dtype=torch.float32)
 
 
+OLDER_ROPE = ["deepseek_v3", "glm4_moe", "glm4_moe_lite", "granite", "lfm2", "mistral", "mixtral", "phi3", "smollm3"]
+
+
 def use_published_names(path):
-    """The kinds of layers, as the hub's files name them. Converters misread the names that Transformers now writes."""
+    """The kinds of layers and RoPE's settings, as the hub's files name them. Converters misread the names that Transformers now writes."""
     config = json.loads(path.read_text())
     older = {"qwen_sparse_attention": "full_attention"}
     if config["model_type"] == "granitemoehybrid":
@@ -102,6 +105,10 @@ def use_published_names(path):
         config |= {"hybrid_override_pattern": pattern, "num_hidden_layers": len(pattern)}
         config["time_step_limit"] = [0.0, float("inf")]
         config = {key: value for key, value in config.items() if "E" in pattern or not re.search("expert|moe", key)}
+    if config["model_type"] in OLDER_ROPE:
+        rope = config.pop("rope_parameters")
+        config |= {key: rope.pop(key) for key in ["rope_theta", "partial_rotary_factor"] if key in rope}
+        config["rope_scaling"] = rope | {"type": rope["rope_type"]} if len(rope) > 1 else None
     path.write_text(json.dumps(config))
 
 

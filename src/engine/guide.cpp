@@ -37,7 +37,7 @@ Guide::Guide(const TextSettings& text, std::shared_ptr<const ReplySetting> setti
 
 void Guide::restrict(std::span<float> logits) {
   if (!forced_.empty()) return allow_only(logits, {&forced_.front(), 1});
-  if (rules_.one_call && calls_ended_ > 0 && !text_.stop_tokens.empty()) return allow_only(logits, text_.stop_tokens);
+  if (setting_->one_call && calls_ended_ > 0 && !text_.stop_tokens.empty()) return allow_only(logits, text_.stop_tokens);
   const ReplyFormat& format = setting_->format;
   if (rules_.no_calls && format.call_open.token) forbid(logits, {&*format.call_open.token, 1});
   if (rules_.grammars.answer && parser_.reasoning()) forbid(logits, text_.stop_tokens);
@@ -52,10 +52,14 @@ void Guide::restrict(std::span<float> logits) {
 
   if (parser_.in_free_text()) {
     // This is most of a long call. The grammar would allow all else, but take milliseconds to say so.
+    const Token end = format.call.value_end.token.value_or(0);
+    const bool may_end = parser_.awaits_value_token() && std::cmp_less(end, logits.size());
+    const float end_logit = may_end ? logits[end] : 0;
     forbid(logits, text_.tokenizer->control_tokens());
     forbid(logits, text_.stop_tokens);
     forbid(logits, format.tokens());
-    if (!parser_.near_value_end()) return;
+    if (may_end) logits[end] = end_logit;
+    if (format.call.value_end.token || !parser_.near_value_end()) return;
     for (const Token& token : rules_.past_tags) {
       if (parser_.overruns_value(text_.tokenizer->bytes(token))) forbid(logits, {&token, 1});
     }
@@ -95,7 +99,7 @@ void Guide::accept(Token token) {
   if (in_envelope != (parser_.place() == Place::envelope)) {
     matcher_.reset();
     envelope_tried_ = false;
-    if (!in_envelope && calls_ended_ == 0) force(phrases.next_part);
+    if (!in_envelope && (calls_ended_ == 0 || !setting_->one_call)) force(phrases.next_part);
   }
 
   if (parser_.reasoning()) ++reasoning_tokens_;

@@ -17,7 +17,6 @@ struct GuideRules {
   ReplyGrammars grammars;
   std::optional<int> reasoning_budget;
   bool no_calls = false;
-  bool one_call = false;             // the reply ends with its first call
   std::span<const Token> past_tags;  // the tokens that have a > before their last byte
 };
 

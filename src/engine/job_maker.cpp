@@ -144,11 +144,11 @@ std::unique_ptr<Constraint> JobMaker::guide(const Request& request, const Prompt
   const bool no_calls = choice.mode == ToolChoice::Mode::none;
   if (setting->tools.empty() && request.json_schema.empty() && !budget && !no_calls) return nullptr;
 
+  setting->one_call = !choice.parallel || !request.json_schema.empty() || setting->format.calls_end_the_reply();
   GuideRules rules{.grammars = compile_reply_grammars(*compiler_, *setting, choice.mode == ToolChoice::Mode::required,
                                                       request.json_schema),
                    .reasoning_budget = budget,
                    .no_calls = no_calls,
-                   .one_call = !choice.parallel || !request.json_schema.empty() || setting->format.call_open.empty(),
                    .past_tags = past_tags_};
 
   std::optional<Matcher>& answer = rules.grammars.answer;

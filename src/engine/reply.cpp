@@ -69,8 +69,9 @@ void Reply::Impl::record(update::Ended ended) {
 
 void Reply::Impl::add(std::vector<Event> events) {
   for (Event& event : events) {
-    // Clients merge calls whose ids are equal, even across replies, so the request's seed plays no part.
-    if (auto* call = std::get_if<event::ToolCallBegun>(&event)) call->id = random_id("call_");
+    // Clients merge calls whose ids are equal, even across replies, so the request's seed plays no part. The
+    // model's own id comes last, where the next prompt takes it from.
+    if (auto* call = std::get_if<event::ToolCallBegun>(&event)) call->id = random_id("call_") + call->id;
     ready_.push_back(std::move(event));
   }
 }

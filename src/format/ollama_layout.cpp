@@ -70,7 +70,9 @@ class Header {
   void rename_endings(Renames renames) {
     for (auto& [name, tensor] : tensors_) {
       for (const auto& [from, to] : renames) {
-        if (name.starts_with("blk.") && name.ends_with(from)) name.replace(name.size() - from.size(), from.size(), to);
+        if (!name.starts_with("blk.") || !name.ends_with(from)) continue;
+        name.replace(name.size() - from.size(), from.size(), to);
+        break;
       }
     }
   }
@@ -94,6 +96,10 @@ void name_pre_tokenizer(Header& header) {
   const char* name = architecture == "gpt-oss"            ? "gpt-4o"
                      : architecture.starts_with("qwen35") ? "qwen35"
                      : architecture.starts_with("qwen")   ? "qwen2"
+                     : architecture == "deepseek2" ? (header.find_token("[gMASK]") ? "glm4" : "deepseek-v3")
+                     : architecture == "mistral3" || architecture.starts_with("nemotron_h") ? "tekken"
+                     : architecture.starts_with("lfm2") ? "lfm2"
+                     : architecture == "laguna" ? "laguna"
                      : llama3                             ? "llama-bpe"
                                                           : "default";
   header.set("tokenizer.ggml.pre", name);
@@ -176,6 +182,8 @@ void translate_mtp_layer(Header& header) {
 void translate_qwen35(Header& header) {
   header.rename_endings({{".ssm_dt", ".ssm_dt.bias"}});
   translate_mtp_layer(header);
+  // Qwen3-Next may have its successor's name.
+  if (header.find_tensor("blk.", ".ssm_ba.weight") != nullptr) header.assume(header.own("ssm.v_head_reordered"), false);
   // There is a count for each layer, which is 0 where the layer is recurrent.
   const json::array_t* heads = header.list(header.own("attention.head_count_kv"));
   if (heads == nullptr || heads->empty()) return;
@@ -183,6 +191,50 @@ void translate_qwen35(Header& header) {
   for (const json& count : *heads) recurrent.push_back(count == 0);
   if (std::ranges::count(*heads, json(0)) > 0) header.assume(header.own("attention.recurrent_layers"), recurrent);
   header.set(header.own("attention.head_count_kv"), *std::ranges::max_element(*heads));
+}
+
+void erase_own(Header& header, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) header.erase(header.own(key));
+}
+
+void translate_deepseek(Header& header) {
+  if (header.architecture() == "glm4moelite") header.rename_architecture("deepseek2");
+  if (header.has(header.own("rope.scaling.type")) && header.text(header.own("rope.scaling.type")).empty())
+    erase_own(header, {"rope.scaling.type", "rope.scaling.factor", "rope.scaling.original_context_length"});
+  // DeepSeek's own models choose among groups, which neither Ollama nor the first GGUFs say.
+  if (header.number(header.own("expert_count")) == 256 && header.number(header.own("embedding_length")) == 7168) {
+    header.assume(header.own("expert_group_count"), 8);
+    header.assume(header.own("expert_group_used_count"), 4);
+  }
+}
+
+void translate_laguna(Header& header) {
+  if (header.find_tensor("blk.", ".attn_g.weight") == nullptr) return;
+  header.rename_endings({{".attn_g.weight", ".attn_gate.weight"}});
+  header.rename_keys({{"rope.swa.dimension_count", "rope.dimension_count_swa"},
+                      {"rope.swa.freq_base", "rope.freq_base_swa"},
+                      {"rope.scaling.attn_factor", "rope.scaling.yarn_attn_factor"}});
+  // These repeat what the tensors and the other keys say.
+  erase_own(header, {"attention.gating_type", "attention.layer_types", "attention.qk_norm", "decoder_sparse_step",
+                     "dense_layers", "rope.partial_rotary_factor", "rope.swa.partial_rotary_factor"});
+  if (header.text(header.own("rope.swa.scaling.type")) == "default")
+    erase_own(header, {"rope.swa.scaling.type", "rope.swa.scaling.factor"});
+}
+
+void translate_mistral3(Header& header) {
+  header.rename_keys({{"rope.scaling.mscale_all_dim", "rope.scaling.yarn_log_multiplier"},
+                      {"rope.scaling_beta", "attention.temperature_scale"}});
+  if (header.number(header.own("rope.scaling.mscale")) == 1) header.erase(header.own("rope.scaling.mscale"));
+  if (header.has(header.own("rope.scaling.type")) && header.text(header.own("rope.scaling.type")).empty())
+    header.erase(header.own("rope.scaling.type"));
+  erase_own(header, {"image_token_index", "spatial_merge_size"});
+}
+
+// Ollama's converter gives two of Mixtral's matrices each other's names.
+void translate_mixtral(Header& header) {
+  const Tensor* up = header.find_tensor("blk.", ".ffn_up_exps.weight");
+  if (up == nullptr || up->shape.empty() || static_cast<double>(up->shape.back()) == header.number(header.own("embedding_length"))) return;
+  header.rename_endings({{".ffn_up_exps.weight", ".ffn_down_exps.weight"}, {".ffn_down_exps.weight", ".ffn_up_exps.weight"}});
 }
 
 }  // namespace
@@ -194,7 +246,12 @@ void translate_ollama_layout(Shard& shard) {
   if (architecture == "gemma3" && header.find_tensor("dense.0.") != nullptr) translate_embedding_gemma(header);
   if (architecture == "gemma4") translate_gemma4(header);
   if (architecture == "gptoss") translate_gpt_oss(header);
-  if (architecture == "qwen35" || architecture == "qwen35moe") translate_qwen35(header);
+  if (architecture == "qwen35" || architecture == "qwen35moe" || architecture == "qwen3next") translate_qwen35(header);
+  if (architecture == "deepseek2" || architecture == "glm4moelite") translate_deepseek(header);
+  if (architecture == "laguna") translate_laguna(header);
+  if (architecture == "mistral3") translate_mistral3(header);
+  if (architecture == "llama") translate_mixtral(header);
+  header.rename_endings({{".ffn_latent_in.weight", ".ffn_latent_down.weight"}, {".ffn_latent_out.weight", ".ffn_latent_up.weight"}});
 
   header.rename_keys({{"rope.global.freq_base", "rope.freq_base"},
                       {"rope.local.freq_base", "rope.freq_base_swa"},

@@ -62,6 +62,7 @@ class Chat::Impl {
     if (variables.value("enable_thinking", Json()) == false) prompt.reasoning_budget = 0;
     // A model that always reasons is told to be brief, and then given no room.
     if (prompt.reasoning_budget == 0 && format().has_channels()) variables["reasoning_effort"] = "low";
+    if (variables.contains("reasoning_effort")) variables.emplace("reasoning_strength", Json(variables["reasoning_effort"]));  // Muse's name
     if (std::ranges::count(refused_efforts_, variables.value("reasoning_effort", Json())) > 0) {
       variables.erase("reasoning_effort");
     }
@@ -78,7 +79,7 @@ class Chat::Impl {
       messages = messages.first(messages.size() - 1);
     }
 
-    std::vector<Message> history = adapt_history(with_models_own(messages), tools, abilities_);
+    std::vector<Message> history = adapt_history(with_models_own(messages), tools, abilities_, example_call());
     const std::vector<std::string> remarks = take_remarks(history);
     std::string text;
     try {
@@ -115,11 +116,32 @@ class Chat::Impl {
     for (size_t i = 0; i < messages.size(); ++i) {
       if (abilities_.only_parts || !messages[i].images.empty())
         variables["messages"][i]["content"] = content_in_parts(messages[i]);
+      if (messages[i].role == Role::assistant) write_into_content(messages[i], variables["messages"][i]);
     }
     variables["add_generation_prompt"] = open_reply;
     variables["bos_token"] = settings_.bos_token;
     variables["eos_token"] = settings_.eos_token;
     return template_.render(to_text(variables));
+  }
+
+  [[nodiscard]] std::string example_call() const {
+    if (dialect_.described || abilities_.tools) return "<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
+    const ToolCall example{"a1b2c3d4e", "NAME", R"({"KEY":"VALUE"})"};
+    return write_calls({&example, 1}, format(), [](std::string_view text) { return std::string(text); });
+  }
+
+  // The reasoning and the calls that the template has no place for, as the model wrote them.
+  void write_into_content(const Message& message, Json& entry) const {
+    if (!entry["content"].is_string()) return;
+    auto& content = entry["content"].get_ref<std::string&>();
+    const Phrases& phrases = format().phrases;
+    if (!abilities_.calls && !message.tool_calls.empty()) {
+      const bool own_line = !content.empty() && format().syntax == CallSyntax::json && !format().call.listed;
+      content += (own_line ? "\n" : "") + write_calls(message.tool_calls, format(), [&](std::string_view text) { return tokenizer_.escape(text); });
+    }
+    if (dialect_.reasoning_field.empty() && !message.reasoning.empty())
+      content.insert(0, phrases.open_reasoning + tokenizer_.escape(message.reasoning) + phrases.close_reasoning);
+    if (!abilities_.calls) entry.erase("tool_calls");
   }
 
   // A list of texts and images or, for a template that takes none, one text with the images' markers in it.
@@ -238,12 +260,23 @@ class Chat::Impl {
     };
     const std::string text = with({call});
     const std::string_view turn = std::string_view(text).substr(std::min(text.rfind("Probe-U"), text.size()));
-    const bool complete = contains(text, "Probe-D") && has_in_order(turn, {"Probe-V", "Probe-R"});
-    dialect_ = recognise_dialect(settings_.chat_template, complete ? turn : "", tokenizer_);
-
+    const bool lists = contains(attempt({user}, tools), "Probe-D");
+    const bool writes = has_in_order(turn, {"Probe-V", "Probe-R"});
+    dialect_ = recognise_dialect(settings_.chat_template, writes ? turn : "", lists, tokenizer_);
+    // Hone can show no example of the other syntaxes.
+    const bool shown = format().syntax == CallSyntax::named || format().call.listed;
+    if (!lists && !shown) dialect_ = recognise_dialect(settings_.chat_template, "", false, tokenizer_);
+    if (!dialect_.described && dialect_.reasoning_field == "reasoning_content" && !contains(with({call}, "", "Probe-T"), "Probe-T")) {
+      const std::string usual = std::exchange(dialect_.reasoning_field, "thinking");
+      if (!contains(with({call}, "", "Probe-T"), "Probe-T")) dialect_.reasoning_field = usual;
+    }
+    abilities_.in_words = dialect_.described;
+    abilities_.calls = writes;
+    abilities_.results = contains(turn, "Probe-R");
+    abilities_.long_ids = format().call_open.spelling != "[TOOL_CALLS]";
     const std::string twice = with({call, call});
     const Tool numbered{"probe", "", R"({"type":"object","properties":{"key":{"enum":[1],"default":1}}})"};
-    abilities_.tools = !dialect_.described;
+    abilities_.tools = lists && !dialect_.described;
     abilities_.parallel_calls = twice.find("Probe-V") != twice.rfind("Probe-V");
     abilities_.stray_results = contains(attempt({user, result}, tools), result.content);
     abilities_.typed_defaults = !attempt({user}, {&numbered, 1}).empty();
@@ -267,7 +300,7 @@ class Chat::Impl {
       if (message.tool_calls.empty() || dialect_.call_start.empty()) continue;
       const bool shown = message.reasoning.empty() ? abilities_.remarks : abilities_.reasoned_remarks;
       remarks.push_back(shown ? "" : std::exchange(message.content, {}));
-      remarks.resize(remarks.size() + message.tool_calls.size() - 1);
+      if (!format().call.listed || format().has_channels()) remarks.resize(remarks.size() + message.tool_calls.size() - 1);
     }
     return remarks;
   }
@@ -275,8 +308,9 @@ class Chat::Impl {
   // Puts them where the model wrote them. The calls are counted from the end, since the head may show an example.
   [[nodiscard]] std::string with_remarks(std::string_view text, std::span<const std::string> remarks) const {
     std::vector<size_t> calls;
-    for (size_t at = 0; !remarks.empty() && (at = text.find(dialect_.call_start, at)) != std::string_view::npos; ++at) {
-      calls.push_back(at);
+    const std::string& sign = dialect_.call_sign.empty() ? dialect_.call_start : dialect_.call_sign;
+    for (size_t at = 0; !remarks.empty() && (at = text.find(sign, at)) != std::string_view::npos; ++at) {
+      calls.push_back(std::min(text.rfind(dialect_.call_start, at), at));
     }
     remarks = remarks.last(std::min(remarks.size(), calls.size()));
     std::string whole;

@@ -23,6 +23,8 @@ constexpr std::array kBounds{"minimum", "maximum", "exclusiveMinimum", "exclusiv
 constexpr std::array kNotFollowed{"format",        "allOf",         "prefixItems",
                                   "minProperties", "maxProperties", "patternProperties"};
 
+constexpr std::string_view kPythonString = R"((/"([^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*"/ | /'([^'\\]|\\[^u]|\\u[0-9a-fA-F]{4})*'/))";
+
 const Json& anything() {
   static const Json kAnything = Json::object();
   return kAnything;
@@ -33,7 +35,7 @@ const Json& part(const Json& schema, std::string_view key) { return schema.conta
 class Writer {
  public:
   Writer(const Signature& tool, const Marker& quote, std::string name, lark::Rules& rules)
-      : tool_(tool), quote_(lark::marker(quote)), name_(std::move(name)), rules_(rules) {}
+      : tool_(tool), python_(quote.empty()), quote_(lark::marker(quote)), name_(std::move(name)), rules_(rules) {}
 
   std::string arguments() {
     Properties properties;
@@ -43,7 +45,7 @@ class Writer {
       for (const Json& definition : part(root, "$defs")) definitions.push_back(&definition);
       properties.emplace_back(parameter.name, rule({&root, &definitions}));
     }
-    std::string whole = object(properties, tool_.required, tool_.open ? rule({}) : "");
+    std::string whole = object(properties, tool_.required, tool_.open ? rule({}) : "", /*outermost=*/true);
     // References may chain or loop, so their rules are written in turn, and not by recursion.
     for (; !pending_.empty(); pending_.pop_front()) {
       rules_.define(names_[pending_.front().json], value(pending_.front()));
@@ -108,7 +110,7 @@ class Writer {
   std::string of_type(const Json& name, Schema schema) {
     if (name == "string") return string(*schema.json);
     if (name == "number" || name == "integer") return number(name, *schema.json);
-    if (name == "boolean") return R"("true" | "false")";
+    if (name == "boolean") return python_ ? R"("True" | "False" | "true" | "false")" : R"("true" | "false")";
     if (name == "null") return R"("null" | "None")";  // templates print Python's
     if (name == "array") return lark::array(rule(schema.with(part(*schema.json, "items"))), *schema.json);
     return name == "object" ? object(schema) : rule({});
@@ -123,6 +125,8 @@ class Writer {
     if (const Json& pattern = part(json, "pattern"); tool_.strict && pattern.is_string()) {
       conditions.push_back(lark::pattern(pattern.get_ref<const std::string&>()));
     }
+    if (python_ && !conditions.empty()) cannot_follow("a string's length or pattern");
+    if (python_) return std::string(kPythonString);
     if (conditions.empty()) return format("{0} /(?s:.+)/? {0}", quote_);
     return format("{0} {1} {0}", quote_, terminal(format("{}", fmt::join(conditions, " & "))));
   }
@@ -150,7 +154,8 @@ class Writer {
     return object(properties, names.size(), others != false ? rule(schema.with(others)) : "");
   }
 
-  std::string object(const Properties& properties, size_t required, const std::string& other) {
+  std::string object(const Properties& properties, size_t required, const std::string& other, bool outermost = false) {
+    if (python_) return python_object(properties, required, other, outermost);
     lark::Members members{.required = required};
     std::vector<std::string> names;
     for (const auto& [name, value] : properties) {
@@ -164,14 +169,36 @@ class Writer {
     return rules_.object(fresh_name(), members);
   }
 
+  // A call's keyword arguments, or else a dictionary.
+  std::string python_object(const Properties& properties, size_t required, const std::string& other, bool keywords) {
+    lark::Members members{.required = required};
+    std::vector<std::string> names;
+    for (const auto& [name, value] : properties) {
+      names.push_back(keywords ? json_quote(name + '=') : literal(name));
+      members.named.push_back(format("{} {} {}", names.back(), keywords ? "" : "colon", value));
+    }
+    if (!other.empty()) {
+      const std::string any = keywords ? "/[A-Za-z_][0-9A-Za-z_]{0,63}=/" : std::string(kPythonString);
+      const std::string known = names.empty() ? "" : " & ~" + lark::any_of(names);
+      members.other = format("{} {} {}", terminal(any + known), keywords ? "" : "colon", other);
+    }
+    return rules_.object(fresh_name(), members, keywords ? "()" : "{}");
+  }
+
   // A key that could not be read back bare is written as a string.
   [[nodiscard]] std::string key(const std::string& name) const {
-    const bool bare =
+    const bool bare = !python_ &&
         trim_start(name, " \t\r\n,]") == name && !name.empty() && !contains(name, ":") && !contains(name, "}");
     return bare ? json_quote(name + ':') + " SPACE?" : literal(name) + R"( ":" SPACE?)";
   }
 
   [[nodiscard]] std::string literal(const Json& value) const {
+    if (value.is_string() && python_) {
+      const auto& text = value.get_ref<const std::string&>();
+      const bool plain = text.find_first_of("'\\") == std::string::npos;
+      return format("({} | {})", json_quote(json_quote(text)), json_quote(plain ? '\'' + text + '\'' : json_quote(text)));
+    }
+    if (value.is_boolean() && python_) return value == true ? R"(("True" | "true"))" : R"(("False" | "false"))";
     if (value.is_string()) return format("{0} {1} {0}", quote_, to_text(value));
     if (value.is_null()) return R"(("null" | "None"))";
     if (value.is_primitive()) return json_quote(to_text(value));
@@ -184,6 +211,7 @@ class Writer {
   }
 
   const Signature& tool_;
+  bool python_;
   std::string quote_;
   std::string name_;
   lark::Rules& rules_;

@@ -29,18 +29,19 @@ Json arguments_of(const ToolCall& call) {
   return arguments ? std::move(*arguments) : Json{{"invalid_json", call.arguments}};
 }
 
-// For a template that knows no tools, they are put in words, in the tags that most models have met.
-std::string describe(std::span<const Tool> tools) {
+// For a template that lists no tools.
+std::string describe(std::span<const Tool> tools, std::string_view example_call) {
   std::string text = "You can call these functions:\n<tools>\n";
   for (const Json& tool : template_tools(tools)) text += to_text(tool) + "\n";
-  return text + "</tools>\n\nTo call one, write:\n<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
+  return text + "</tools>\n\nTo call one, write:\n" + std::string(example_call);
 }
 
+// In the tags that most models have met.
 void put_tools_in_words(Message& message) {
   for (const ToolCall& call : std::exchange(message.tool_calls, {})) {
     if (!message.content.empty()) message.content += '\n';
     message.content += "<tool_call>\n{\"name\": " + json_quote(call.name) +
-                       ", \"arguments\": " + to_text(arguments_of(call)) + "}\n</tool_call>";
+                       ", \"arguments\": " + to_spaced_text(arguments_of(call)) + "}\n</tool_call>";
   }
   if (message.role == Role::tool) {
     Message said{.role = Role::user, .content = "<tool_response>\n"};
@@ -116,7 +117,7 @@ void append_message(std::vector<Message>& history, Message message, const Templa
 }  // namespace
 
 std::vector<Message> adapt_history(std::span<const Message> messages, std::span<const Tool> tools,
-                                   const TemplateAbilities& abilities) {
+                                   const TemplateAbilities& abilities, std::string_view example_call) {
   std::optional<Message> system;
   const auto add_to_system = [&](std::string_view text) {
     if (!system) system = {.role = Role::system};
@@ -125,7 +126,7 @@ std::vector<Message> adapt_history(std::span<const Message> messages, std::span<
   for (; !messages.empty() && messages[0].role == Role::system; messages = messages.subspan(1)) {
     add_to_system(messages[0].content);
   }
-  if (!abilities.tools && !tools.empty()) add_to_system(describe(tools));
+  if (!abilities.tools && !tools.empty()) add_to_system(describe(tools, example_call));
 
   std::vector<Message> history;
   if (system) history.push_back({.role = abilities.system ? Role::system : Role::user, .content = system->content});
@@ -138,19 +139,33 @@ std::vector<Message> adapt_history(std::span<const Message> messages, std::span<
     if (message.role == Role::system && !abilities.late_system) message.role = Role::user;
     const bool awaited = !history.empty() && (history.back().role == Role::tool || !history.back().tool_calls.empty());
     const bool stray = message.role == Role::tool && !awaited && !abilities.stray_results;
-    if (!abilities.tools || stray) put_tools_in_words(message);
+    if (abilities.in_words || stray || (message.role == Role::tool && !abilities.results)) put_tools_in_words(message);
+    if (!abilities.long_ids) {
+      message.tool_call_id = short_id(message.tool_call_id);
+      for (ToolCall& call : message.tool_calls) call.id = short_id(call.id);
+    }
     append_message(history, std::move(message), abilities);
   }
   return abilities.parallel_calls ? history : one_call_at_a_time(history);
 }
 
+std::string short_id(std::string_view id) {
+  constexpr size_t kLength = 9;
+  std::string letters(kLength, '0');
+  std::ranges::copy_if(id, std::back_inserter(letters), [](unsigned char byte) { return byte < 128 && std::isalnum(byte) != 0; });
+  return letters.substr(letters.size() - kLength);
+}
+
 Json template_messages(std::span<const Message> messages, const std::string& reasoning_field) {
   Json list = Json::array();
+  std::map<std::string, std::string> names;  // of the calls, by id
   for (const Message& message : messages) {
     Json entry{{"role", kRoleNames.at(static_cast<size_t>(message.role))}, {"content", message.content}};
-    if (!message.reasoning.empty()) entry[reasoning_field] = message.reasoning;
+    if (!message.reasoning.empty() && !reasoning_field.empty()) entry[reasoning_field] = message.reasoning;
     if (message.role == Role::tool) entry["tool_call_id"] = message.tool_call_id;
+    if (message.role == Role::tool && names.contains(message.tool_call_id)) entry["name"] = names[message.tool_call_id];
     for (const ToolCall& call : message.tool_calls) {
+      names[call.id] = call.name;
       const Json function{{"name", call.name}, {"arguments", arguments_of(call)}};
       entry["tool_calls"].push_back({{"id", call.id}, {"type", "function"}, {"function", function}});
     }

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include <algorithm>
 
 #include "text/characters.h"
@@ -29,7 +31,24 @@ std::string if_complete(const Members& members) {
 }  // namespace
 
 std::string marker(const Marker& marker) {
-  return marker.token ? format("<[{}]>", *marker.token) : json_quote(marker.spelling);
+  return markup({marker});
+}
+
+std::string markup(const Markup& markup) {
+  std::string rule;
+  std::string text;
+  const auto end_text = [&] {
+    if (!text.empty()) rule += json_quote(std::exchange(text, {})) + ' ';
+  };
+  for (const Marker& marker : markup) {
+    text += marker.token ? marker.spelling.substr(0, marker.before) : marker.spelling;
+    if (marker.token || (rule.empty() && Marker{text}.is_gap())) end_text();
+    if (!marker.token) continue;
+    rule += format("<[{}]> ", *marker.token);
+    text = marker.spelling.substr(marker.spelling.size() - marker.after);
+  }
+  end_text();
+  return rule;
 }
 
 std::string json(std::string_view schema, bool strict, std::string_view more_keywords) {
@@ -86,16 +105,18 @@ std::string Rules::sequence(const std::string& name, const Members& members, con
   return rest + "::0";
 }
 
-std::string Rules::object(const std::string& name, const Members& members) {
+std::string Rules::object(const std::string& name, const Members& members, std::string_view brackets) {
+  const std::string open = json_quote(brackets.substr(0, 1));
+  const std::string close = json_quote(brackets.substr(1));
   const std::string next = name + "_next";
   const std::string rest = name + "_rest";
   const std::string choices = next_member(members, rest);
-  if (choices.empty()) return R"("{" close)";
+  if (choices.empty()) return format("{} SPACE? {}", open, close);
   const bool finite = members.other.empty() && members.named.size() <= kTrackedMembers;
   const std::string if_more = finite ? format(" %if not(is_ones([0:{}]))", members.named.size()) : "";
   define(next + "::_ ", choices);
-  define(rest + "::_ ", format("comma {}::_{}\n  | close{}", next, if_more, if_complete(members)));
-  return format(R"("{{" SPACE? {})", members.required == 0 ? format(R"(({}::0 | "}}"))", next) : next + "::0");
+  define(rest + "::_ ", format("comma {}::_{}\n  | SPACE? {}{}", next, if_more, close, if_complete(members)));
+  return format("{} SPACE? {}", open, members.required == 0 ? format("({}::0 | {})", next, close) : next + "::0");
 }
 
 }  // namespace hone::lark

@@ -19,14 +19,14 @@ constexpr size_t kTrackedMembers = 63;
 constexpr std::string_view kCommonRules = R"(
 GAP: /[ \n]{1,2}/
 SPACE: /[ \t\r\n]{1,40}/
-END: "\n</parameter>"
-any_text[lazy]: /(?s:.*)/ END
 colon: SPACE? ":" SPACE?
 comma: SPACE? "," SPACE?
 close: SPACE? "}"
 )";
 
 std::string marker(const Marker& marker);
+// Text that lies side by side is one terminal, but for a gap at the start, which other markup may begin with too.
+std::string markup(const Markup& markup);
 // `schema` is an object with no leading space.
 std::string json(std::string_view schema, bool strict, std::string_view more_keywords = "");
 // The value of a keyword such as `minLength`, if it is a count.
@@ -50,8 +50,8 @@ class Rules {
   std::string define(std::string name, std::string_view body);
   // The members end to end, and then `end`.
   std::string sequence(const std::string& name, const Members& members, const std::string& end);
-  // The members between braces, with commas.
-  std::string object(const std::string& name, const Members& members);
+  // The members between brackets, with commas.
+  std::string object(const std::string& name, const Members& members, std::string_view brackets = "{}");
 
   [[nodiscard]] const std::string& text() const { return text_; }
 

@@ -13,7 +13,7 @@ namespace hone {
 constexpr char kTokenMark = '\xFF';
 
 inline std::string marked(const Marker& marker) {
-  return marker.token ? kTokenMark + marker.spelling : marker.spelling;
+  return marker.token ? std::string(marker.spelling).insert(marker.before, 1, kTokenMark) : marker.spelling;
 }
 
 // Out of its place, a marker is text.
@@ -43,6 +43,21 @@ class MarkupScanner {
     return *this;
   }
 
+  MarkupScanner& markup(const Markup& markup) {
+    for (const Marker& marker : markup) marker.is_gap() ? space() : word(marked(marker));
+    return *this;
+  }
+
+  // Up to any of these bytes.
+  MarkupScanner& until(std::string_view ends, std::string& text) {
+    if (!matched()) return *this;
+    const size_t length = rest_.substr(0, kMaxName + 1).find_first_of(ends);
+    if (length == std::string_view::npos) return stop(rest_.size() <= kMaxName);
+    text = unmarked(rest_.substr(0, length));
+    rest_.remove_prefix(length);
+    return *this;
+  }
+
   MarkupScanner& optional(char byte) {
     if (!matched()) return *this;
     if (rest_.empty() && !last_) return stop(true);
@@ -51,12 +66,7 @@ class MarkupScanner {
   }
 
   MarkupScanner& name(char end, std::string& name) {
-    if (!matched()) return *this;
-    const size_t length = rest_.substr(0, kMaxName + 1).find(end);
-    if (length == std::string_view::npos) return stop(rest_.size() <= kMaxName);
-    name = unmarked(rest_.substr(0, length));
-    rest_.remove_prefix(length + 1);
-    return *this;
+    return until({&end, 1}, name).word({&end, 1});
   }
 
   [[nodiscard]] bool matched() const { return state_ == State::matched; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "hone/error.h"
+#include "format/names.h"
 #include "text/delimited_grammar.h"
 #include "text/json_grammar.h"
 #include "text/lark.h"
@@ -24,11 +25,26 @@ void relax(Parameter& parameter) {
   parameter.raw_strings.clear();
 }
 
+// Defines a rule for these strings and then the marker that ends a value.
+std::string text_rule(lark::Rules& rules, const std::string& name, const std::string& strings, const Marker& end) {
+  if (!end.token) {
+    rules.define(name + "[lazy]", strings + ' ' + lark::marker(end));
+    return name;
+  }
+  std::string terminal = name + "_BYTES";
+  std::ranges::transform(terminal, terminal.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  rules.define(terminal, format("({} {}) & /(?s:.+)/", strings, json_quote(end.spelling.substr(0, end.before))));
+  // No terminal may be empty.
+  const bool may_be_empty = end.before == 0 && name == "any_text";
+  const Marker rest{end.spelling.substr(end.before), end.token, 0, end.after};
+  return rules.define(name, format("{}{} {}", terminal, may_be_empty ? "?" : "", lark::marker(rest)));
+}
+
 // Writes the rules of one tool, whose own rule is `tN`. Parameters come in any order, each once.
 class ToolRules {
  public:
   ToolRules(const Signature& tool, size_t index, const ReplyFormat& reply)
-      : tool_(tool), reply_(reply), xml_(reply.syntax == CallSyntax::xml), rule_(format("t{}", index)) {}
+      : tool_(tool), reply_(reply), markup_(reply.call), xml_(reply.syntax == CallSyntax::xml), rule_(format("t{}", index)) {}
 
   std::string write() && {
     rules_.define(rule_, call());
@@ -38,17 +54,27 @@ class ToolRules {
  private:
   std::string call() {
     if (xml_) {
-      return json_quote("<function=" + tool_.name + ">\n") + ' ' +
-             rules_.sequence(rule_, members(), R"("</function>")");
+      return header() + rules_.sequence(rule_, members(), markup_.end.empty() ? R"("")" : lark::markup(markup_.end));
     }
+    if (reply_.syntax == CallSyntax::python) return json_quote(tool_.name) + ' ' + delimited_arguments(tool_, {}, rule_, rules_);
     if (reply_.syntax == CallSyntax::delimited) {
       return json_quote("call:" + tool_.name) + ' ' + delimited_arguments(tool_, reply_.quote, rule_, rules_);
     }
     const std::string arguments =
         tool_.strict ? define_json(rules_, rule_ + "_all", tool_.schema, true) : rules_.object(rule_, members());
+    if (reply_.syntax == CallSyntax::named) return format("{} {} {}", header(), arguments, lark::markup(markup_.end));
     const std::string name = json_quote(json_quote(tool_.name));
-    if (reply_.has_channels()) return format("{} GAP? {}", name, arguments);
+    if (reply_.syntax == CallSyntax::addressed) return format("{} GAP? {}", name, arguments);
     return format("{} comma {} colon {}", name, json_quote(json_quote(reply_.arguments_key)), arguments);
+  }
+
+  [[nodiscard]] std::string header() const {
+    Markup named = markup_.before_name;
+    named.push_back({tool_.name});
+    if (!markup_.id.empty())
+      return format("{} {} /[0-9A-Za-z]{{9}}/ {}", lark::markup(named), lark::marker(markup_.id), lark::markup(markup_.after_name));
+    named.insert(named.end(), markup_.after_name.begin(), markup_.after_name.end());
+    return lark::markup(named);
   }
 
   // Terminals have upper-case names.
@@ -63,70 +89,89 @@ class ToolRules {
       const Parameter& parameter = tool_.parameters[index];
       const std::string name = json_quote(xml_ ? parameter.name : json_escape(parameter.name));
       const std::string rule = format("{}_{}", rule_, index);
-      const std::string value =
-          xml_ ? rules_.define(rule, raw_value(parameter, index)) : define_json(rules_, rule, parameter.schema, false);
-      members.named.push_back(item(std::to_string(index), name, value));
+      members.named.push_back(xml_ ? rules_.define(rule, raw_item(std::to_string(index), name, parameter))
+                                   : item(std::to_string(index), name, define_json(rules_, rule, parameter.schema, false)));
       names.push_back(name);
     }
     if (tool_.open) {
       const std::string known = names.empty() ? "" : " & ~" + lark::any_of(names);
       const std::string name = format(R"((/[^<>"\\\x00-\x1F]{{1,64}}/{}))", known);
-      members.other = item("OTHER", name, xml_ ? "any_text" : "any_json");
+      members.other = xml_ ? rules_.define(rule_ + "_other", raw_item("OTHER", name, {})) : item("OTHER", name, "any_json");
     }
     return members;
   }
 
   std::string item(const std::string& label, std::string_view name, std::string_view value) {
-    if (xml_) {
-      return format(R"({} {} "\n")", define_terminal("KEY" + label, format(R"("<parameter=" {} ">\n")", name)), value);
-    }
     return format("{} colon {}", define_terminal("KEY" + label, format(R"("\"" {} "\"")", name)), value);
   }
 
-  // A value and its closing tag.
-  std::string raw_value(const Parameter& parameter, size_t index) {
-    if (parameter.takes_any_text()) return "any_text";
+  // A key with the markup around it, in one terminal unless that holds a token.
+  std::string raw_key(const std::string& label, std::string_view name, const Markup& after) {
+    const auto has_token = [](const Marker& marker) { return marker.token.has_value(); };
+    if (std::ranges::any_of(markup_.before_key, has_token))
+      return format("{} {} {}", lark::markup(markup_.before_key), define_terminal("KEY" + label, name), lark::markup(after));
+    return define_terminal("KEY" + label, format("{} {} {}", lark::markup(markup_.before_key), name, lark::markup(after)));
+  }
+
+  // A key, its value and their markup.
+  std::string raw_item(const std::string& label, std::string_view name, const Parameter& parameter) {
+    const std::string rule = format("{}_{}", rule_, lower_case(label));
+    const std::string end = lark::marker(markup_.value_end);
+    const bool typed = !markup_.after_json_key.empty();
+    std::vector<std::string> texts;
+    std::vector<std::string> others;
+    if (parameter.takes_any_text()) {
+      texts.emplace_back("any_text");
+    } else if ((parameter.types & kString) != 0) {
+      texts.push_back(text_rule(rules_, rule + "_text", format("({})", parameter.raw_strings), markup_.value_end));
+    }
+    const Types types = parameter.takes_any_text() && !typed ? 0 : parameter.types;
+    if ((types & kBoolean) != 0) others.push_back(R"(("true" | "false" | "True" | "False") )" + end);
+    if ((types & kNull) != 0) others.push_back(R"(("null" | "None") )" + end);
+    if (const Types json = types & (kNumber | kArray | kObject); json != 0)
+      others.push_back(define_json(rules_, rule + "_json", parameter.schema, tool_.strict, ',' + type_keyword(json)) + ' ' + end);
+    if (!typed) std::ranges::move(std::exchange(others, {}), std::back_inserter(texts));
+
     std::vector<std::string> choices;
-    if ((parameter.types & kString) != 0) {
-      choices.push_back(format("{}_{}_text", rule_, index));
-      rules_.define(choices.back() + "[lazy]", format("({}) END", parameter.raw_strings));
-    }
-    if ((parameter.types & kBoolean) != 0) choices.emplace_back(R"(("true" | "false" | "True" | "False") END)");
-    if ((parameter.types & kNull) != 0) choices.emplace_back(R"(("null" | "None") END)");
-    if (const Types types = parameter.types & (kNumber | kArray | kObject); types != 0) {
-      const std::string rule = format("{}_{}_json", rule_, index);
-      choices.push_back(define_json(rules_, rule, parameter.schema, tool_.strict, ',' + type_keyword(types)) + " END");
-    }
-    return format("{}", fmt::join(choices, " | "));
+    if (!texts.empty()) choices.push_back(raw_key(label, name, markup_.after_key) + ' ' + lark::any_of(texts));
+    if (!others.empty()) choices.push_back(raw_key(label + "_JSON", name, markup_.after_json_key) + ' ' + lark::any_of(others));
+    return lark::any_of(choices) + ' ' + lark::markup(markup_.after_value);
   }
 
   const Signature& tool_;
   const ReplyFormat& reply_;
+  const CallMarkup& markup_;
   bool xml_;
   std::string rule_;
   lark::Rules rules_;
 };
 
 // Defines `call`.
-std::string call_rules(std::span<const Signature> tools, const ReplyFormat& reply) {
-  std::string rules;
+std::string call_rules(std::span<const Signature> tools, const ReplyFormat& reply, bool one_call = false) {
+  lark::Rules common;
+  text_rule(common, "any_text", "/(?s:.*)/", reply.call.value_end);
+  std::string rules = common.text();
   std::vector<std::string> names;
   for (const Signature& tool : tools) {
     rules += ToolRules(tool, names.size(), reply).write();
     names.push_back(format("t{}", names.size()));
   }
   std::string body = lark::any_of(names);
-  if (reply.syntax == CallSyntax::json) body = format(R"("{{" SPACE? "\"name\"" colon {} close)", body);
-  if (reply.syntax == CallSyntax::json || reply.has_channels()) {
-    rules += format("any_json: {}\n", lark::json("{}", false));
+  const char* id = reply.call.id_member ? R"((comma "\"id\"" colon /"[0-9A-Za-z]{9}"/)?)" : "";
+  if (reply.syntax == CallSyntax::json) body = format(R"("{{" SPACE? "\"name\"" colon {} {} close)", body, id);
+  if (reply.has_json_arguments()) rules += format("any_json: {}\n", lark::json("{}", false));
+  if (const CallMarkup& call = reply.call; call.listed) {
+    rules += format("listed: {}\n", body);
+    const std::string more = one_call ? "" : format("({} listed)*", lark::markup(call.separator));
+    body = format("{} listed {} {}", lark::markup(call.list_open), more, lark::markup(call.list_close));
   }
   // The token that completes a spelled-out marker may run on past it.
   if (!reply.call_close.empty()) body += format(" GAP? {} GAP?", lark::marker(reply.call_close));
   return format("call: GAP? {}\n{}", body, rules);
 }
 
-Matcher compile_call(const GrammarCompiler& compiler, std::span<const Signature> tools, const ReplyFormat& reply) {
-  return compiler.compile(format("start: call\n{}{}", call_rules(tools, reply), lark::kCommonRules));
+Matcher compile_call(const GrammarCompiler& compiler, std::span<const Signature> tools, const ReplyFormat& reply, bool one_call = false) {
+  return compiler.compile(format("start: call\n{}{}", call_rules(tools, reply, one_call), lark::kCommonRules));
 }
 
 [[noreturn]] void refuse(const Signature& tool, std::string_view cause) {
@@ -153,7 +198,7 @@ void repair(const GrammarCompiler& compiler, Signature& tool, const ReplyFormat&
 }
 
 Matcher compile_or_repair_call(const GrammarCompiler& compiler, ReplySetting& setting) {
-  const bool in_json = setting.format.syntax == CallSyntax::json || setting.format.has_channels();
+  const bool in_json = setting.format.has_json_arguments();
   for (const Signature& tool : setting.tools) {
     if (!tool.fault.empty()) refuse(tool, tool.fault);
     if (!tool.strict || in_json) continue;
@@ -165,7 +210,7 @@ Matcher compile_or_repair_call(const GrammarCompiler& compiler, ReplySetting& se
   }
   for (int failures = 0;; ++failures) {
     try {
-      return compile_call(compiler, setting.tools, setting.format);
+      return compile_call(compiler, setting.tools, setting.format, setting.one_call);
     } catch (const Error& error) {
       if (failures == 2) throw InvalidRequest("tools", format("together, the tools' schemas {}", error.what()));
     }
@@ -183,9 +228,22 @@ struct EnvelopeKinds {
   bool remark = false;
 };
 
+// Of a format whose envelopes have only a recipient. That of an answer may have none.
+std::string recipients(const ReplySetting& setting, EnvelopeKinds kinds) {
+  const Channels& channels = setting.format.channels;
+  std::vector<std::string> names;
+  const auto add = [&](const std::string& name) { names.push_back(json_quote(' ' + channels.recipient + name)); };
+  if (kinds.reasoning) add(channels.reasoning);
+  if (kinds.answer) add(channels.answer);
+  for (const Signature& tool : setting.tools) add(tool.name);
+  return lark::any_of(names) + (kinds.answer ? "?" : "");
+}
+
 // From after the role to the start of the body.
 Matcher compile_envelope(const GrammarCompiler& compiler, const ReplySetting& setting, EnvelopeKinds kinds) {
   const Channels& channels = setting.format.channels;
+  if (channels.channel.empty())
+    return compiler.compile(format("start: {} {}\n", recipients(setting, kinds), lark::marker(channels.body)));
   const auto channel = [&](const std::string& name) { return lark::marker(channels.channel) + ' ' + json_quote(name); };
   std::vector<std::string> choices;
   if (kinds.reasoning) choices.push_back(channel(channels.reasoning));
@@ -222,7 +280,7 @@ std::string answer_grammar(const ReplySetting& setting, bool call_required, cons
     if (call_required) choices.push_back(lark::marker(reply.channels.end));
   } else if (!setting.tools.empty()) {
     choices.push_back(reply.call_open.empty() ? "call" : format("GAP? {} call", lark::marker(reply.call_open)));
-    rules += call_rules(setting.tools, reply);
+    rules += call_rules(setting.tools, reply, setting.one_call);
   }
   return format("start: {}\n{}{}", lark::any_of(choices), rules, lark::kCommonRules);
 }

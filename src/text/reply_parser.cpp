@@ -3,14 +3,18 @@
 #include <algorithm>
 #include <utility>
 
+#include "text/history.h"
 #include "text/markup_scanner.h"
 
 namespace hone {
 namespace {
 
 constexpr size_t kMaxEnvelope = 2 * MarkupScanner::kMaxName;
-constexpr std::string_view kFunctionOpen = "<function=";
-constexpr std::string_view kValueEnd = "\n</parameter>";
+
+// The bytes at which a name or a key ends, given the markup after it.
+std::string ends_before(const Markup& markup) {
+  return markup.empty() || markup[0].is_gap() ? std::string("\n<") + kTokenMark : marked(markup[0]).substr(0, 1);
+}
 
 }  // namespace
 
@@ -26,9 +30,16 @@ ReplyParser::ReplyParser(std::shared_ptr<const ReplySetting> setting, std::vecto
       body_(marked(setting_->format.channels.body)),
       message_end_(marked(setting_->format.channels.end)),
       stops_(std::move(stops)) {
-  if (!call_open_.empty() && setting_->format.syntax == CallSyntax::xml) {
-    function_open_ = kFunctionOpen;
+  const CallMarkup& call = setting_->format.call;
+  value_end_ = marked(call.value_end);
+  if (value_end_.starts_with('\n') && !call_open_.empty() && setting_->format.syntax == CallSyntax::xml) {
+    function_open_ = marked(call.before_name[0]);
     quoted_call_ = setting_->format.call_open.spelling + '\n' + function_open_;
+    for (size_t i = 0; const Markup* next : {&call.before_key, &call.end})
+      early_ends_[i++] = value_end_.substr(1) + '\n' + marked(next->front());
+  }
+  for (const Marker* marker : setting_->format.markers()) {
+    if (marker->token) marker_tokens_[*marker->token] = kTokenMark + marker->token_spelling();
   }
   if (setting_->start == ReplyStart::either && setting_->format.has_channels()) {
     place_ = Place::envelope;
@@ -39,10 +50,9 @@ ReplyParser::ReplyParser(std::shared_ptr<const ReplySetting> setting, std::vecto
 }
 
 std::vector<Event> ReplyParser::read(Token token, std::string_view bytes, bool shown) {
-  for (const Marker* marker : setting_->format.markers()) {
-    if (marker->token != token) continue;
+  if (const auto marker = marker_tokens_.find(token); marker != marker_tokens_.end()) {
     decoder_ = {};
-    return parse(marked(*marker));
+    return parse(marker->second);
   }
   return shown ? parse(decoder_.decode(bytes)) : read_control(bytes);
 }
@@ -71,8 +81,19 @@ std::vector<Event> ReplyParser::finish(bool cut) {
 
 bool ReplyParser::overruns_value(std::string_view bytes) const {
   const std::string text = held_ + std::string(bytes);
-  const size_t end = text.find(kValueEnd);
-  return end != std::string::npos && !std::string_view("\n").starts_with(text.substr(end + kValueEnd.size()));
+  const size_t end = text.find(value_end_);
+  return end != std::string::npos && !std::string_view("\n").starts_with(text.substr(end + value_end_.size()));
+}
+
+bool ReplyParser::awaits_value_token() const {
+  const Marker& end = setting_->format.call.value_end;
+  return end.token && held_.ends_with(end.spelling.substr(0, end.before));
+}
+
+// Only a grammar can say what may follow a marker's token, or a closing tag that does not end its line.
+bool ReplyParser::ending_value() const {
+  const CallMarkup& call = setting_->format.call;
+  return call.value_end.token ? contains(held_, {&kTokenMark, 1}) : call.after_value.empty() && near_value_end();
 }
 
 std::vector<Event> ReplyParser::parse(std::string_view text) {
@@ -102,9 +123,12 @@ bool ReplyParser::step() {
     case Place::value:
       return read_value();
     case Place::arguments:
-      return setting_->format.syntax == CallSyntax::delimited ? read_delimited() : read_arguments();
+      if (setting_->format.has_json_arguments()) return read_arguments();
+      return setting_->format.syntax == CallSyntax::python ? read_python() : read_delimited();
     case Place::tail:
       return read_tail();
+    case Place::list:
+      return read_list();
   }
   return false;
 }
@@ -141,7 +165,7 @@ void ReplyParser::enter_prose(Place place) {
 
 bool ReplyParser::read_start() {
   MarkupScanner opening(rest_, last_);
-  if (opening.word(reasoning_open_).waiting()) return false;
+  if (opening.optional('\n').word(reasoning_open_).waiting()) return false;
   if (opening.matched()) {
     rest_ = opening.rest();
     open_reasoning();
@@ -233,31 +257,53 @@ void ReplyParser::open_message(std::string_view envelope) {
     }
   }
   if (tool_ != nullptr) {
+    prose_ = Place::answer;
     place_ = Place::header;
     return;
   }
-  const bool reasons = contains(envelope, channel_ + channels.reasoning);
+  const bool reasons = contains(envelope, (channel_.empty() ? channels.recipient : channel_) + channels.reasoning);
   enter_prose(reasons ? Place::reasoning : Place::answer);
   if (reasons ? has_reasoned_ : has_answered_) space_ = "\n\n";
+}
+
+// Up to the first of the arguments, or past their opening bracket.
+void ReplyParser::scan_header(MarkupScanner& scanner, std::string& name, std::string& id) const {
+  const ReplyFormat& format = setting_->format;
+  const CallMarkup& call = format.call;
+  scanner.space();
+  switch (format.syntax) {
+    case CallSyntax::xml:
+      scanner.markup(call.before_name).until(ends_before(call.after_name), name).markup(call.after_name);
+      return;
+    case CallSyntax::named:
+      scanner.markup(call.before_name).until(ends_before(call.id.empty() ? call.after_name : Markup{call.id}), name);
+      if (!call.id.empty()) scanner.word(marked(call.id)).until(ends_before(call.after_name), id);
+      scanner.markup(call.after_name).space().word("{");
+      return;
+    case CallSyntax::delimited:
+      scanner.word("call:").name('{', name);
+      return;
+    case CallSyntax::python:
+      scanner.name('(', name);
+      return;
+    case CallSyntax::addressed:
+      name = tool_->name;
+      scanner.word("{");
+      return;
+    case CallSyntax::json:
+      scanner.word("{").space().word("\"name\"").space().word(":").space().word("\"").name('"', name);
+      scanner.space().word(",").space().word(json_quote(format.arguments_key)).space().word(":").space().word("{");
+  }
 }
 
 bool ReplyParser::read_header() {
   const ReplyFormat& format = setting_->format;
   call_start_ = rest_.substr(0, 8 * MarkupScanner::kMaxName);
+  if (format.syntax == CallSyntax::addressed) call_start_.insert(0, json_quote(tool_->name));
   std::string name;
+  std::string id;
   MarkupScanner header(rest_, last_);
-  if (format.syntax == CallSyntax::xml) {
-    header.space().word(kFunctionOpen).name('>', name);
-  } else if (format.syntax == CallSyntax::delimited) {
-    header.space().word("call:").name('{', name);
-  } else if (format.syntax == CallSyntax::addressed) {
-    name = tool_->name;
-    call_start_.insert(0, json_quote(name));
-    header.space().word("{");
-  } else {
-    header.space().word("{").space().word("\"name\"").space().word(":").space().word("\"").name('"', name);
-    header.space().word(",").space().word(json_quote(format.arguments_key)).space().word(":").space().word("{");
-  }
+  scan_header(header.space().markup(format.call.list_open), name, id);
   // Prose may name a function so too, but then no tag follows.
   MarkupScanner certain = header;
   if (unopened_) certain.space().word("<");
@@ -266,7 +312,7 @@ bool ReplyParser::read_header() {
   const auto tool = std::ranges::find(setting_->tools, name, &Signature::name);
   if (certain.matched() && tool != setting_->tools.end()) {
     rest_ = header.rest();
-    begin_call(*tool);
+    begin_call(*tool, std::move(id));
   } else {
     place_ = prose_;
     if (unopened_) rest_.remove_prefix(function_open_.size());
@@ -275,10 +321,11 @@ bool ReplyParser::read_header() {
   return true;
 }
 
-void ReplyParser::begin_call(const Signature& tool) {
+void ReplyParser::begin_call(const Signature& tool, std::string id) {
   emit_text(stops_.release());
   space_.clear();
-  events_.emplace_back(event::ToolCallBegun{.index = calls_++, .name = tool.name});
+  id = id.empty() ? id : short_id(id);
+  events_.emplace_back(event::ToolCallBegun{.index = calls_++, .id = std::move(id), .name = tool.name});
   tool_ = &tool;
   parameters_ = 0;
   irregular_ = false;
@@ -286,6 +333,7 @@ void ReplyParser::begin_call(const Signature& tool) {
   if (setting_->format.syntax != CallSyntax::xml) {
     place_ = Place::arguments;
     delimited_ = DelimitedArguments(tool_);
+    python_ = PythonArguments(tool_);
     nesting_ = {};
     nesting_.read('{');
     emit_arguments("{");
@@ -294,22 +342,34 @@ void ReplyParser::begin_call(const Signature& tool) {
 
 bool ReplyParser::read_parameters() {
   if (rest_.empty()) return false;
+  const CallMarkup& call = setting_->format.call;
   std::string key;
-  MarkupScanner parameter(rest_, last_);
+  MarkupScanner named(rest_, last_);
+  named.markup(call.before_key).until(ends_before(call.after_key), key);
+  // Qwen's line break may be missing, but a second is the value's own.
+  MarkupScanner text = named;
+  value_end_.starts_with('\n') ? text.word(">").optional('\n') : text.markup(call.after_key);
+  MarkupScanner json = named;
+  json.markup(call.after_json_key);
+  const bool is_json = !call.after_json_key.empty() && json.matched();
   MarkupScanner end(rest_, last_);
   MarkupScanner close(rest_, last_);
-  if (parameter.word("<parameter=").name('>', key).optional('\n').matched()) {
-    rest_ = parameter.rest();
+  end.markup(call.end);
+  const bool ends = !call.end.empty() && end.matched();
+
+  if (text.matched() || is_json) {
+    rest_ = (is_json ? json : text).rest();
     const Parameter* declared = tool_->find(key);
-    value_ = declared != nullptr ? RawValue(declared->types) : RawValue();
-    any_text_ = declared == nullptr || declared->takes_any_text();
+    const Types types = declared != nullptr ? declared->types : json_type::kAny;
+    value_ = RawValue(call.after_json_key.empty() ? types : is_json ? json_type::kAny & ~json_type::kString : json_type::kString);
+    any_text_ = !is_json && (declared == nullptr || declared->takes_any_text());
     emit_arguments((parameters_++ == 0 ? "{" : ",") + json_quote(key) + ":");
     place_ = Place::value;
-  } else if (end.word("</function>").matched() || close.word(call_close_).matched()) {
-    if (end.matched()) rest_ = end.rest();
+  } else if (ends || close.word(call_close_).matched()) {
+    if (ends) rest_ = end.rest();
     emit_arguments(parameters_ == 0 ? "{}" : "}");
     place_ = Place::tail;
-  } else if (parameter.waiting() || end.waiting() || close.waiting()) {
+  } else if (text.waiting() || json.waiting() || end.waiting() || close.waiting()) {
     return false;
   } else {
     rest_.remove_prefix(1);
@@ -317,12 +377,12 @@ bool ReplyParser::read_parameters() {
   return true;
 }
 
-// Values are raw text, so a closing tag counts only at the start of a line, or before more of the call's markup.
+// Values are raw text, so Qwen's closing tag counts only at the start of a line, or before more of the call's markup.
 bool ReplyParser::read_value() {
-  const Found found = take_until({kValueEnd, "</parameter>\n<parameter=", "</parameter>\n</function>"});
+  const Found found = take_until({value_end_, early_ends_[0], early_ends_[1]});
   emit_arguments(value_.append(unmarked(found.before)));
   if (found.marker.empty()) return false;
-  if (found.marker != kValueEnd) {
+  if (found.marker != value_end_) {
     irregular_ = true;
     put_back(found.marker.size() - found.marker.find('\n'));
   }
@@ -358,15 +418,66 @@ bool ReplyParser::read_delimited() {
   return delimited_.complete();
 }
 
+bool ReplyParser::read_python() {
+  while (!rest_.empty() && !python_.complete()) {
+    if (rest_.starts_with(call_close_)) {
+      emit_arguments(python_.close_all());
+    } else {
+      const std::string_view character = rest_.substr(0, sequence_length(rest_[0]));
+      rest_.remove_prefix(character.size());
+      if (character[0] != kTokenMark) emit_arguments(python_.read(character));
+    }
+  }
+  if (python_.complete()) place_ = Place::tail;
+  return python_.complete();
+}
+
 bool ReplyParser::read_tail() {
+  const ReplyFormat& format = setting_->format;
   MarkupScanner tail(rest_, last_);
-  if (setting_->format.syntax == CallSyntax::json) tail.space().optional('}');
-  if (!call_close_.empty()) tail.space().word(call_close_);
+  if (format.call.id_member) {
+    std::string id;
+    MarkupScanner member = tail;
+    if (member.space().word(",").space().word("\"id\"").space().word(":").space().word("\"").name('"', id).waiting()) return false;
+    if (member.matched()) tail = member;
+  }
+  if (format.syntax == CallSyntax::json) tail.space().optional('}');
+  if (format.syntax == CallSyntax::named && !format.call.end.empty()) tail.space().markup(format.call.end);
+  if (!format.call.listed && !call_close_.empty()) tail.space().word(call_close_);
   if (tail.waiting()) return false;
   if (tail.matched()) rest_ = tail.rest();
-  place_ = setting_->format.has_channels() ? Place::envelope : prose_;
-  skip_ = "\n";
+  place_ = Place::list;
+  if (!format.call.listed) end_calls();
   return true;
+}
+
+// Another call, or the end of them. Where neither comes, the rest is prose.
+bool ReplyParser::read_list() {
+  const CallMarkup& call = setting_->format.call;
+  MarkupScanner close(rest_, last_);
+  close.space().markup(call.list_close);
+  if (!call_close_.empty()) close.space().word(call_close_);
+  if (close.waiting()) return false;
+  std::string name;
+  std::string id;
+  MarkupScanner next(rest_, last_);
+  scan_header(next.space().markup(call.separator), name, id);
+  if (!close.matched() && next.waiting()) return false;
+
+  const auto tool = std::ranges::find(setting_->tools, name, &Signature::name);
+  if (!close.matched() && next.matched() && tool != setting_->tools.end()) {
+    rest_ = next.rest();
+    begin_call(*tool, std::move(id));
+  } else {
+    if (close.matched()) rest_ = close.rest();
+    end_calls();
+  }
+  return true;
+}
+
+void ReplyParser::end_calls() {
+  place_ = setting_->format.syntax == CallSyntax::addressed ? Place::envelope : prose_;
+  skip_ = "\n";
 }
 
 // Whitespace before a marker frames it, and is dropped. With no marker to wait for, nothing is held.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <initializer_list>
+#include <array>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,7 +12,7 @@
 #include "format/json_nesting.h"
 #include "hone/events.h"
 #include "text/characters.h"
-#include "text/delimited_arguments.h"
+#include "text/python_arguments.h"
 #include "text/raw_value.h"
 #include "text/reply_format.h"
 #include "text/signature.h"
@@ -18,20 +20,23 @@
 
 namespace hone {
 
+class MarkupScanner;
+
 // What is known of a reply before it begins.
 struct ReplySetting {
   ReplyFormat format;
   ReplyStart start = ReplyStart::answer;
   std::vector<Signature> tools;  // those that may be called
   bool drop_first_space = false;
+  bool one_call = false;  // the reply ends with its first call
 };
 
 // Turns a reply's tokens into events as soon as their meaning is certain. How the text is cut into tokens changes
-// only how the events' text is cut. Calls are left without ids.
+// only how the events' text is cut. A call has an id only if the model wrote one.
 class ReplyParser {
  public:
   // In the order that a call passes through them.
-  enum class Place { start, label, reasoning, answer, envelope, header, parameters, value, arguments, tail };
+  enum class Place { start, label, reasoning, answer, envelope, header, parameters, value, arguments, tail, list };
 
   explicit ReplyParser(std::shared_ptr<const ReplySetting> setting, std::vector<std::string> stops = {});
 
@@ -52,7 +57,9 @@ class ReplyParser {
   // The latest call after its opening marker, for as long as it is short. An addressed one follows its name, in quotes.
   [[nodiscard]] const std::string& call_start() const { return call_start_; }
   // In a value that may be any text.
-  [[nodiscard]] bool in_free_text() const { return place_ == Place::value && any_text_; }
+  [[nodiscard]] bool in_free_text() const { return place_ == Place::value && any_text_ && !ending_value(); }
+  // Whether the token within the marker that ends a value may come next.
+  [[nodiscard]] bool awaits_value_token() const;
   // Whether a token may now finish the value's closing tag, and whether these bytes would go on past that tag's line.
   [[nodiscard]] bool near_value_end() const { return held_.size() > 3; }
   [[nodiscard]] bool overruns_value(std::string_view bytes) const;
@@ -79,14 +86,20 @@ class ReplyParser {
   bool read_value();
   bool read_arguments();
   bool read_delimited();
+  bool read_python();
   bool read_tail();
+  bool read_list();
+
+  [[nodiscard]] bool ending_value() const;
+  void scan_header(MarkupScanner& scanner, std::string& name, std::string& id) const;
+  void end_calls();
 
   Found take_until(std::initializer_list<std::string_view> markers);
   void put_back(size_t bytes);
   void open_reasoning();
   void open_message(std::string_view envelope);
   void enter_prose(Place place);
-  void begin_call(const Signature& tool);
+  void begin_call(const Signature& tool, std::string id);
   void emit_prose(std::string_view text);
   void emit_text(std::string text);
   void emit_arguments(std::string text);
@@ -94,7 +107,10 @@ class ReplyParser {
   std::shared_ptr<const ReplySetting> setting_;
   // The markers, as they appear in the input.
   std::string reasoning_open_, reasoning_close_, call_open_, call_close_, quote_;
-  std::string function_open_, quoted_call_;  // of XML calls; otherwise empty
+  std::string function_open_, quoted_call_;  // of Qwen's XML calls; otherwise empty
+  std::string value_end_;
+  std::array<std::string, 2> early_ends_;  // of a value, where its marker should start a line but does not
+  std::map<Token, std::string> marker_tokens_;
   std::string message_start_, channel_, body_, message_end_;
   Utf8Decoder decoder_;
   StopStrings stops_;
@@ -121,6 +137,7 @@ class ReplyParser {
   bool irregular_ = false;
   JsonNesting nesting_;
   DelimitedArguments delimited_;
+  PythonArguments python_;
 };
 
 }  // namespace hone

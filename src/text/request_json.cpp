@@ -88,4 +88,17 @@ std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string to_spaced_text(const Json& value) {
+  // Line ends within strings are escaped, so all that remain are between the parts.
+  std::string text;
+  for (const char letter : to_text(value, 0)) {
+    if (letter != '\n') {
+      text += letter;
+    } else if (text.back() == ',') {
+      text += ' ';
+    }
+  }
+  return text;
+}
+
 }  // namespace hone

@@ -19,6 +19,8 @@ std::optional<Json> parse_object(std::string_view text);
 
 // Bytes that are not UTF-8 become U+FFFD.
 std::string to_text(const Json& value, int indent = -1);
+// On one line, with a space after each comma and colon, as Python writes it and so as models have seen it.
+std::string to_spaced_text(const Json& value);
 
 // An array of `describe(item)` for each item.
 template <class Range, class Describe>

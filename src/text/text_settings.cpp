@@ -19,7 +19,7 @@ constexpr int kDefaultRepeatLastN = 64;  // as in llama.cpp and Ollama
 // Files often name only one of the tokens with which their model ends a turn.
 constexpr std::array kEndsOfTurn{
     "<|im_end|>", "<|endoftext|>", "<|eot_id|>",       "<|eom_id|>", "<|end|>",  "<|end_of_text|>",   "<end_of_turn>",
-    "<eos>",      "<turn|>",       "<|tool_response>", "<|return|>", "<|call|>", "<end_of_utterance>"};
+    "<eos>",      "<turn|>",       "<|tool_response>", "<|return|>", "<|call|>", "<end_of_utterance>", "<|eot|>", "</assistant>", "[e~[", "<|observation|>"};
 
 json value_at(const json& object, const std::string& key) { return object.value(key, json()); }
 
@@ -113,8 +113,9 @@ TextSettings read_files_settings(const ModelFiles& files, std::string_view chat_
   for (const char* end : kEndsOfTurn) {
     if (const auto token = settings.tokenizer->find(end)) settings.stop_tokens.push_back(*token);
   }
-  // Where a reply is a series of messages, this token ends only one of them.
+  // Where a reply is a series of messages, these tokens end only one of them.
   if (settings.tokenizer->find("<|return|>")) std::erase(settings.stop_tokens, settings.tokenizer->find("<|end|>"));
+  if (settings.tokenizer->find("<|message|>")) std::erase(settings.stop_tokens, settings.tokenizer->find("<|eom|>"));
   std::ranges::sort(settings.stop_tokens);
   settings.stop_tokens.erase(std::ranges::unique(settings.stop_tokens).begin(), settings.stop_tokens.end());
   apply_modelfile(files.modelfile, settings);

@@ -89,7 +89,7 @@ TEST_P(Operators, EncoderAttention) {
 }
 
 TEST_P(Operators, RecurrentOperators) {
-  add<Conv1dKernel>({}, 530, 4);
+  add<Conv1dKernel>({}, op::Conv1d{.taps = 4, .weight = std::vector<float>(size_t{530} * 4)});
   add<DeltaKernel>(with({{Knob::vectors, 2}}), GetParam(),
                    op::DeltaRule{2, 6, 20, 24, op::DeltaRule::HeadOrder::tiled});
   add<DeltaKernel>(with({{Knob::vectors, 1}}), GetParam(),

@@ -35,7 +35,7 @@ std::vector<Source> sources(const Tier& tier, bool all) {
     if (all || bits <= 8) add("attention" + std::to_string(bits), AttentionKernel(tier, {16, 2, 256, 0.0625F}, bits));
   }
   if (!all) return found;
-  add("conv1d", Conv1dKernel(8192, 4));
+  add("conv1d", Conv1dKernel(op::Conv1d{.taps = 4, .weight = std::vector<float>(size_t{8192} * 4)}));
   add("delta", DeltaKernel(tier, {16, 32, 128, 128}));
   add("layer_norm", LayerNormKernel(2048, 1e-5F));
   add("rows", RowKernel({2048,

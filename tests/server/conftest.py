@@ -33,15 +33,16 @@ def no_proxy():
 def chat_model(tiny_model, tmp_path_factory):
     """chat_model(template, tokenizer) is the folder of a random hybrid model that knows the template's markers."""
 
-    def make(template="qwen36", tokenizer=None, sees=False):
+    def make(template="qwen36", tokenizer=None, sees=False, markers=None, **config):
         from tiny_models import make_tokenizer
         from tiny_vision import QWEN_TOKENS, save_with_tower
 
         tokenizer = tokenizer or make_tokenizer()
-        tokenizer.add_tokens(MARKERS.get(template, TAGS), special_tokens=template in MARKERS)
+        markers = markers or MARKERS.get(template)
+        tokenizer.add_tokens(markers or TAGS, special_tokens=bool(markers))
         tokenizer.add_tokens(QWEN_TOKENS if sees else [], special_tokens=True)
-        tokenizer.chat_template = (TEMPLATES / f"{template}.jinja").read_text()
-        model = tiny_model("qwen35", vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **SMALL_HYBRID)
+        tokenizer.chat_template = template if "{%" in template else (TEMPLATES / f"{template}.jinja").read_text()
+        model = tiny_model("qwen35", vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **SMALL_HYBRID | config)
         if sees:
             return save_with_tower(model.module.config, tokenizer, tmp_path_factory.mktemp("model") / "tiny")
         folder = shutil.copytree(model.folder, tmp_path_factory.mktemp("model") / "tiny")

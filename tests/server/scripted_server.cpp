@@ -3,6 +3,7 @@
 //
 // A prompt that holds [[play NAME]] gets the file NAME.0 as its reply, or NAME.1 after one reply since that mark, and
 // so on. Without a mark, or once a constraint has forced it off the script, the model speaks for itself.
+// While a file named "reply" lies beside the scripts, every prompt of any template gets that.
 // No step runs while a file named "hold" lies beside the scripts.
 
 #include <algorithm>
@@ -128,6 +129,7 @@ class ScriptedRunner final : public Runner {
   std::optional<Token> next_token(std::span<const Token> tokens, bool certain) {
     std::string text;
     for (const Token token : tokens) text += tokenizer_->bytes(token);
+    if (exists(stage_.folder / "reply")) return next_of_reply(tokens, text, certain);
     const std::vector<std::string_view> cues = cues_in(text);
     if (cues.empty()) return std::nullopt;
     const size_t cue = cues.back().data() - text.data();
@@ -149,6 +151,17 @@ class ScriptedRunner final : public Runner {
     const std::string_view answer = std::string_view(*script).substr(script->find(kEndOfThought));
     if (!answer.starts_with(said.substr(thought))) return std::nullopt;
     return token_at(answer, said.size() - thought);
+  }
+
+  // Whatever does not continue the latest prompt with that reply is a new prompt.
+  std::optional<Token> next_of_reply(std::span<const Token> tokens, const std::string& text, bool certain) {
+    const std::string reply = read_file(stage_.folder / "reply");
+    if (!text.starts_with(prompt_) || !reply.starts_with(text.substr(prompt_.size())) || prompt_.empty()) {
+      if (!certain) return std::nullopt;
+      prompt_ = text;
+      prompts_.append(to_text({{"tokens", std::vector(tokens.begin(), tokens.end())}, {"text", text}}) + "\n");
+    }
+    return token_at(reply, text.size() - prompt_.size());
   }
 
   // In the text's order.
@@ -186,6 +199,7 @@ class ScriptedRunner final : public Runner {
   std::unique_ptr<Runner> model_;
   std::shared_ptr<const Tokenizer> tokenizer_;
   Turns turns_;
+  std::string prompt_;
   Stage stage_;
   std::vector<Chunk> chunks_;  // of the last step
   AppendFile prompts_;

@@ -42,7 +42,7 @@ Json answer(const Json& question, TextSettings settings) {
     const Chat chat(settings);
     const std::vector<Token> tokens = chat.prompt(conversation_of(question)).tokens;
     const ReplyFormat& format = chat.reply_format();
-    const std::vector<std::string> syntaxes{"xml", format.arguments_key, "delimited", "addressed"};
+    const std::vector<std::string> syntaxes{"xml", format.arguments_key, "delimited", "addressed", "named", "python"};
     return {{"tokens", tokens},
             {"text", tokenizer.decode(tokens)},
             {"calls", syntaxes.at(static_cast<size_t>(format.syntax))},

@@ -32,7 +32,7 @@ class Faults : public testing::Test {
     return Compiler(usable_tiers()[0], scratch_.path());
   }
 
-  const Conv1dKernel kernel_{16, 2};
+  const Conv1dKernel kernel_{op::Conv1d{.taps = 2, .weight = std::vector<float>(32)}};
   ThreadPool pool_{1};
   ScratchFolder scratch_;
   const fs::path cache_ = scratch_ / "cache";
