@@ -29,7 +29,7 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 from random_weights import TYPES, Bytes, random_weights
-from shapes import Family, Keys, Tensor, gemma, gpt_oss, plain, qwen
+from shapes import Family, Keys, Tensor, Words, gemma, glm, gpt_oss, lfm, nemotron, plain, qwen, qwen4
 
 FAMILIES = {
     "qwen35moe": qwen.ROUTED,
@@ -37,7 +37,7 @@ FAMILIES = {
     "gemma4": gemma.DENSE,
     "gemma4moe": gemma.ROUTED,
     "gpt-oss": gpt_oss.FAMILY,
-    **{family.architecture: family for family in plain.FAMILIES},
+    **{family.architecture: family for family in [*plain.FAMILIES, glm.FAMILY, lfm.FAMILY, nemotron.FAMILY, qwen4.FAMILY]},
 }
 FILE_TYPES = {
     "q4_k_m": gguf.LlamaFileType.MOSTLY_Q4_K_M,
@@ -136,7 +136,7 @@ def write_model(
     writer = gguf.GGUFWriter(partial, family.architecture)
     for key, value in metadata(family, layers, experts, vocab, mix).items():
         kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
-        writer.add_key_value(key, value, kind)
+        writer.add_key_value(key, value, kind, gguf.GGUFValueType.UINT64 if isinstance(value, Words) else None)
     for t in tensors:
         shape = gguf.quant_shape_to_byte_shape(t.shape[::-1], types[t.name])
         writer.add_tensor_info(t.name, shape, np.dtype(np.uint8), math.prod(shape), types[t.name])
@@ -161,7 +161,7 @@ def main() -> None:
     parser.add_argument("path", type=Path)
     parser.add_argument("--family", default="qwen35moe", choices=FAMILIES)
     parser.add_argument("--layers", type=int)
-    parser.add_argument("--experts", type=int, choices=[8, 16, 32, 64, 128, 256], help="by default, the real number")
+    parser.add_argument("--experts", type=int, choices=[8, 16, 32, 64, 128, 256, 512], help="by default, the real number")
     parser.add_argument("--mix", type=str.lower, choices=[*FILE_TYPES, *(t.name.lower() for t in TYPES)])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--parallel", action="store_true", help="use every core; a seed then gives other weights")

@@ -13,6 +13,10 @@ FLOATS = [Type.F32, Type.F16, Type.BF16]
 SCALE_AT = {
     **dict.fromkeys([Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1, Type.Q8_0, Type.Q4_K, Type.Q5_K, Type.MXFP4], 0),
     **dict.fromkeys([Type.IQ1_S, Type.IQ2_XXS, Type.IQ2_XS, Type.IQ2_S, Type.IQ3_XXS, Type.IQ3_S], 0),
+    Type.Q1_0: 0,
+    Type.NVFP4: 0,
+    Type.TQ1_0: 52,
+    Type.TQ2_0: 64,
     Type.IQ4_NL: 0,
     Type.IQ4_XS: 0,
     Type.IQ1_M: 48,
@@ -32,6 +36,8 @@ def random_blocks(kind: Type, count: int, rng: np.random.Generator) -> Bytes:
         blocks[:, 8:12] = blocks[:, 4:8] & 0xF0 | blocks[:, 8:12] & 0x0F
     elif kind == Type.Q8_0:
         np.maximum(blocks.view(np.int8), -127, out=blocks.view(np.int8))  # as quantisers leave it
+    elif kind == Type.TQ2_0:
+        blocks &= ~(blocks >> 1 & 0x55)  # no code is 3
     return blocks
 
 
@@ -40,6 +46,8 @@ def set_scales(kind: Type, blocks: Bytes, scales: NDArray[np.float64], minimum_r
     halves = scales.astype("<f2").view("<u2")[:, None]
     if kind == Type.MXFP4:  # a power of two
         blocks[:, at] = np.round(np.log2(scales)) + 127
+    elif kind == Type.NVFP4:  # four E4M3 numbers, which no file's scale for the whole matrix makes smaller here
+        blocks[:, :4] = gguf.quants.NVFP4.fp32_to_ue4m3(np.maximum(scales, 2**-9))[:, None]
     elif kind == Type.IQ1_M:  # a nibble at the top of each of four words
         words = blocks[:, at:].view("<u2")
         words[:] = words & 0x0FFF | halves >> np.arange(0, 16, 4, dtype=np.uint16) << 12
@@ -53,8 +61,8 @@ def set_scales(kind: Type, blocks: Bytes, scales: NDArray[np.float64], minimum_r
 @functools.cache
 def calibrate(kind: Type) -> tuple[float, float]:
     """The deviation of random blocks whose scale is 1, and the minimum's scale that centres them."""
-    if fixed := {Type.Q4_K: (5.0 * 48, 7.5), Type.Q6_K: (18.5 * 74, 0.0)}.get(kind):
-        return fixed  # these define the benchmark model
+    if fixed := {Type.Q4_K: (5.0 * 48, 7.5), Type.Q6_K: (18.5 * 74, 0.0), Type.Q1_0: (1.0, 0.0)}.get(kind):
+        return fixed  # the first two define the benchmark model
     blocks = random_blocks(kind, 4096, np.random.default_rng(0))
 
     def sample(ratio: float) -> NDArray[np.float32]:

@@ -10,6 +10,10 @@ Keys = dict[str, object]
 Mix = Callable[[str, int, int], Type]  # from a matrix's role, its layer and the number of layers
 
 
+class Words(list[int]):
+    """A key's value that is stored in 64 bits each."""
+
+
 class Tensor(NamedTuple):
     name: str
     shape: tuple[int, ...]  # first dimension contiguous
@@ -43,6 +47,17 @@ def matrix(name: str, shape: tuple[int, ...], gain: float = 1.0, quantised: bool
 
 def norm(name: str, width: int, gain: float = 1.0) -> Tensor:
     return Tensor(f"{name}.weight", (width,), gain, 0.1 * gain)
+
+
+def feed_forward(hidden: int, width: int, suffix: str = "", experts: int = 0) -> list[Tensor]:
+    """The gate, up and down matrices."""
+    stack = (experts,) if experts else ()
+    shapes = {"gate": (hidden, width), "up": (hidden, width), "down": (width, hidden)}
+    return [matrix(f"ffn_{part}{suffix}", (*shape, *stack)) for part, shape in shapes.items()]
+
+
+def sigmoid_router(hidden: int, experts: int) -> list[Tensor]:
+    return [matrix("ffn_gate_inp", (hidden, experts), quantised=False), Tensor("exp_probs_b.bias", (experts,), 0.0, 0.01)]
 
 
 def in_layer(index: int, tensors: list[Tensor]) -> list[Tensor]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gguf import GGMLQuantizationType as Type
 
-from shapes import Family, Keys, Tensor, in_layer, is_raised, matrix, norm
+from shapes import Family, Keys, Tensor, feed_forward, in_layer, is_raised, matrix, norm
 
 
 class Shape(NamedTuple):
@@ -36,7 +36,6 @@ class Shape(NamedTuple):
 
     def layer_tensors(self, experts: int) -> list[Tensor]:
         widths = {"q": self.heads * self.head, "k": self.kv_heads * self.head, "v": self.kv_heads * self.head}
-        suffix, stack = ("_exps", (experts,)) if experts else ("", ())
         return [
             norm("attn_norm", self.hidden),
             *(matrix(f"attn_{part}", (self.hidden, width)) for part, width in widths.items()),
@@ -45,8 +44,7 @@ class Shape(NamedTuple):
             matrix("attn_output", (widths["q"], self.hidden)),
             norm("ffn_norm", self.hidden),
             *([matrix("ffn_gate_inp", (self.hidden, experts), quantised=False)] if experts else []),
-            *(matrix(f"ffn_{part}{suffix}", (self.hidden, self.feed_forward, *stack)) for part in ("gate", "up")),
-            matrix(f"ffn_down{suffix}", (self.feed_forward, self.hidden, *stack)),
+            *feed_forward(self.hidden, self.feed_forward, "_exps" if experts else "", experts),
             *(norm(f"post_{part}_norm", self.hidden) for part in ("attention", "ffw") if self.window),
         ]
 

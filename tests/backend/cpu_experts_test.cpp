@@ -2,6 +2,8 @@
 
 #include "backend/gpu/cpu_experts.h"
 
+#include "backend/gpu/load.h"
+
 #include <gtest/gtest.h>
 
 #include "backend/random_graph.h"
@@ -13,11 +15,13 @@ namespace {
 class CpuExpertsOn : public testing::TestWithParam<Tier> {};
 
 TEST_P(CpuExpertsOn, PassTheirCheckInEveryQuantisedType) {
+  RandomGraph g;
   std::vector<Type> types;
   for (const TypeInfo& info : all_types()) {
-    if (info.quantised()) types.push_back(info.type);
+    const Matrix one = g.matrix(info.type, 32, 256);
+    if (can_cache({one, one, one, 1})) types.push_back(info.type);
   }
-  RandomGraph g;
+  ASSERT_GE(types.size(), 21);
   const auto matrix = [&](size_t index) { return g.matrix(types[index % types.size()], 32, 256); };
   std::vector<op::Moe> layers;
   for (size_t i = 0; i < types.size(); i += 3) layers.push_back({matrix(i), matrix(i + 1), matrix(i + 2), 1});

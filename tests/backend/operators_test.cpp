@@ -49,7 +49,7 @@ TEST_P(Operators, MatmulsOfEveryType) {
   int index = 0;
   for (const TypeInfo& type : all_types()) {
     ++index;
-    const MatmulSpec spec{type.type, 1, type.quantised() ? 3 * type.block : 37 + index, index % 2 == 0};
+    const MatmulSpec spec{type.type, 1, type.block > 1 ? 3 * type.block : 37 + index, index % 2 == 0};
     const int stages = type.quantised() && GetParam().architecture != Architecture::arm64 ? index % 3 : 0;
     add<MatmulKernel>(
         with({{Knob::panels, 1 + index / 2 % 2}, {Knob::tile, 2}, {Knob::unroll, 1}, {Knob::stages, stages}}),

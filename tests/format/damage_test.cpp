@@ -73,7 +73,7 @@ TEST(Types, DecodersKeepToTheirSchemes) {
       for (size_t g = 0; g < block.scales.size(); ++g) factors |= block.scales[g] | block.mins[g];
     }
     EXPECT_EQ(codes, (1U << scheme.code_bits) - 1) << info.name;
-    EXPECT_EQ(factors, (1U << scheme.factor_bits) - 1) << info.name;
+    EXPECT_EQ(factors, (1U << (scheme.factor_bits - (scheme.float_scales ? 1 : 0))) - 1) << info.name;
   }
 }
 

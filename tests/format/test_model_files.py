@@ -11,7 +11,7 @@ import safetensors.numpy
 
 Quant = gguf.GGMLQuantizationType
 SUPPORTED = """F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS
-IQ3_S IQ4_NL IQ4_XS MXFP4""".split()  # noqa: SIM905
+IQ3_S IQ4_NL IQ4_XS MXFP4 NVFP4 TQ1_0 TQ2_0""".split()  # noqa: SIM905
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"
 TENSORS = {name: np.arange(24, dtype=np.float32).reshape(2, 3, 4) + i for i, name in enumerate("abc")}
 
@@ -94,7 +94,7 @@ def test_dequantises_exactly_as_gguf_does(name, folder, inspect):
     assert np.array_equal(actual, np.where(np.isfinite(expected), expected, np.nan).ravel(), equal_nan=True)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in Quant if kind.name not in SUPPORTED], ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [kind for kind in Quant if kind.name not in [*SUPPORTED, "Q1_0"]], ids=lambda kind: kind.name)
 def test_names_each_unsupported_type(kind, folder, refusal):
     (folder / "m.gguf").write_bytes(raw_gguf(tensors=[(b"w", [256], kind, 0)]))
     assert f'tensor "w" as {kind.name},' in refusal(folder / "m.gguf")
@@ -247,7 +247,7 @@ BAD_CHECKPOINTS = {
     "claims a header": ("model.safetensors", b"\xff" * 16),
     "is truncated": ("model.safetensors", raw_safetensors()[:-1]),
     "not valid JSON": ("model.safetensors", string(b'{"w\xff')),
-    'as "F8_E4M3"': ("model.safetensors", raw_safetensors(dtype="F8_E4M3")),
+    'as "F8_E5M2"': ("model.safetensors", raw_safetensors(dtype="F8_E5M2")),
     "valid dtype, shape": ("model.safetensors", raw_safetensors(shape=[-2])),
     "impossible shape": ("model.safetensors", raw_safetensors(shape=[2**63, 2])),
     "disagrees with its shape": ("model.safetensors", raw_safetensors(shape=[3])),

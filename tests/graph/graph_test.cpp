@@ -42,7 +42,7 @@ TEST_F(Shapes, GiveWidths) {
 }
 
 TEST_F(Shapes, RefuseMismatches) {
-  expect_refusal(op::add(), {x, narrow}, "4 instead of 64");
+  expect_refusal(op::add(), {narrow, x}, "an operand's width");
   expect_refusal(op::add(), {x}, "number of inputs");
   expect_refusal(op::add(), {x, 7}, "cannot read node 7");
   expect_refusal(op::Matmul{matrix(8, 32)}, {x}, "columns is 32");

@@ -1,4 +1,4 @@
-// hone_logits MODEL RUNNER STEP OUTPUTS [THREADS] < token ids > float32 logits
+// hone_logits MODEL RUNNER STEP OUTPUTS [THREADS DEVICE CONTEXT] < token ids > float32 logits
 //
 // Feeds the tokens STEP at a time, and writes the logits of the last OUTPUTS. RUNNER is "reference", or the cache
 // type of the real one. With "predictor", it writes instead the logits of the prediction layer's next OUTPUTS guesses
@@ -21,14 +21,15 @@
 namespace hone {
 namespace {
 
-std::unique_ptr<Runner> make_runner(const Model& model, const std::string& name, int threads = 0) {
+std::unique_ptr<Runner> make_runner(const Model& model, const std::string& name, EngineOptions options = {.device = "cpu"}) {
   if (name == "reference") return std::make_unique<ReferenceRunner>(model.graph);
   using enum CacheType;
   const std::map<std::string, CacheType> caches{
       {"auto", automatic}, {"f32", f32}, {"f16", f16}, {"q8", q8}, {"q4", q4}};
-  return load_runner(
-      model.graph,
-      {.threads = threads, .context = model.context, .cache = caches.at(name), .tuning = Tuning::off, .device = "cpu"});
+  if (options.context == 0) options.context = model.context;
+  options.cache = caches.at(name);
+  options.tuning = Tuning::off;
+  return load_runner(model.graph, options);
 }
 
 void write_logits(Runner& runner, std::span<const Token> tokens, int step, int outputs) {
@@ -80,16 +81,17 @@ void write_guesses(const ModelFiles& files, std::span<const Token> tokens, size_
 
 int main(int argc, char** argv) try {
   hone::prepare_console();
-  if (argc != 5 && argc != 6)
-    throw hone::Error("usage: hone_logits MODEL RUNNER STEP OUTPUTS [THREADS] < tokens > logits");
+  if (argc != 5 && argc != 8)
+    throw hone::Error("usage: hone_logits MODEL RUNNER STEP OUTPUTS [THREADS DEVICE CONTEXT] < tokens > logits");
   const hone::ModelFiles files = hone::open_model_files(argv[1]);
   const std::vector<hone::Token> tokens(std::istream_iterator<hone::Token>(std::cin), {});
   const std::string runner = argv[2];
   if (runner == "predictor") {
     hone::write_guesses(files, tokens, std::stoi(argv[3]), std::stoi(argv[4]));
   } else {
-    const int threads = argc == 6 ? std::stoi(argv[5]) : 0;
-    hone::write_logits(*hone::make_runner(hone::build_model(files), runner, threads), tokens, std::stoi(argv[3]),
+    hone::EngineOptions options{.device = "cpu"};
+    if (argc == 8) options = {.threads = std::stoi(argv[5]), .context = std::stoi(argv[7]), .device = argv[6]};
+    hone::write_logits(*hone::make_runner(hone::build_model(files, options), runner, options), tokens, std::stoi(argv[3]),
                        std::stoi(argv[4]));
   }
 } catch (const hone::Error& error) {

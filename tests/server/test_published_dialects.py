@@ -46,7 +46,7 @@ def test_ten_turns_read_again_only_what_the_template_rewrites(family, strict):
     dialect, tokenizer, server = family
     thinks = bool(dialect.said[0])
     tools = [each | {"function": each["function"] | {"strict": True}} for each in TOOLS] if strict else TOOLS
-    history, before, asked = [system(filler(200)), user(filler(100))], "", 0
+    history, before, held = [system(filler(200)), user(filler(100))], "", 0
     for turn in range(10):
         script = dialect.calling if turn < 9 else dialect.answer
         (server.folder / "reply").write_text(script + dialect.tokens[0])
@@ -65,7 +65,9 @@ def test_ten_turns_read_again_only_what_the_template_rewrites(family, strict):
         length, cached, generated = counts(reply)
         if turn > 0:
             assert prompt.startswith(before) != dialect.rewrites, prompt[len(os.path.commonprefix([prompt, before])) - 20 :]
-            assert cached >= asked
+            # What was rewritten is read again from its message's header on.
+            shared = len(os.path.commonprefix([each["tokens"] for each in server.prompts()[-2:]]))
+            assert cached >= (shared - 20 if dialect.rewrites else held)
         if turn == 9:
             assert (message["content"].strip(), message.get("tool_calls")) == ("Done.", None)
             break
@@ -73,9 +75,7 @@ def test_ten_turns_read_again_only_what_the_template_rewrites(family, strict):
         assert ((message.get("reasoning_content") or "").strip(), message["content"] or "") == dialect.said
         assert [(c["function"]["name"], json.loads(c["function"]["arguments"])) for c in calls] == CALLS
         history += [message, *({"role": "tool", "tool_call_id": c["id"], "name": c["function"]["name"], "content": filler(40)} for c in calls)]
-        before = prompt + script
-        # A rewritten reply is read again from its header on.
-        asked = length - 20 if dialect.rewrites else length + generated - 1
+        before, held = prompt + script, length + generated - 1
 
 
 @pytest.mark.parametrize("route", ROUTES)
