@@ -21,7 +21,6 @@ constexpr std::string_view kRead =
     "attention.layer_norm_rms_epsilon attention.recurrent_layers attention.scale attention.shared_kv_layers "
     "attention.sliding_window attention.sliding_window_pattern "
     "expert_count expert_used_count expert_feed_forward_length expert_shared_feed_forward_length expert_weights_norm "
-    "expert_gating_func expert_group_count expert_group_used_count expert_weights_scale "
     "rope.dimension_count rope.freq_base rope.freq_base_swa rope.scale_linear rope.scaling.type rope.scaling.factor "
     "rope.scaling.attn_factor rope.scaling.original_context_length rope.scaling.yarn_attn_factor "
     "rope.scaling.yarn_beta_fast rope.scaling.yarn_beta_slow rope.scaling.yarn_truncate "
@@ -41,7 +40,8 @@ constexpr std::string_view kNeedless =
 
 // Those that change nothing at 1. Any key is taken to change nothing at 0.
 constexpr std::string_view kNeutralAtOne =
-    "embedding_scale logit_scale residual_scale num_loops attention.rope_pattern rope.scaling.yarn_ext_factor";
+    "embedding_scale logit_scale residual_scale expert_weights_scale expert_gating_func expert_group_count "
+    "expert_group_used_count num_loops attention.rope_pattern rope.scaling.yarn_ext_factor";
 
 // Anyone may add notes under a prefix of their own. These prefixes hold nothing else, or are checked where they are read.
 constexpr std::string_view kNotes = "general. tokenizer. split. quantize. imatrix. training. clip. prism.hadamard.";

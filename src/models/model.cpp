@@ -29,7 +29,7 @@ const Family& find_family(const Config& config) {
 }
 
 void refuse_unsupported(const ModelFiles& files, const Config& config, const Family& family) {
-  if (config.gguf()) refuse_unknown_keys(files, config.architecture(), family.keys);
+  if (config.gguf()) refuse_unknown_keys(files, config.architecture(), fmt::format("{}", fmt::join(family.keys, " ")));
   check_rotation(files);
   if (std::error_code error; !config.gguf() && std::filesystem::exists(files.path / kHadamardManifest, error)) {
     fail("{} says that its weights are rotated, which Hone supports only in a GGUF; choose or convert to that",

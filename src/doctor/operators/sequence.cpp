@@ -9,7 +9,7 @@ namespace hone::doctor {
 namespace {
 
 // LoneSequence reuses a sliding window's KV pages after the window and one step, so a deep case must stop before then.
-constexpr int kMostComputed = 1024;
+constexpr int kMostComputed = 1280;
 
 }  // namespace
 
