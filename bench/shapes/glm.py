@@ -70,4 +70,4 @@ def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
     ]
 
 
-FAMILY = Family("GLM-4.7-Flash", "deepseek2", range(5, 48), 64, 154880, {"q4_k_m": stock_type}, keys, tensors)
+FAMILY = Family("GLM-4.7-Flash", "deepseek2", range(8, 48), 64, 154880, {"q4_k_m": stock_type}, keys, tensors)

@@ -54,4 +54,4 @@ def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
     ]
 
 
-FAMILY = Family("LFM2-8B-A1B", "lfm2moe", range(8, 25), 32, 65536, {"q4_k_m": plain.stock_type}, keys, tensors)
+FAMILY = Family("LFM2-8B-A1B", "lfm2moe", range(9, 25), 32, 65536, {"q4_k_m": plain.stock_type}, keys, tensors)

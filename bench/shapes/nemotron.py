@@ -18,6 +18,7 @@ def keys(layers: int, experts: int) -> Keys:
         "attention.head_count_kv": [KV_HEADS if kind == "*" else 0 for kind in PATTERN[:layers]],
         "attention.key_length": HEAD,
         "attention.value_length": HEAD,
+        "attention.layer_norm_epsilon": 1e-5,
         "attention.layer_norm_rms_epsilon": 1e-5,
         "ssm.conv_kernel": 4,
         "ssm.state_size": STATE,
@@ -72,5 +73,5 @@ def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
 
 
 FAMILY = Family(
-    "Nemotron 3 Nano", "nemotron_h_moe", range(7, 53), 128, 131072, {"q4_k_m": plain.stock_type}, keys, tensors
+    "Nemotron 3 Nano", "nemotron_h_moe", range(10, 53), 128, 131072, {"q4_k_m": plain.stock_type}, keys, tensors
 )

@@ -90,4 +90,4 @@ def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
     ]
 
 
-FAMILY = Family("Qwen3.8-Flash-Next", "qwen4exp", range(4, 49, 4), 512, 248320, {"q4_k_m": qwen.stock_type}, keys, tensors)
+FAMILY = Family("Qwen3.8-Flash-Next", "qwen4exp", range(8, 49, 4), 512, 248320, {"q4_k_m": qwen.stock_type}, keys, tensors)

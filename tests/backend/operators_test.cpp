@@ -58,6 +58,13 @@ TEST_P(Operators, MatmulsOfEveryType) {
   expect_all_right();
 }
 
+TEST_P(Operators, ComputeNoSizeWhileTheyRun) {
+  const MatmulKernel kernel(GetParam(), {Type::f32, 64, 256});
+  const std::string binary = Compiler(GetParam()).compile(expand_includes(kernel.instantiate(kernel.defaults(Workload::one))));
+  EXPECT_NE(binary.find("_ZN4hone4simd"), std::string::npos);
+  EXPECT_EQ(binary.find("_ZNK4hone3abi"), std::string::npos);
+}
+
 TEST_P(Operators, MatmulsOfOtherPackings) {
   const Packing packing{.compact = true, .bf16_pairs = GetParam().bf16_dot};
   for (int index = 0; const TypeInfo& type : all_types()) {

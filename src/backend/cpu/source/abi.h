@@ -2,6 +2,11 @@
 // layouts that follow from them, and the arguments of a call. Plain C++ with no includes, built by both.
 #pragma once
 
+// A shape's sizes must fold to constants. One call in a tile's loop puts all its sums on the stack.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+#endif
+
 namespace hone::abi {
 
 using Size = long long;
@@ -481,3 +486,7 @@ struct RooflineArguments {
 };
 
 }  // namespace hone::abi
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
