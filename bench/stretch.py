@@ -49,7 +49,9 @@ def stretch_cache(file: io.BytesIO, cells: Cells, positions: range, upstream: bo
     parts = [words(len(positions)), *map(cells.at, positions), words(transposed, layers)]
     if upstream:
         parts.append(file.read(8))  # the sizes of the keys' and values' rotations
-    for _ in range(2 * layers):  # the keys of each, then the values
+    for index in range(2 * layers):  # the keys of each, then the values
+        if index == layers and len(file.getbuffer()) - file.tell() < count:
+            break  # latent attention has no values
         kind, row_bytes, high_half = read_words(file, 3)
         rows = file.read(count * row_bytes) * (len(positions) // count + 1)
         parts += [words(kind, row_bytes, high_half), rows[: len(positions) * row_bytes]]

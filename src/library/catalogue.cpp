@@ -15,7 +15,7 @@ constexpr std::string_view kCatalogue =
 }  // namespace
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel::Edition, quant, bytes, read_bytes, expert_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel, name, title, summary, licence, repository, capabilities,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel, name, title, summary, licence, repository, plain_repository, capabilities,
                                                 projector_bytes, draft, recommended_from_gib, parameters,
                                                 active_parameters, experts_used, layers, context, position_values,
                                                 recurrent_bytes, window_values, editions)

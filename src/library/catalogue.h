@@ -25,6 +25,7 @@ struct CatalogueModel {
   std::string summary;
   std::string licence;
   std::string repository;
+  std::string plain_repository;  // of the same weights with no prediction layer. A copy that is here already serves
   std::vector<std::string> capabilities{"completion"};  // as in library/facts.h. Without the first, it is not for chat
   size_t projector_bytes = 0;                           // of the mmproj file that comes with it, roughly
   std::string draft;                                    // the name of an entry that can draft tokens for it, or empty

@@ -47,7 +47,8 @@ void name_after(LocalModel& model, const std::string& repository, const std::str
   model.name = quant.empty() ? repository : fmt::format("{}:{}", repository, quant);
   if (usual && !quant.empty()) model.aliases.push_back(repository);
   for (const CatalogueModel& entry : catalogue()) {
-    if (lower_case(entry.repository) != lower_case(repository)) continue;
+    const std::string own = lower_case(repository);
+    if (lower_case(entry.repository) != own && lower_case(entry.plain_repository) != own) continue;
     model.aliases.push_back(std::exchange(model.name, entry.name_with(quant)));
     if (usual) model.aliases.push_back(entry.name);
   }

@@ -1,5 +1,8 @@
 #include "text/chat_template.h"
 
+#include <algorithm>
+#include <array>
+
 #include "format/json_file.h"
 #include "format/model_files.h"
 #include "format/shard.h"
@@ -46,7 +49,8 @@ std::string own_template(const ModelFiles& files) {
 }
 
 bool is_family_renderer(std::string_view renderer) {
-  return renderer.starts_with("gemma4") || renderer == "qwen3-coder" || renderer == "qwen3.5" || renderer == "qwen3.8";
+  constexpr std::array kRenderers{"qwen3-coder", "qwen3.5", "qwen3.8", "ornith", "glm-4.7", "deepseek3.1", "nemotron-3-nano", "lfm2", "lfm2-thinking", "laguna", "glimmer"};
+  return renderer.starts_with("gemma4") || std::ranges::count(kRenderers, renderer) > 0;
 }
 
 // `jinja` is what the model would have without the TEMPLATE.

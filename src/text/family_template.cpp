@@ -35,7 +35,7 @@ std::string chatml_template(const ModelFiles& files, std::string_view architectu
   const std::string& renderer = files.modelfile.renderer;
   const std::string name = lower_case_value(files.metadata, "general.name") + ' ' + lower_case(files.name);
   if (architecture.starts_with("qwen35") || architecture.starts_with("qwen3_5")) {
-    const bool later = renderer == "qwen3.8" || contains(name, "qwen3.6") || contains(name, "qwen3.8");
+    const bool later = renderer == "qwen3.8" || renderer == "ornith" || contains(name, "qwen3.6") || contains(name, "qwen3.8");
     return embedded("qwen35", later ? "remembers = true" : "");
   }
   if (architecture.starts_with("qwen3")) {
@@ -64,7 +64,15 @@ std::string family_template(const ModelFiles& files, const Tokenizer& tokenizer)
   }
   if (is("gpt", {"<|start|>", "<|channel|>", "<|message|>", "<|end|>"})) return embedded("gpt_oss");
   if (is("llama", {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"})) return embedded("llama3");
+  if (is("", {"[gMASK]", "<sop>", "<|observation|>"})) return embedded("glm");
+  if (is("deepseek", {"<｜User｜>", "<｜Assistant｜>"})) return embedded("deepseek");
+  if (is("laguna", {"</assistant>"})) return embedded("laguna");
+  if (is("muse", {"<|start|>", "<|message|>", "<|eom|>", "<|eot|>"})) return embedded("muse");
+  if (is("lfm2", {"<|im_start|>", "<|im_end|>"})) return embedded("lfm");
+  if (is("nemotron_h", {"<|im_start|>", "<|im_end|>"})) return embedded("nemotron");
   if (is("", {"<|im_start|>", "<|im_end|>"})) return chatml_template(files, architecture, tokenizer);
+  // Last, since others have built on its vocabulary.
+  if (is("", {"[INST]", "[SYSTEM_PROMPT]", "[ARGS]"})) return embedded("mistral");
   return "";
 }
 

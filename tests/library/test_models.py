@@ -129,6 +129,13 @@ def test_a_catalogue_name_is_a_repository(home, hub):
     assert hub.requests == ["/api/models/unsloth/Qwen3.5-9B-GGUF/revision/main"]
 
 
+def test_a_copy_without_the_prediction_layer_spares_the_download(home, hub, gguf):
+    path = home.in_hub_cache("unsloth/Qwen3.6-35B-A3B-GGUF", gguf, "Qwen3.6-35B-A3B-UD-Q4_K_M.gguf")
+    assert home.listed()["qwen3.6-35b-a3b:UD-Q4_K_M"]["path"] == str(path)
+    result = home.run("run", "qwen3.6-35b-a3b", "--raw", "-p", "Hi", "--max-tokens", 1, "--tuning", "off")
+    assert (result.returncode, hub.requests) == (0, [])
+
+
 def test_the_chosen_default_is_what_run_uses(home, gguf):
     for name in "first", "second":
         home.in_ollama(f"registry.ollama.ai/library/{name}/latest", gguf)

@@ -2,6 +2,7 @@
 
 import json
 
+import dialects
 import numpy as np
 import ollama_store
 import pytest
@@ -28,6 +29,13 @@ FAMILIES = {
     "Qwen-Qwen3-0.6B": ("qwen3", QWEN, ""),
     "Qwen3-Coder": ("qwen3moe", QWEN, "qwen3-coder"),
     "Qwen3.5-4B": ("qwen35moe", QWEN, "qwen3.5"),
+    "GLM-4.7-Flash": ("deepseek2", [*dialects.GLM, "[gMASK]", "<sop>"], "glm-4.7"),
+    "deepseek-ai-DeepSeek-V3.1": ("deepseek2", dialects.DEEPSEEK, "deepseek3.1"),
+    "poolside-Laguna-XS-2.1": ("laguna", dialects.LAGUNA, "laguna"),
+    "muse-glimmer": ("muse-glimmer", dialects.DIALECTS["muse-glimmer"].tokens, "glimmer"),
+    "LFM2.5-8B-A1B": ("lfm2moe", dialects.LFM, "lfm2"),
+    "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": ("nemotron_h_moe", QWEN, "nemotron-3-nano"),
+    "unsloth-mistral-Devstral-Small-2507": ("mistral3", [*dialects.MISTRAL, "[SYSTEM_PROMPT]"], ""),
 }
 
 
@@ -99,6 +107,8 @@ def test_the_families_templates_give_the_published_prompts(probe, gguf, publishe
         histories = [(turns, None) for turns, _ in histories if all(turn["role"] != "system" for turn in turns)]
     if name == "Qwen3-Coder":  # its own leaves out the header of a result that opens a history
         histories = [(turns, tools) for turns, tools in histories if tools or turns[0]["role"] != "tool"]
+    if architecture == "mistral3":  # whose own has a long system text for a chat with none
+        histories = [(turns, tools) for turns, tools in histories if turns[0]["role"] == "system"]
     cases = [{"messages": turns, "tools": tools, "arguments": more} for turns, tools in histories for more in OPTIONS]
     ours = probe(model, cases)
     # Hone adapts histories to both alike, and renders as Jinja2 does those that need no adapting.
