@@ -37,7 +37,10 @@ FAMILIES = {
     "gemma4": gemma.DENSE,
     "gemma4moe": gemma.ROUTED,
     "gpt-oss": gpt_oss.FAMILY,
-    **{family.architecture: family for family in [*plain.FAMILIES, glm.FAMILY, lfm.FAMILY, nemotron.FAMILY, qwen4.FAMILY]},
+    **{
+        family.architecture: family
+        for family in [*plain.FAMILIES, glm.FAMILY, lfm.FAMILY, nemotron.FAMILY, qwen4.FAMILY]
+    },
 }
 FILE_TYPES = {
     "q4_k_m": gguf.LlamaFileType.MOSTLY_Q4_K_M,
@@ -161,7 +164,9 @@ def main() -> None:
     parser.add_argument("path", type=Path)
     parser.add_argument("--family", default="qwen35moe", choices=FAMILIES)
     parser.add_argument("--layers", type=int)
-    parser.add_argument("--experts", type=int, choices=[8, 16, 32, 64, 128, 256, 512], help="by default, the real number")
+    parser.add_argument(
+        "--experts", type=int, choices=[8, 16, 32, 64, 128, 256, 512], help="by default, the real number"
+    )
     parser.add_argument("--mix", type=str.lower, choices=[*FILE_TYPES, *(t.name.lower() for t in TYPES)])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--parallel", action="store_true", help="use every core; a seed then gives other weights")

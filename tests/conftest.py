@@ -112,7 +112,10 @@ def hub_model():
     """hub_model(repository) is the folder of a trained model, downloaded once."""
     from huggingface_hub import snapshot_download
 
-    wanted = {"allow_patterns": ["*.json", "*.txt", "*.jinja", "model*.safetensors"], "ignore_patterns": ["onnx/*", "openvino/*"]}
+    wanted = {
+        "allow_patterns": ["*.json", "*.txt", "*.jinja", "model*.safetensors"],
+        "ignore_patterns": ["onnx/*", "openvino/*"],
+    }
     return lambda repository: Path(snapshot_download(repository, **wanted))
 
 

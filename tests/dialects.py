@@ -53,7 +53,9 @@ def invocations(prefix, between="\n", around="{}", typed=False):
         kind = f' string="{json.dumps(isinstance(value, str))}"' if typed else ""
         return f'<{prefix}parameter name="{key}"{kind}>{raw(value)}</{prefix}parameter>\n'
 
-    return each(around.replace("{}", f'<{prefix}invoke name="{{name}}">\n{{members}}</{prefix}invoke>'), between, member)
+    return each(
+        around.replace("{}", f'<{prefix}invoke name="{{name}}">\n{{members}}</{prefix}invoke>'), between, member
+    )
 
 
 def python(quote):
@@ -92,7 +94,9 @@ DIALECTS = {
         "Ok.\n</think>\n\nDone.",
     ),
     "mistralai-Mistral-Nemo-Instruct-2407": Dialect(
-        MISTRAL, "[TOOL_CALLS][" + each('{{"name": "{name}", "arguments": {json}, "id": "{id}"}}', ", ") + "]", rewrites=True,  # a call's id follows its arguments, too late to be streamed
+        MISTRAL,
+        "[TOOL_CALLS][" + each('{{"name": "{name}", "arguments": {json}, "id": "{id}"}}', ", ") + "]",
+        rewrites=True,  # a call's id follows its arguments, too late to be streamed
     ),
     "Mistral-Small-3.2-24B-Instruct-2506": Dialect(MISTRAL, each("[TOOL_CALLS]{name}[CALL_ID]{id}[ARGS]{json}")),
     "unsloth-mistral-Devstral-Small-2507": Dialect(MISTRAL, "Editing." + each("[TOOL_CALLS]{name}[ARGS]{json}")),
@@ -108,7 +112,8 @@ DIALECTS = {
     ),
     "deepseek-ai-DeepSeek-V3.2": Dialect(
         DEEPSEEK,
-        f"Hm.</think>Editing.\n\n<｜DSML｜function_calls>\n{invocations('｜DSML｜', typed=True)}\n</｜DSML｜function_calls>",
+        "Hm.</think>Editing.\n\n"
+        f"<｜DSML｜function_calls>\n{invocations('｜DSML｜', typed=True)}\n</｜DSML｜function_calls>",
         "Ok.</think>Done.",
     ),
     "muse-glimmer": Dialect(
@@ -120,7 +125,8 @@ DIALECTS = {
     "LFM2.5-8B-A1B": Dialect(LFM, "<think>Hm.</think>Editing." + python(repr)),
     "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": Dialect(
         CHATML + tags("tool_call") + THINK,
-        "Hm.\n</think>\nEditing.\n" + each("<tool_call>\n<function={name}>\n{members}</function>\n</tool_call>\n", "", qwen_xml),
+        "Hm.\n</think>\nEditing.\n"
+        + each("<tool_call>\n<function={name}>\n{members}</function>\n</tool_call>\n", "", qwen_xml),
         "Ok.\n</think>\nDone.",
     ),
     "NVIDIA-Nemotron-Nano-v2": Dialect(

@@ -234,8 +234,14 @@ CONVERTED = {
     "qwen3next": ("qwen3_next", DENSE | QWEN3_NEXT),
     "qwen4exp": ("qwen4_exp_text", QWEN4),
     "glm4moelite": ("glm4_moe_lite", LATENT),
-    "deepseek3": ("deepseek_v3", LATENT | {"scoring_func": "sigmoid", "n_group": 4, "topk_group": 2, "rope_parameters": YARN}),
-    "deepseek3lite": ("deepseek_v3", LATENT | {"scoring_func": "sigmoid", "n_group": 1, "topk_group": 1, "q_lora_rank": None}),
+    "deepseek3": (
+        "deepseek_v3",
+        LATENT | {"scoring_func": "sigmoid", "n_group": 4, "topk_group": 2, "rope_parameters": YARN},
+    ),
+    "deepseek3lite": (
+        "deepseek_v3",
+        LATENT | {"scoring_func": "sigmoid", "n_group": 1, "topk_group": 1, "q_lora_rank": None},
+    ),
     "glm4moe": ("glm4_moe", SIGMOID_EXPERTS | {"head_dim": 64, "attention_bias": True, "use_qk_norm": True}),
     "mistral": ("mistral", WINDOWED | {"sliding_window": None}),  # the converter drops a window
     "ministral3": ("ministral3", MINISTRAL3 | {"pad_token_id": 260}),

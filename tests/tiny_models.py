@@ -92,12 +92,12 @@ OLDER_ROPE = ["deepseek_v3", "glm4_moe", "glm4_moe_lite", "granite", "lfm2", "mi
 
 
 def use_published_names(path):
-    """The kinds of layers and RoPE's settings, as the hub's files name them. Converters misread the names that Transformers now writes."""
+    """The kinds of layers and RoPE's settings, as the hub's files name them. Converters misread the newer names."""
     config = json.loads(path.read_text())
     older = {"qwen_sparse_attention": "full_attention"}
     if config["model_type"] == "granitemoehybrid":
         older = {"linear_attention": "mamba", "full_attention": "attention"}
-    if "layer_types" in config and config["layer_types"]:
+    if config.get("layer_types"):
         config["layer_types"] = [older.get(kind, kind) for kind in config["layer_types"]]
     if config["model_type"] == "nemotron_h":
         letters = {"linear_attention": "M", "full_attention": "*", "mlp": "-", "moe": "E"}

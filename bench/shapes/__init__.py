@@ -57,7 +57,10 @@ def feed_forward(hidden: int, width: int, suffix: str = "", experts: int = 0) ->
 
 
 def sigmoid_router(hidden: int, experts: int) -> list[Tensor]:
-    return [matrix("ffn_gate_inp", (hidden, experts), quantised=False), Tensor("exp_probs_b.bias", (experts,), 0.0, 0.01)]
+    return [
+        matrix("ffn_gate_inp", (hidden, experts), quantised=False),
+        Tensor("exp_probs_b.bias", (experts,), 0.0, 0.01),
+    ]
 
 
 def in_layer(index: int, tensors: list[Tensor]) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""Qwen3.8-Flash-Next: Qwen3.5's layers on four streams, with sparse attention and a table of n-grams, here cut short."""
+"""Qwen3.8-Flash-Next: Qwen3.5's layers on four streams, with sparse attention and a short table of n-grams."""
 
 from shapes import Family, Keys, Tensor, Words, feed_forward, in_layer, matrix, norm, qwen
 
@@ -90,4 +90,6 @@ def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
     ]
 
 
-FAMILY = Family("Qwen3.8-Flash-Next", "qwen4exp", range(8, 49, 4), 512, 248320, {"q4_k_m": qwen.stock_type}, keys, tensors)
+FAMILY = Family(
+    "Qwen3.8-Flash-Next", "qwen4exp", range(8, 49, 4), 512, 248320, {"q4_k_m": qwen.stock_type}, keys, tensors
+)

@@ -37,7 +37,8 @@ Guide::Guide(const TextSettings& text, std::shared_ptr<const ReplySetting> setti
 
 void Guide::restrict(std::span<float> logits) {
   if (!forced_.empty()) return allow_only(logits, {&forced_.front(), 1});
-  if (setting_->one_call && calls_ended_ > 0 && !text_.stop_tokens.empty()) return allow_only(logits, text_.stop_tokens);
+  if (setting_->one_call && calls_ended_ > 0 && !text_.stop_tokens.empty())
+    return allow_only(logits, text_.stop_tokens);
   const ReplyFormat& format = setting_->format;
   if (rules_.no_calls && format.call_open.token) forbid(logits, {&*format.call_open.token, 1});
   if (rules_.grammars.answer && parser_.reasoning()) forbid(logits, text_.stop_tokens);

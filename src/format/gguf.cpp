@@ -19,8 +19,8 @@ constexpr uint32_t kMaxDimensions = 4;
 enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
 
 constexpr std::pair<uint32_t, std::string_view> kUnsupportedTypes[] = {
-    {9, "Q8_1"},   {15, "Q8_K"},  {24, "I8"},       {25, "I16"},      {26, "I32"},
-    {27, "I64"},   {28, "F64"},   {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"},
+    {9, "Q8_1"}, {15, "Q8_K"}, {24, "I8"},       {25, "I16"},      {26, "I32"},
+    {27, "I64"}, {28, "F64"},  {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"},
 };
 
 // Reads a header from its start, and believes no count until the file proves to have room for it.

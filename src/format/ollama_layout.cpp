@@ -96,12 +96,12 @@ void name_pre_tokenizer(Header& header) {
   const char* name = architecture == "gpt-oss"            ? "gpt-4o"
                      : architecture.starts_with("qwen35") ? "qwen35"
                      : architecture.starts_with("qwen")   ? "qwen2"
-                     : architecture == "deepseek2" ? (header.find_token("[gMASK]") ? "glm4" : "deepseek-v3")
+                     : architecture == "deepseek2"        ? (header.find_token("[gMASK]") ? "glm4" : "deepseek-v3")
                      : architecture == "mistral3" || architecture.starts_with("nemotron_h") ? "tekken"
-                     : architecture.starts_with("lfm2") ? "lfm2"
-                     : architecture == "laguna" ? "laguna"
-                     : llama3                             ? "llama-bpe"
-                                                          : "default";
+                     : architecture.starts_with("lfm2")                                     ? "lfm2"
+                     : architecture == "laguna"                                             ? "laguna"
+                     : llama3                                                               ? "llama-bpe"
+                                                                                            : "default";
   header.set("tokenizer.ggml.pre", name);
 }
 
@@ -233,8 +233,11 @@ void translate_mistral3(Header& header) {
 // Ollama's converter gives two of Mixtral's matrices each other's names.
 void translate_mixtral(Header& header) {
   const Tensor* up = header.find_tensor("blk.", ".ffn_up_exps.weight");
-  if (up == nullptr || up->shape.empty() || static_cast<double>(up->shape.back()) == header.number(header.own("embedding_length"))) return;
-  header.rename_endings({{".ffn_up_exps.weight", ".ffn_down_exps.weight"}, {".ffn_down_exps.weight", ".ffn_up_exps.weight"}});
+  if (up == nullptr || up->shape.empty() ||
+      static_cast<double>(up->shape.back()) == header.number(header.own("embedding_length")))
+    return;
+  header.rename_endings(
+      {{".ffn_up_exps.weight", ".ffn_down_exps.weight"}, {".ffn_down_exps.weight", ".ffn_up_exps.weight"}});
 }
 
 }  // namespace
@@ -251,7 +254,8 @@ void translate_ollama_layout(Shard& shard) {
   if (architecture == "laguna") translate_laguna(header);
   if (architecture == "mistral3") translate_mistral3(header);
   if (architecture == "llama") translate_mixtral(header);
-  header.rename_endings({{".ffn_latent_in.weight", ".ffn_latent_down.weight"}, {".ffn_latent_out.weight", ".ffn_latent_up.weight"}});
+  header.rename_endings(
+      {{".ffn_latent_in.weight", ".ffn_latent_down.weight"}, {".ffn_latent_out.weight", ".ffn_latent_up.weight"}});
 
   header.rename_keys({{"rope.global.freq_base", "rope.freq_base"},
                       {"rope.local.freq_base", "rope.freq_base_swa"},

@@ -17,8 +17,9 @@ Type tensor_type(const File& file, std::string_view name, const std::string& dty
   for (const Type type : {Type::f32, Type::f16, Type::bf16, Type::e4m3}) {
     if (type_info(type).name == dtype) return type;
   }
-  fail("{} stores tensor {} as {}, and Hone reads safetensors of F32, F16, BF16 and F8_E4M3; use the unquantised model "
-       "or a GGUF",
+  fail(
+      "{} stores tensor {} as {}, and Hone reads safetensors of F32, F16, BF16 and F8_E4M3; use the unquantised model "
+      "or a GGUF",
       file.path().string(), quote(name), quote(dtype));
 }
 

@@ -25,8 +25,9 @@
 namespace hone {
 
 // graph/operator.h says what each of these must have.
-using Operator = std::variant<op::Attention, op::BatchedMatmul, op::Concat, op::Conv1d, op::DeltaRule, op::Elementwise, op::Embedding,
-                              op::Gather, op::Hadamard, op::ImageFeatures, op::Input, op::KeepOutputs, op::LayerNorm, op::Mamba2, op::Matmul, op::Moe, op::NgramEmbedding,
-                              op::RmsNorm, op::Rope, op::RopeTable>;
+using Operator =
+    std::variant<op::Attention, op::BatchedMatmul, op::Concat, op::Conv1d, op::DeltaRule, op::Elementwise,
+                 op::Embedding, op::Gather, op::Hadamard, op::ImageFeatures, op::Input, op::KeepOutputs, op::LayerNorm,
+                 op::Mamba2, op::Matmul, op::Moe, op::NgramEmbedding, op::RmsNorm, op::Rope, op::RopeTable>;
 
 }  // namespace hone

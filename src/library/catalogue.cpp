@@ -15,10 +15,11 @@ constexpr std::string_view kCatalogue =
 }  // namespace
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel::Edition, quant, bytes, read_bytes, expert_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel, name, title, summary, licence, repository, plain_repository, capabilities,
-                                                projector_bytes, draft, recommended_from_gib, parameters,
-                                                active_parameters, experts_used, layers, context, position_values,
-                                                recurrent_bytes, window_values, editions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CatalogueModel, name, title, summary, licence, repository,
+                                                plain_repository, capabilities, projector_bytes, draft,
+                                                recommended_from_gib, parameters, active_parameters, experts_used,
+                                                layers, context, position_values, recurrent_bytes, window_values,
+                                                editions)
 
 std::span<const CatalogueModel> catalogue() {
   static const std::vector<CatalogueModel> models = nlohmann::json::parse(kCatalogue);

@@ -10,7 +10,8 @@ std::pair<Value, Value> GraphBuilder::project_both(Value x, Weight fused, Projec
   if (!weights.has(fused)) return {project(first.weight, x, first.rows), project(second.weight, x, second.rows)};
   const int rows = first.rows + second.rows;
   const op::Matmul whole = weights.linear(fused, rows, graph[x].width);
-  return {graph.add(slice(whole, 0, first.rows, rows), {x}), graph.add(slice(whole, first.rows, second.rows, rows), {x})};
+  return {graph.add(slice(whole, 0, first.rows, rows), {x}),
+          graph.add(slice(whole, first.rows, second.rows, rows), {x})};
 }
 
 Value GraphBuilder::group_norm(std::vector<float> weight, Value x, int size) {

@@ -43,7 +43,12 @@ Matrix transposed(const Matrix& whole, Interleaving rows) {
 }
 
 Matrix by_head(const Matrix& whole, int heads, int first, int length) {
-  Matrix parts{fmt::format("{}[{}:{}]", whole.name, first, first + length), whole.type, length, whole.columns, heads, {whole.pieces.front()}};
+  Matrix parts{fmt::format("{}[{}:{}]", whole.name, first, first + length),
+               whole.type,
+               length,
+               whole.columns,
+               heads,
+               {whole.pieces.front()}};
   parts.convert = [=](int head, int row, int rows, std::byte* out) {
     whole.read_rows(0, head * (whole.rows / heads) + first + row, rows, out);
   };
@@ -82,7 +87,8 @@ Matrix stacked(std::vector<Matrix> parts) {
     if (!parts[0].scales.empty()) all.scales.push_back(part.scale(0));
   }
   if (std::ranges::none_of(parts, [](const Matrix& part) { return static_cast<bool>(part.convert); })) return all;
-  all.convert = [parts = std::make_shared<std::vector<Matrix>>(std::move(parts))](int index, int first, int length, std::byte* out) {
+  all.convert = [parts = std::make_shared<std::vector<Matrix>>(std::move(parts))](int index, int first, int length,
+                                                                                  std::byte* out) {
     (*parts)[index].read_rows(0, first, length, out);
   };
   return all;
@@ -155,9 +161,11 @@ Matrix joined_nvfp4(Matrix shape, const Location& codes, const Location& scales)
   shape.pieces = {codes};
   shape.convert = [=, groups = shape.columns / size_t{16}](int /*index*/, int first, int length, std::byte* out) {
     const std::string factors = scales.file->read(scales.offset + first * groups, length * groups);
-    const std::string pairs = codes.file->read(codes.offset + first * groups * kGroupBytes, length * groups * kGroupBytes);
+    const std::string pairs =
+        codes.file->read(codes.offset + first * groups * kGroupBytes, length * groups * kGroupBytes);
     for (size_t group = 0; group < factors.size(); ++group) {
-      for (size_t g = 0; group % kBlockGroups == 0 && g < kBlockGroups; ++g) *out++ = static_cast<std::byte>(factors[group + g]);
+      for (size_t g = 0; group % kBlockGroups == 0 && g < kBlockGroups; ++g)
+        *out++ = static_cast<std::byte>(factors[group + g]);
       out = split_pairs(std::span(pairs).subspan(group * kGroupBytes, kGroupBytes), out);
     }
   };
@@ -174,7 +182,8 @@ Matrix scaled_fp8(const Matrix& codes, const Matrix& scales) {
   matrix.type = codes.columns % block == 0 && width % block == 0 ? Type::fp8 : Type::f32;
   matrix.convert = [=, type = matrix.type](int index, int first, int length, std::byte* out) {
     const int top = first / height;
-    const std::vector<float> factors = scales.read_floats(index % scales.count, top, (first + length - 1) / height - top + 1);
+    const std::vector<float> factors =
+        scales.read_floats(index % scales.count, top, (first + length - 1) / height - top + 1);
     const auto scale = [&](size_t i) {
       return factors[((first + i / codes.columns) / height - top) * scales.columns + i % codes.columns / width];
     };
@@ -188,7 +197,9 @@ Matrix scaled_fp8(const Matrix& codes, const Matrix& scales) {
     std::vector<std::byte> stored(length * codes.row_bytes());
     codes.read_rows(index, first, length, stored.data());
     for (size_t i = 0; i < stored.size(); i += block) {
-      out = std::ranges::copy(std::bit_cast<std::array<std::byte, sizeof(float)>>(scale(i)), std::copy_n(&stored[i], block, out)).out;
+      out = std::ranges::copy(std::bit_cast<std::array<std::byte, sizeof(float)>>(scale(i)),
+                              std::copy_n(&stored[i], block, out))
+                .out;
     }
   };
   return matrix;

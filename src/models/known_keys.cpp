@@ -43,7 +43,8 @@ constexpr std::string_view kNeutralAtOne =
     "embedding_scale logit_scale residual_scale expert_weights_scale expert_gating_func expert_group_count "
     "expert_group_used_count num_loops attention.rope_pattern rope.scaling.yarn_ext_factor";
 
-// Anyone may add notes under a prefix of their own. These prefixes hold nothing else, or are checked where they are read.
+// Anyone may add notes under a prefix of their own. These prefixes hold nothing else, or are checked where they are
+// read.
 constexpr std::string_view kNotes = "general. tokenizer. split. quantize. imatrix. training. clip. prism.hadamard.";
 // Under any other, these words give away a key that is meant for the engine.
 constexpr std::array<std::string_view, 11> kWordsOfMaths{"hadamard", "rotat", "transform.", "transform_",
@@ -68,7 +69,8 @@ bool changes_maths(std::string_view key, const json& value, std::string_view arc
   if (is_all(value, 0)) return false;
   if (key.starts_with(architecture) && key.substr(architecture.size()).starts_with('.')) {
     key.remove_prefix(architecture.size() + 1);
-    return !is_listed(kRead, key) && !is_listed(own_keys, key) && !is_listed(kNeedless, key) && !(is_listed(kNeutralAtOne, key) && is_all(value, 1));
+    return !is_listed(kRead, key) && !is_listed(own_keys, key) && !is_listed(kNeedless, key) &&
+           !(is_listed(kNeutralAtOne, key) && is_all(value, 1));
   }
   const std::string words = fmt::format(".{}.", key);
   const auto has_word = [&](std::string_view word) {

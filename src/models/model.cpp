@@ -47,7 +47,8 @@ void refuse_unsupported(const ModelFiles& files, const Config& config, const Fam
   if (config.has(key::kQuantization) && std::ranges::count(kMethods, method.value_or("")) == 0) {
     config.unsupported(key::kQuantization, "quantised safetensors other than FP8, NVFP4 and MXFP4, only GGUF");
   }
-  if (config.section(key::kQuantization).has(kTransforms) && !config.section(key::kQuantization).equals(kTransforms, "{}"))
+  if (config.section(key::kQuantization).has(kTransforms) &&
+      !config.section(key::kQuantization).equals(kTransforms, "{}"))
     config.unsupported(key::kQuantization, "its transforms");
   const auto named = config.find<std::string>(key::kActivation);
   if (named && (named == "swish" ? "silu" : *named) != family.hidden_act)

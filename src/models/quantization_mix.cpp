@@ -24,7 +24,8 @@ int layer_of(const Matrix& matrix) {
 
 // A small error in a router changes which experts run.
 bool is_router(const Matrix& matrix) {
-  return is(matrix, {weight::kRouter, weight::kSharedRouter}) || matrix.name.find(".router.") != std::string::npos || matrix.name.ends_with(".gate.weight");
+  return is(matrix, {weight::kRouter, weight::kSharedRouter}) || matrix.name.find(".router.") != std::string::npos ||
+         matrix.name.ends_with(".gate.weight");
 }
 
 // The output; and the values and down projections of the first and last eighth of the layers, and every third between.
@@ -60,7 +61,9 @@ std::map<std::string, Type> quantization_mix(std::span<const Matrix* const> matr
   std::map<std::string, Type> types;
   for (const Matrix* matrix : matrices) {
     const bool adapts = matrix->name.find(".lora_") != std::string::npos;
-    if (type_info(matrix->type).quantised() || is_router(*matrix) || adapts || matrix->rows <= kFewRows || matrix->columns % 32 != 0) continue;
+    if (type_info(matrix->type).quantised() || is_router(*matrix) || adapts || matrix->rows <= kFewRows ||
+        matrix->columns % 32 != 0)
+      continue;
     const Type type = wanted_type(quantization, is_sensitive(*matrix, layers, tied));
     types[matrix->name] = matrix->columns % type_info(type).block == 0 ? type : with_small_blocks(type);
   }

@@ -21,7 +21,8 @@ constexpr Key kMatrices{"weight_names", ""};
 constexpr Key kTables{"inverse_weight_names", ""};
 constexpr Key kTiedOutput{"tied_output", ""};
 constexpr Key kGroupedHeads{"gdn_v_grouped", ""};  // DeltaNet's last matrix keeps Transformers' order of heads
-constexpr std::array kRotationKeys{kVersion, kSize, kTransform, kAxis, kSignMode, kSignWidths, kSigns, kMatrices, kTables, kTiedOutput, kGroupedHeads};
+constexpr std::array kRotationKeys{kVersion, kSize,     kTransform, kAxis,       kSignMode,    kSignWidths,
+                                   kSigns,   kMatrices, kTables,    kTiedOutput, kGroupedHeads};
 
 std::set<std::string> names(const Config& keys, Key key) {
   const auto list = keys.find<std::vector<std::string>>(key).value_or(std::vector<std::string>());
@@ -30,7 +31,8 @@ std::set<std::string> names(const Config& keys, Key key) {
 
 op::Hadamard rotation_of(const Config& keys, int width) {
   const int size = keys.count(kSize);
-  if (width % size != 0 || (size & (size - 1)) != 0) keys.invalid(kSize, fmt::format("a power of two that divides {}", width));
+  if (width % size != 0 || (size & (size - 1)) != 0)
+    keys.invalid(kSize, fmt::format("a power of two that divides {}", width));
   if (keys.equals(kSignMode, R"("identity")")) return {size, std::vector<float>(width, 1)};
   const auto signs = keys.find<std::vector<float>>(kSigns).value_or(std::vector<float>());
   int64_t first = 0;
@@ -59,14 +61,17 @@ void check_rotation(const ModelFiles& files) try {
   bool any = false;
   for (const auto& [name, value] : files.metadata.items()) {
     if (!name.starts_with(kPrefix)) continue;
-    if (std::ranges::count(kRotationKeys, name.substr(kPrefix.size()), &Key::gguf) == 0) fail("Hone does not know the key {}", excerpt(name));
+    if (std::ranges::count(kRotationKeys, name.substr(kPrefix.size()), &Key::gguf) == 0)
+      fail("Hone does not know the key {}", excerpt(name));
     any = true;
   }
   if (!any) return;
   (void)keys.count(kVersion);
-  if (!keys.equals(kTransform, R"("normalized-sylvester-walsh-hadamard")")) keys.unsupported(kTransform, "that transform");
+  if (!keys.equals(kTransform, R"("normalized-sylvester-walsh-hadamard")"))
+    keys.unsupported(kTransform, "that transform");
   if (!keys.equals(kAxis, R"("input-last-dimension")")) keys.unsupported(kAxis, "that axis");
-  if (!keys.equals(kSignMode, R"("identity")") && !keys.equals(kSignMode, R"("explicit")")) keys.unsupported(kSignMode, "such signs");
+  if (!keys.equals(kSignMode, R"("identity")") && !keys.equals(kSignMode, R"("explicit")"))
+    keys.unsupported(kSignMode, "such signs");
   if (names(keys, kMatrices).empty()) keys.invalid(kMatrices, "the rotated matrices");
   for (const std::string& name : names(keys, kTables)) {
     if (name != weight::kEmbedding.gguf) keys.unsupported(kTables, "rotated tables other than the embedding");
@@ -80,7 +85,8 @@ Matrix unrotated(const ModelFiles& files, const Matrix& embedding) {
   if (!names(keys, kTables).contains(embedding.name)) return embedding;
   Matrix floats = as_floats(embedding, Type::f32);
   const op::Hadamard rotation = rotation_of(keys, embedding.columns);
-  floats.convert = [embedding, size = rotation.size, factors = rotation.factors()](int index, int first, int length, std::byte* out) {
+  floats.convert = [embedding, size = rotation.size, factors = rotation.factors()](int index, int first, int length,
+                                                                                   std::byte* out) {
     std::vector<float> rows = embedding.read_floats(index, first, length);
     for (size_t i = 0; i < rows.size(); i += size) reference::walsh_hadamard(std::span(rows).subspan(i, size));
     for (size_t i = 0; i < rows.size(); ++i) reinterpret_cast<float*>(out)[i] = rows[i] * factors[i % factors.size()];
@@ -103,7 +109,8 @@ Graph with_rotation(const ModelFiles& files, Graph graph) {
     for (const Matrix* matrix : node.matrices()) {
       const std::string name = matrix->name.substr(0, matrix->name.find('['));
       if (!rotated.contains(name)) continue;
-      if (!node.is<op::Matmul>()) fail("its experts are rotated, which Hone does not support; choose another copy of the model");
+      if (!node.is<op::Matmul>())
+        fail("its experts are rotated, which Hone does not support; choose another copy of the model");
       Value& x = node.inputs[0];
       if (name.ends_with(weight::kDeltaOut.gguf) && keys.equals(kGroupedHeads, "true"))
         x = result.add(grouped_heads(Config(files), matrix->columns), {x});

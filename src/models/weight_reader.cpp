@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "models/converted.h"
 #include "models/config.h"
+#include "models/converted.h"
 
 namespace hone {
 namespace {
@@ -17,7 +17,8 @@ namespace {
 constexpr std::string_view kRemedy = "download or convert the model again";
 
 // What old checkpoints keep of RoPE, and the scales for engines that quantise activations to 8- or 4-bit floats.
-constexpr std::array<std::string_view, 6> kUnusedEndings{"rotary_emb.inv_freq", ".input_scale", ".input_global_scale", "activation_scale", ".k_scale", ".v_scale"};
+constexpr std::array<std::string_view, 6> kUnusedEndings{"rotary_emb.inv_freq", ".input_scale", ".input_global_scale",
+                                                         "activation_scale",    ".k_scale",     ".v_scale"};
 constexpr std::string_view kPacked = "_packed";  // after the name of NVFP4's codes, in compressed-tensors' layout
 
 // The formats disagree on dimensions of 1, which change nothing.
@@ -72,8 +73,10 @@ op::Matmul WeightReader::linear(Weight weight, int rows, int columns) {
     const auto prefix = [&](std::string_view layers) {
       return weight.scope == Weight::Scope::layer ? fmt::format("{}{}.", layers, layer_) : "";
     };
-    adaptables_.try_emplace(matrix.name, Adaptable{matrix.pieces[0], rows, prefix("blk.") + std::string(weight.gguf),
-                                                   prefix("layers.") + (gguf_ ? std::string(weight.hf) : matrix.name.substr(this->prefix(weight).size()))});
+    adaptables_.try_emplace(
+        matrix.name, Adaptable{matrix.pieces[0], rows, prefix("blk.") + std::string(weight.gguf),
+                               prefix("layers.") +
+                                   (gguf_ ? std::string(weight.hf) : matrix.name.substr(this->prefix(weight).size()))});
   }
   return {std::move(matrix), bias(weight, rows)};
 }
@@ -115,7 +118,8 @@ Matrix WeightReader::experts(Weight weight, int count, int rows, int columns) {
   std::vector<Matrix> each;
   for (int expert = 0; expert < count; ++expert) {
     const Matrix one = take(std::string(pattern).replace(mark, 1, std::to_string(expert)), 1, rows, columns);
-    if (expert > 0 && one.type != each[0].type) fail("{} differs in type from the other experts; {}", one.name, kRemedy);
+    if (expert > 0 && one.type != each[0].type)
+      fail("{} differs in type from the other experts; {}", one.name, kRemedy);
     each.push_back(one);
   }
   each[0].name = pattern;
@@ -154,7 +158,8 @@ std::string WeightReader::name(Weight weight) const {
   if (aliases_.empty() || holds(usual)) return usual;
   for (const auto& [beginning, alias] : aliases_) {
     if (!own.starts_with(beginning)) continue;
-    if (std::string other = prefix(weight).append(alias).append(own.substr(beginning.size())); holds(other)) return other;
+    if (std::string other = prefix(weight).append(alias).append(own.substr(beginning.size())); holds(other))
+      return other;
   }
   return usual;
 }
@@ -193,7 +198,8 @@ Matrix WeightReader::take(const std::string& name, int count, int rows, int colu
   if (tensor.type != Type::nvfp4) return matrix;
   const Matrix scales = take_scales(name, matrix);
   if (scales.rows * scales.columns > 1) fail("{} has more than one scale for each matrix; {}", name, kRemedy);
-  for (int index = 0; index < count; ++index) matrix.scales.push_back(scales.read_floats(index % scales.count, 0, 1)[0]);
+  for (int index = 0; index < count; ++index)
+    matrix.scales.push_back(scales.read_floats(index % scales.count, 0, 1)[0]);
   return matrix;
 }
 
@@ -212,7 +218,12 @@ Matrix WeightReader::take_scales(const std::string& name, const Matrix& scaled) 
         type_info(tensor.type).block > 1) {
       fail("the tensor {} has the shape {}, not that of a matrix's scales; {}", own, tensor.shape, kRemedy);
     }
-    return {own, tensor.type, static_cast<int>(shape[0]), static_cast<int>(shape[1]), each ? scaled.count : 1, {tensor.location}};
+    return {own,
+            tensor.type,
+            static_cast<int>(shape[0]),
+            static_cast<int>(shape[1]),
+            each ? scaled.count : 1,
+            {tensor.location}};
   }
   return in_memory(name, std::array{1.0F}, 1);
 }
@@ -222,7 +233,8 @@ Matrix WeightReader::take_packed_nvfp4(const std::string& name, int rows, int co
   const bool reciprocal = !tensors_.contains(name);
   const Tensor& codes = take(reciprocal ? name + std::string(kPacked) : name, {rows, columns / 2}, /*bytes=*/true);
   const Tensor& scales = take(name + "_scale", {rows, columns / 16}, /*bytes=*/false);
-  if (scales.type != Type::e4m3) fail("{} is not NVFP4, the only type of 4 bits that Hone reads here; use a GGUF", name);
+  if (scales.type != Type::e4m3)
+    fail("{} is not NVFP4, the only type of 4 bits that Hone reads here; use a GGUF", name);
   Matrix matrix = joined_nvfp4({.name = name, .rows = rows, .columns = columns}, codes.location, scales.location);
   const float scale = take_floats(name + (reciprocal ? "_global_scale" : "_scale_2"), 1, 1)[0];
   matrix.scales = {reciprocal ? 1 / scale : scale};

@@ -62,7 +62,8 @@ class Chat::Impl {
     if (variables.value("enable_thinking", Json()) == false) prompt.reasoning_budget = 0;
     // A model that always reasons is told to be brief, and then given no room.
     if (prompt.reasoning_budget == 0 && format().has_channels()) variables["reasoning_effort"] = "low";
-    if (variables.contains("reasoning_effort")) variables.emplace("reasoning_strength", Json(variables["reasoning_effort"]));  // Muse's name
+    if (variables.contains("reasoning_effort"))
+      variables.emplace("reasoning_strength", Json(variables["reasoning_effort"]));  // Muse's name
     if (std::ranges::count(refused_efforts_, variables.value("reasoning_effort", Json())) > 0) {
       variables.erase("reasoning_effort");
     }
@@ -125,7 +126,8 @@ class Chat::Impl {
   }
 
   [[nodiscard]] std::string example_call() const {
-    if (dialect_.described || abilities_.tools) return "<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
+    if (dialect_.described || abilities_.tools)
+      return "<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
     const ToolCall example{"a1b2c3d4e", "NAME", R"({"KEY":"VALUE"})"};
     return write_calls({&example, 1}, format(), [](std::string_view text) { return std::string(text); });
   }
@@ -137,7 +139,8 @@ class Chat::Impl {
     const Phrases& phrases = format().phrases;
     if (!abilities_.calls && !message.tool_calls.empty()) {
       const bool own_line = !content.empty() && format().syntax == CallSyntax::json && !format().call.listed;
-      content += (own_line ? "\n" : "") + write_calls(message.tool_calls, format(), [&](std::string_view text) { return tokenizer_.escape(text); });
+      content += (own_line ? "\n" : "") + write_calls(message.tool_calls, format(),
+                                                      [&](std::string_view text) { return tokenizer_.escape(text); });
     }
     if (dialect_.reasoning_field.empty() && !message.reasoning.empty())
       content.insert(0, phrases.open_reasoning + tokenizer_.escape(message.reasoning) + phrases.close_reasoning);
@@ -266,7 +269,8 @@ class Chat::Impl {
     // Hone can show no example of the other syntaxes.
     const bool shown = format().syntax == CallSyntax::named || format().call.listed;
     if (!lists && !shown) dialect_ = recognise_dialect(settings_.chat_template, "", false, tokenizer_);
-    if (!dialect_.described && dialect_.reasoning_field == "reasoning_content" && !contains(with({call}, "", "Probe-T"), "Probe-T")) {
+    if (!dialect_.described && dialect_.reasoning_field == "reasoning_content" &&
+        !contains(with({call}, "", "Probe-T"), "Probe-T")) {
       const std::string usual = std::exchange(dialect_.reasoning_field, "thinking");
       if (!contains(with({call}, "", "Probe-T"), "Probe-T")) dialect_.reasoning_field = usual;
     }
@@ -300,7 +304,8 @@ class Chat::Impl {
       if (message.tool_calls.empty() || dialect_.call_start.empty()) continue;
       const bool shown = message.reasoning.empty() ? abilities_.remarks : abilities_.reasoned_remarks;
       remarks.push_back(shown ? "" : std::exchange(message.content, {}));
-      if (!format().call.listed || format().has_channels()) remarks.resize(remarks.size() + message.tool_calls.size() - 1);
+      if (!format().call.listed || format().has_channels())
+        remarks.resize(remarks.size() + message.tool_calls.size() - 1);
     }
     return remarks;
   }

@@ -49,7 +49,8 @@ std::string own_template(const ModelFiles& files) {
 }
 
 bool is_family_renderer(std::string_view renderer) {
-  constexpr std::array kRenderers{"qwen3-coder", "qwen3.5", "qwen3.8", "ornith", "glm-4.7", "deepseek3.1", "nemotron-3-nano", "lfm2", "lfm2-thinking", "laguna", "glimmer"};
+  constexpr std::array kRenderers{"qwen3-coder",     "qwen3.5", "qwen3.8",       "ornith", "glm-4.7", "deepseek3.1",
+                                  "nemotron-3-nano", "lfm2",    "lfm2-thinking", "laguna", "glimmer"};
   return renderer.starts_with("gemma4") || std::ranges::count(kRenderers, renderer) > 0;
 }
 

@@ -23,7 +23,8 @@ constexpr std::array kBounds{"minimum", "maximum", "exclusiveMinimum", "exclusiv
 constexpr std::array kNotFollowed{"format",        "allOf",         "prefixItems",
                                   "minProperties", "maxProperties", "patternProperties"};
 
-constexpr std::string_view kPythonString = R"((/"([^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*"/ | /'([^'\\]|\\[^u]|\\u[0-9a-fA-F]{4})*'/))";
+constexpr std::string_view kPythonString =
+    R"((/"([^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*"/ | /'([^'\\]|\\[^u]|\\u[0-9a-fA-F]{4})*'/))";
 
 const Json& anything() {
   static const Json kAnything = Json::object();
@@ -187,8 +188,8 @@ class Writer {
 
   // A key that could not be read back bare is written as a string.
   [[nodiscard]] std::string key(const std::string& name) const {
-    const bool bare = !python_ &&
-        trim_start(name, " \t\r\n,]") == name && !name.empty() && !contains(name, ":") && !contains(name, "}");
+    const bool bare = !python_ && trim_start(name, " \t\r\n,]") == name && !name.empty() && !contains(name, ":") &&
+                      !contains(name, "}");
     return bare ? json_quote(name + ':') + " SPACE?" : literal(name) + R"( ":" SPACE?)";
   }
 
@@ -196,7 +197,8 @@ class Writer {
     if (value.is_string() && python_) {
       const auto& text = value.get_ref<const std::string&>();
       const bool plain = text.find_first_of("'\\") == std::string::npos;
-      return format("({} | {})", json_quote(json_quote(text)), json_quote(plain ? '\'' + text + '\'' : json_quote(text)));
+      return format("({} | {})", json_quote(json_quote(text)),
+                    json_quote(plain ? '\'' + text + '\'' : json_quote(text)));
     }
     if (value.is_boolean() && python_) return value == true ? R"(("True" | "true"))" : R"(("False" | "false"))";
     if (value.is_string()) return format("{0} {1} {0}", quote_, to_text(value));

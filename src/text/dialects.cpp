@@ -86,10 +86,16 @@ class KnownDialects {
     ReplyFormat& reply = dialect.reply;
     dialect.call_sign = reply.call_open.spelling;
     reply.call.list_open = {std::exchange(reply.call_open, {}), {"\n"}};
-    reply.channels = {.start = marker("<|start|>"), .body = marker("<|message|>"), .end = marker("<|eom|>"),
-                      .reasoning = "self", .answer = "user", .recipient = "to="};
-    reply.phrases = {.open_reasoning = " to=self<|message|>", .close_reasoning = "<|eom|>",
-                     .next_part = "<|start|>assistant", .open_answer = " to=user<|message|>"};
+    reply.channels = {.start = marker("<|start|>"),
+                      .body = marker("<|message|>"),
+                      .end = marker("<|eom|>"),
+                      .reasoning = "self",
+                      .answer = "user",
+                      .recipient = "to="};
+    reply.phrases = {.open_reasoning = " to=self<|message|>",
+                     .close_reasoning = "<|eom|>",
+                     .next_part = "<|start|>assistant",
+                     .open_answer = " to=user<|message|>"};
     dialect.call_start = "<|start|>";
     dialect.remark_open = "<|start|>assistant to=user<|message|>";
     dialect.remark_close = "<|eom|>";
@@ -115,13 +121,18 @@ class KnownDialects {
     return {.reply = {.call_open = marker("<｜tool▁calls▁begin｜>"),
                       .call_close = marker("<｜tool▁calls▁end｜>"),
                       .syntax = CallSyntax::named,
-                      .call = {.before_name = std::move(before_name), .after_name = std::move(after_name),
-                               .end = std::move(end), .listed = true, .separator = std::move(separator)}}};
+                      .call = {.before_name = std::move(before_name),
+                               .after_name = std::move(after_name),
+                               .end = std::move(end),
+                               .listed = true,
+                               .separator = std::move(separator)}}};
   }
 
   [[nodiscard]] Dialect lfm() const {
-    return {.reply = {.call_open = marker("<|tool_call_start|>"), .call_close = marker("<|tool_call_end|>"),
-                      .syntax = CallSyntax::python, .call = bracketed(false)}};
+    return {.reply = {.call_open = marker("<|tool_call_start|>"),
+                      .call_close = marker("<|tool_call_end|>"),
+                      .syntax = CallSyntax::python,
+                      .call = bracketed(false)}};
   }
 
   [[nodiscard]] Dialect gemma4() const {
@@ -170,7 +181,11 @@ class KnownDialects {
   }
 
   static CallMarkup bracketed(bool id_member) {
-    return {.listed = true, .list_open = {{"["}}, .separator = {{","}, {" "}}, .list_close = {{"]"}}, .id_member = id_member};
+    return {.listed = true,
+            .list_open = {{"["}},
+            .separator = {{","}, {" "}},
+            .list_close = {{"]"}},
+            .id_member = id_member};
   }
 
   const Tokenizer& tokenizer_;
@@ -195,7 +210,8 @@ std::string python_value(const Json& value) {
   return value.is_null() ? "None" : to_spaced_text(value);
 }
 
-std::string write_call(const ToolCall& call, const ReplyFormat& format, const std::function<std::string(std::string_view)>& escape) {
+std::string write_call(const ToolCall& call, const ReplyFormat& format,
+                       const std::function<std::string(std::string_view)>& escape) {
   const CallMarkup& markup = format.call;
   const Json arguments = parse_object(call.arguments).value_or(Json::object());
   const std::string json = escape(to_spaced_text(arguments));
@@ -205,33 +221,40 @@ std::string write_call(const ToolCall& call, const ReplyFormat& format, const st
   }
   if (format.syntax == CallSyntax::python) {
     std::string list;
-    for (const auto& [key, value] : arguments.items()) list += (list.empty() ? "" : ", ") + key + '=' + python_value(value);
+    for (const auto& [key, value] : arguments.items())
+      list += (list.empty() ? "" : ", ") + key + '=' + python_value(value);
     return escape(call.name + '(' + list + ')');
   }
-  std::string text = spelled(markup.before_name) + escape(call.name) + (markup.id.empty() ? "" : markup.id.spelling + call.id) + spelled(markup.after_name);
+  std::string text = spelled(markup.before_name) + escape(call.name) +
+                     (markup.id.empty() ? "" : markup.id.spelling + call.id) + spelled(markup.after_name);
   if (format.syntax == CallSyntax::named) return text + json + spelled(markup.end);
   for (const auto& [key, value] : arguments.items()) {
     const bool typed = !value.is_string() && !markup.after_json_key.empty();
     text += spelled(markup.before_key) + escape(key) + spelled(typed ? markup.after_json_key : markup.after_key) +
-            escape(value.is_string() ? value.get<std::string>() : to_spaced_text(value)) + markup.value_end.spelling + spelled(markup.after_value);
+            escape(value.is_string() ? value.get<std::string>() : to_spaced_text(value)) + markup.value_end.spelling +
+            spelled(markup.after_value);
   }
   return text + spelled(markup.end);
 }
 
 Dialect by_calls(std::string_view source, std::string_view sample, bool lists_tools, const KnownDialects& known) {
-  if (has_in_order(sample, {"<tool_call>", "<function=probe>", "<parameter=key>\nProbe-V\n"})) return known.tagged(CallSyntax::xml);
+  if (has_in_order(sample, {"<tool_call>", "<function=probe>", "<parameter=key>\nProbe-V\n"}))
+    return known.tagged(CallSyntax::xml);
   // Python's strings may have either quote.
   std::string requoted(sample);
   std::ranges::replace(requoted, '\'', '"');
   const ToolCall probe{"a1b2c3d4e", "probe", R"({"key":"Probe-V"})"};
   for (const Dialect& dialect : known.exact()) {
-    const std::string written = write_calls({&probe, 1}, dialect.reply, [](std::string_view text) { return std::string(text); });
+    const std::string written =
+        write_calls({&probe, 1}, dialect.reply, [](std::string_view text) { return std::string(text); });
     if (contains(requoted, written) && has_tokens(dialect.reply)) return dialect;
   }
   if (has_in_order(sample, {"<tool_call>", "\"name\"", "\"arguments\""})) return known.tagged(CallSyntax::json);
   if (contains(sample, R"({"name": "probe", "parameters")")) return {.reply = {.arguments_key = "parameters"}};
-  if (contains(sample, R"(<|tool_call>call:probe{key:<|"|>Probe-V)") && has_tokens(known.gemma4().reply)) return known.gemma4();
-  if (has_in_order(sample, {"to=functions.probe", "<|message|>"}) && has_tokens(known.harmony().reply)) return known.harmony();
+  if (contains(sample, R"(<|tool_call>call:probe{key:<|"|>Probe-V)") && has_tokens(known.gemma4().reply))
+    return known.gemma4();
+  if (has_in_order(sample, {"to=functions.probe", "<|message|>"}) && has_tokens(known.harmony().reply))
+    return known.harmony();
 
   // Some templates list the tools, and leave it to their caller to write the calls.
   if (sample.empty() && lists_tools) {
@@ -244,18 +267,23 @@ Dialect by_calls(std::string_view source, std::string_view sample, bool lists_to
 
 }  // namespace
 
-std::string write_calls(std::span<const ToolCall> calls, const ReplyFormat& format, const std::function<std::string(std::string_view)>& escape) {
+std::string write_calls(std::span<const ToolCall> calls, const ReplyFormat& format,
+                        const std::function<std::string(std::string_view)>& escape) {
   const CallMarkup& markup = format.call;
   const std::string gap = format.syntax == CallSyntax::json && !markup.listed ? "\n" : "";
   const std::string open = format.call_open.spelling + gap + spelled(markup.list_open);
   const std::string close = spelled(markup.list_close) + gap + format.call_close.spelling;
   std::string text;
   for (const ToolCall& call : calls)
-    text += (text.empty() ? open : markup.listed ? spelled(markup.separator) : close + gap + open) + write_call(call, format, escape);
+    text += (text.empty()    ? open
+             : markup.listed ? spelled(markup.separator)
+                             : close + gap + open) +
+            write_call(call, format, escape);
   return text + close;
 }
 
-Dialect recognise_dialect(std::string_view source, std::string_view sample, bool lists_tools, const Tokenizer& tokenizer) {
+Dialect recognise_dialect(std::string_view source, std::string_view sample, bool lists_tools,
+                          const Tokenizer& tokenizer) {
   const KnownDialects known(tokenizer);
   Dialect dialect = by_calls(source, sample, lists_tools, known);
   ReplyFormat& reply = dialect.reply;

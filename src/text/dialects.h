@@ -27,10 +27,12 @@ struct Dialect {
 
 // `sample` is how the template, whose text is `source`, writes the call probe(key="Probe-V") and its result; it is
 // empty if the template leaves out either. One that `lists_tools` may still be known by its tokens.
-Dialect recognise_dialect(std::string_view source, std::string_view sample, bool lists_tools, const Tokenizer& tokenizer);
+Dialect recognise_dialect(std::string_view source, std::string_view sample, bool lists_tools,
+                          const Tokenizer& tokenizer);
 
 // Calls as a model would write them, in any syntax but those of Gemma and gpt-oss. Their arguments are JSON objects,
 // which are `escape`d like the names.
-std::string write_calls(std::span<const ToolCall> calls, const ReplyFormat& format, const std::function<std::string(std::string_view)>& escape);
+std::string write_calls(std::span<const ToolCall> calls, const ReplyFormat& format,
+                        const std::function<std::string(std::string_view)>& escape);
 
 }  // namespace hone

@@ -35,7 +35,8 @@ std::string chatml_template(const ModelFiles& files, std::string_view architectu
   const std::string& renderer = files.modelfile.renderer;
   const std::string name = lower_case_value(files.metadata, "general.name") + ' ' + lower_case(files.name);
   if (architecture.starts_with("qwen35") || architecture.starts_with("qwen3_5")) {
-    const bool later = renderer == "qwen3.8" || renderer == "ornith" || contains(name, "qwen3.6") || contains(name, "qwen3.8");
+    const bool later =
+        renderer == "qwen3.8" || renderer == "ornith" || contains(name, "qwen3.6") || contains(name, "qwen3.8");
     return embedded("qwen35", later ? "remembers = true" : "");
   }
   if (architecture.starts_with("qwen3")) {

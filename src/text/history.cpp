@@ -152,7 +152,8 @@ std::vector<Message> adapt_history(std::span<const Message> messages, std::span<
 std::string short_id(std::string_view id) {
   constexpr size_t kLength = 9;
   std::string letters(kLength, '0');
-  std::ranges::copy_if(id, std::back_inserter(letters), [](unsigned char byte) { return byte < 128 && std::isalnum(byte) != 0; });
+  std::ranges::copy_if(id, std::back_inserter(letters),
+                       [](unsigned char byte) { return byte < 128 && std::isalnum(byte) != 0; });
   return letters.substr(letters.size() - kLength);
 }
 

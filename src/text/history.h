@@ -16,11 +16,11 @@ struct TemplateAbilities {
   bool late_system = true;     // a system message after the first, where it stands
   bool any_opening = true;     // a history that does not begin with the user
   bool repeated_roles = true;  // two messages of one role in a row
-  bool tools = true;    // the list of them
-  bool calls = true;    // or else the dialect writes them into the content
-  bool results = true;  // messages from a tool
-  bool long_ids = true;  // of calls
-  bool in_words = false;  // no dialect is known, so calls and results become plain text
+  bool tools = true;           // the list of them
+  bool calls = true;           // or else the dialect writes them into the content
+  bool results = true;         // messages from a tool
+  bool long_ids = true;        // of calls
+  bool in_words = false;       // no dialect is known, so calls and results become plain text
   bool parallel_calls = true;
   bool stray_results = true;     // a tool's result that follows no call
   bool typed_defaults = true;    // a default that is not a string, beside an enum

@@ -30,9 +30,7 @@ std::string if_complete(const Members& members) {
 
 }  // namespace
 
-std::string marker(const Marker& marker) {
-  return markup({marker});
-}
+std::string marker(const Marker& marker) { return markup({marker}); }
 
 std::string markup(const Markup& markup) {
   std::string rule;

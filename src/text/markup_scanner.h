@@ -65,9 +65,7 @@ class MarkupScanner {
     return *this;
   }
 
-  MarkupScanner& name(char end, std::string& name) {
-    return until({&end, 1}, name).word({&end, 1});
-  }
+  MarkupScanner& name(char end, std::string& name) { return until({&end, 1}, name).word({&end, 1}); }
 
   [[nodiscard]] bool matched() const { return state_ == State::matched; }
   [[nodiscard]] bool waiting() const { return state_ == State::waiting; }

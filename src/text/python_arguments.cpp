@@ -18,7 +18,8 @@ std::string PythonArguments::read(std::string_view character) {
 // Python's escapes are JSON's, and that of the single quote. One that it does not know stays as it is.
 std::string PythonArguments::read_escaped(std::string_view character) {
   escape_ += character;
-  const bool surrogate = escape_.size() >= 4 && std::tolower(escape_[2]) == 'd' && std::string_view("89abAB").find(escape_[3]) != std::string_view::npos;
+  const bool surrogate = escape_.size() >= 4 && std::tolower(escape_[2]) == 'd' &&
+                         std::string_view("89abAB").find(escape_[3]) != std::string_view::npos;
   if (escape_.size() < (escape_.starts_with("\\u") ? (surrogate ? 12 : 6) : 2)) return {};
   const std::string escape = std::exchange(escape_, {});
   if (escape == "\\'") return arguments_.read("'");

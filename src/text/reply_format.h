@@ -98,9 +98,9 @@ struct ReplyFormat {
   [[nodiscard]] bool calls_end_the_reply() const { return call_open.empty() && !call.listed; }
 
   [[nodiscard]] std::vector<const Marker*> markers() const {
-    std::vector all{&reasoning_open, &reasoning_close,  &call_open,          &call_close,    &quote,
-                    &channels.start, &channels.channel, &channels.constrain, &channels.body, &channels.end,
-                    &call.value_end, &call.id};
+    std::vector all{&reasoning_open, &reasoning_close, &call_open,        &call_close,
+                    &quote,          &channels.start,  &channels.channel, &channels.constrain,
+                    &channels.body,  &channels.end,    &call.value_end,   &call.id};
     for (const Markup* markup : {&call.before_name, &call.after_name, &call.end, &call.before_key, &call.after_key}) {
       for (const Marker& marker : *markup) all.push_back(&marker);
     }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "hone/error.h"
 #include "format/names.h"
+#include "hone/error.h"
 #include "text/delimited_grammar.h"
 #include "text/json_grammar.h"
 #include "text/lark.h"
@@ -44,7 +44,11 @@ std::string text_rule(lark::Rules& rules, const std::string& name, const std::st
 class ToolRules {
  public:
   ToolRules(const Signature& tool, size_t index, const ReplyFormat& reply)
-      : tool_(tool), reply_(reply), markup_(reply.call), xml_(reply.syntax == CallSyntax::xml), rule_(format("t{}", index)) {}
+      : tool_(tool),
+        reply_(reply),
+        markup_(reply.call),
+        xml_(reply.syntax == CallSyntax::xml),
+        rule_(format("t{}", index)) {}
 
   std::string write() && {
     rules_.define(rule_, call());
@@ -56,7 +60,8 @@ class ToolRules {
     if (xml_) {
       return header() + rules_.sequence(rule_, members(), markup_.end.empty() ? R"("")" : lark::markup(markup_.end));
     }
-    if (reply_.syntax == CallSyntax::python) return json_quote(tool_.name) + ' ' + delimited_arguments(tool_, {}, rule_, rules_);
+    if (reply_.syntax == CallSyntax::python)
+      return json_quote(tool_.name) + ' ' + delimited_arguments(tool_, {}, rule_, rules_);
     if (reply_.syntax == CallSyntax::delimited) {
       return json_quote("call:" + tool_.name) + ' ' + delimited_arguments(tool_, reply_.quote, rule_, rules_);
     }
@@ -72,7 +77,8 @@ class ToolRules {
     Markup named = markup_.before_name;
     named.push_back({tool_.name});
     if (!markup_.id.empty())
-      return format("{} {} /[0-9A-Za-z]{{9}}/ {}", lark::markup(named), lark::marker(markup_.id), lark::markup(markup_.after_name));
+      return format("{} {} /[0-9A-Za-z]{{9}}/ {}", lark::markup(named), lark::marker(markup_.id),
+                    lark::markup(markup_.after_name));
     named.insert(named.end(), markup_.after_name.begin(), markup_.after_name.end());
     return lark::markup(named);
   }
@@ -89,14 +95,16 @@ class ToolRules {
       const Parameter& parameter = tool_.parameters[index];
       const std::string name = json_quote(xml_ ? parameter.name : json_escape(parameter.name));
       const std::string rule = format("{}_{}", rule_, index);
-      members.named.push_back(xml_ ? rules_.define(rule, raw_item(std::to_string(index), name, parameter))
-                                   : item(std::to_string(index), name, define_json(rules_, rule, parameter.schema, false)));
+      members.named.push_back(
+          xml_ ? rules_.define(rule, raw_item(std::to_string(index), name, parameter))
+               : item(std::to_string(index), name, define_json(rules_, rule, parameter.schema, false)));
       names.push_back(name);
     }
     if (tool_.open) {
       const std::string known = names.empty() ? "" : " & ~" + lark::any_of(names);
       const std::string name = format(R"((/[^<>"\\\x00-\x1F]{{1,64}}/{}))", known);
-      members.other = xml_ ? rules_.define(rule_ + "_other", raw_item("OTHER", name, {})) : item("OTHER", name, "any_json");
+      members.other =
+          xml_ ? rules_.define(rule_ + "_other", raw_item("OTHER", name, {})) : item("OTHER", name, "any_json");
     }
     return members;
   }
@@ -109,8 +117,10 @@ class ToolRules {
   std::string raw_key(const std::string& label, std::string_view name, const Markup& after) {
     const auto has_token = [](const Marker& marker) { return marker.token.has_value(); };
     if (std::ranges::any_of(markup_.before_key, has_token))
-      return format("{} {} {}", lark::markup(markup_.before_key), define_terminal("KEY" + label, name), lark::markup(after));
-    return define_terminal("KEY" + label, format("{} {} {}", lark::markup(markup_.before_key), name, lark::markup(after)));
+      return format("{} {} {}", lark::markup(markup_.before_key), define_terminal("KEY" + label, name),
+                    lark::markup(after));
+    return define_terminal("KEY" + label,
+                           format("{} {} {}", lark::markup(markup_.before_key), name, lark::markup(after)));
   }
 
   // A key, its value and their markup.
@@ -129,12 +139,14 @@ class ToolRules {
     if ((types & kBoolean) != 0) others.push_back(R"(("true" | "false" | "True" | "False") )" + end);
     if ((types & kNull) != 0) others.push_back(R"(("null" | "None") )" + end);
     if (const Types json = types & (kNumber | kArray | kObject); json != 0)
-      others.push_back(define_json(rules_, rule + "_json", parameter.schema, tool_.strict, ',' + type_keyword(json)) + ' ' + end);
+      others.push_back(define_json(rules_, rule + "_json", parameter.schema, tool_.strict, ',' + type_keyword(json)) +
+                       ' ' + end);
     if (!typed) std::ranges::move(std::exchange(others, {}), std::back_inserter(texts));
 
     std::vector<std::string> choices;
     if (!texts.empty()) choices.push_back(raw_key(label, name, markup_.after_key) + ' ' + lark::any_of(texts));
-    if (!others.empty()) choices.push_back(raw_key(label + "_JSON", name, markup_.after_json_key) + ' ' + lark::any_of(others));
+    if (!others.empty())
+      choices.push_back(raw_key(label + "_JSON", name, markup_.after_json_key) + ' ' + lark::any_of(others));
     return lark::any_of(choices) + ' ' + lark::markup(markup_.after_value);
   }
 
@@ -170,7 +182,8 @@ std::string call_rules(std::span<const Signature> tools, const ReplyFormat& repl
   return format("call: GAP? {}\n{}", body, rules);
 }
 
-Matcher compile_call(const GrammarCompiler& compiler, std::span<const Signature> tools, const ReplyFormat& reply, bool one_call = false) {
+Matcher compile_call(const GrammarCompiler& compiler, std::span<const Signature> tools, const ReplyFormat& reply,
+                     bool one_call = false) {
   return compiler.compile(format("start: call\n{}{}", call_rules(tools, reply, one_call), lark::kCommonRules));
 }
 

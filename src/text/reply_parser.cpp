@@ -361,7 +361,9 @@ bool ReplyParser::read_parameters() {
     rest_ = (is_json ? json : text).rest();
     const Parameter* declared = tool_->find(key);
     const Types types = declared != nullptr ? declared->types : json_type::kAny;
-    value_ = RawValue(call.after_json_key.empty() ? types : is_json ? json_type::kAny & ~json_type::kString : json_type::kString);
+    value_ = RawValue(call.after_json_key.empty() ? types
+                      : is_json                   ? json_type::kAny & ~json_type::kString
+                                                  : json_type::kString);
     any_text_ = !is_json && (declared == nullptr || declared->takes_any_text());
     emit_arguments((parameters_++ == 0 ? "{" : ",") + json_quote(key) + ":");
     place_ = Place::value;
@@ -438,7 +440,8 @@ bool ReplyParser::read_tail() {
   if (format.call.id_member) {
     std::string id;
     MarkupScanner member = tail;
-    if (member.space().word(",").space().word("\"id\"").space().word(":").space().word("\"").name('"', id).waiting()) return false;
+    if (member.space().word(",").space().word("\"id\"").space().word(":").space().word("\"").name('"', id).waiting())
+      return false;
     if (member.matched()) tail = member;
   }
   if (format.syntax == CallSyntax::json) tail.space().optional('}');

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <initializer_list>
 #include <array>
+#include <initializer_list>
 #include <map>
 #include <memory>
 #include <optional>

@@ -17,9 +17,23 @@ using nlohmann::json;
 constexpr int kDefaultRepeatLastN = 64;  // as in llama.cpp and Ollama
 
 // Files often name only one of the tokens with which their model ends a turn.
-constexpr std::array kEndsOfTurn{
-    "<|im_end|>", "<|endoftext|>", "<|eot_id|>",       "<|eom_id|>", "<|end|>",  "<|end_of_text|>",   "<end_of_turn>",
-    "<eos>",      "<turn|>",       "<|tool_response>", "<|return|>", "<|call|>", "<end_of_utterance>", "<|eot|>", "</assistant>", "[e~[", "<|observation|>"};
+constexpr std::array kEndsOfTurn{"<|im_end|>",
+                                 "<|endoftext|>",
+                                 "<|eot_id|>",
+                                 "<|eom_id|>",
+                                 "<|end|>",
+                                 "<|end_of_text|>",
+                                 "<end_of_turn>",
+                                 "<eos>",
+                                 "<turn|>",
+                                 "<|tool_response>",
+                                 "<|return|>",
+                                 "<|call|>",
+                                 "<end_of_utterance>",
+                                 "<|eot|>",
+                                 "</assistant>",
+                                 "[e~[",
+                                 "<|observation|>"};
 
 json value_at(const json& object, const std::string& key) { return object.value(key, json()); }
 

@@ -9,6 +9,7 @@
 #include "backend/cpu/kernels/encoder_attention.h"
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/rows.h"
+#include "backend/sources.h"
 #include "backend/tiers.h"
 #include "base/topology.h"
 
@@ -60,7 +61,8 @@ TEST_P(Operators, MatmulsOfEveryType) {
 
 TEST_P(Operators, ComputeNoSizeWhileTheyRun) {
   const MatmulKernel kernel(GetParam(), {Type::f32, 64, 256});
-  const std::string binary = Compiler(GetParam()).compile(expand_includes(kernel.instantiate(kernel.defaults(Workload::one))));
+  const std::string binary =
+      Compiler(GetParam()).compile(expand_includes(kernel.instantiate(kernel.defaults(Workload::one))));
   EXPECT_NE(binary.find("_ZN4hone4simd"), std::string::npos);
   EXPECT_EQ(binary.find("_ZNK4hone3abi"), std::string::npos);
 }

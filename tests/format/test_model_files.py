@@ -94,7 +94,9 @@ def test_dequantises_exactly_as_gguf_does(name, folder, inspect):
     assert np.array_equal(actual, np.where(np.isfinite(expected), expected, np.nan).ravel(), equal_nan=True)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in Quant if kind.name not in [*SUPPORTED, "Q1_0"]], ids=lambda kind: kind.name)
+@pytest.mark.parametrize(
+    "kind", [kind for kind in Quant if kind.name not in [*SUPPORTED, "Q1_0"]], ids=lambda kind: kind.name
+)
 def test_names_each_unsupported_type(kind, folder, refusal):
     (folder / "m.gguf").write_bytes(raw_gguf(tensors=[(b"w", [256], kind, 0)]))
     assert f'tensor "w" as {kind.name},' in refusal(folder / "m.gguf")

@@ -11,11 +11,15 @@ from converters import LlamaCppConverter
 def logits(build):
     """Hone's logits for every token, or for the last `outputs`."""
 
-    def run(path, tokens, runner="reference", step=37, outputs=None, threads=0, device="cpu", context=0, variables=None):
+    def run(
+        path, tokens, runner="reference", step=37, outputs=None, threads=0, device="cpu", context=0, variables=None
+    ):
         outputs = outputs or len(tokens)
         command = [build / "bin/hone_logits", path, runner, *map(str, [step, outputs, threads, device, context])]
         env = os.environ | (variables or {})
-        done = subprocess.run(command, input=" ".join(map(str, tokens)).encode(), capture_output=True, check=False, env=env)
+        done = subprocess.run(
+            command, input=" ".join(map(str, tokens)).encode(), capture_output=True, check=False, env=env
+        )
         assert done.returncode == 0, done.stderr.decode()
         return np.frombuffer(done.stdout, np.float32).reshape(outputs, -1)
 

@@ -21,7 +21,8 @@
 namespace hone {
 namespace {
 
-std::unique_ptr<Runner> make_runner(const Model& model, const std::string& name, EngineOptions options = {.device = "cpu"}) {
+std::unique_ptr<Runner> make_runner(const Model& model, const std::string& name,
+                                    EngineOptions options = {.device = "cpu"}) {
   if (name == "reference") return std::make_unique<ReferenceRunner>(model.graph);
   using enum CacheType;
   const std::map<std::string, CacheType> caches{
@@ -91,8 +92,8 @@ int main(int argc, char** argv) try {
   } else {
     hone::EngineOptions options{.device = "cpu"};
     if (argc == 8) options = {.threads = std::stoi(argv[5]), .context = std::stoi(argv[7]), .device = argv[6]};
-    hone::write_logits(*hone::make_runner(hone::build_model(files, options), runner, options), tokens, std::stoi(argv[3]),
-                       std::stoi(argv[4]));
+    hone::write_logits(*hone::make_runner(hone::build_model(files, options), runner, options), tokens,
+                       std::stoi(argv[3]), std::stoi(argv[4]));
   }
 } catch (const hone::Error& error) {
   std::cerr << error.what() << '\n';

@@ -21,7 +21,7 @@ EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.full) for 
 # Those that Ollama's converter knows. It drops two settings: groups of experts, and Phi's partial RoPE.
 OLLAMAS = ["qwen3next", "glm4moelite", "deepseek3", "ministral3", "mixtral", "nemotron_h", "nemotron_h_moe"]
 OLLAMAS += ["laguna", "lfm2", "lfm2moe", "phi3whole"]
-# What llama.cpp takes for granted, or tells from the number of layers. It cannot read two of its converter's tiny files.
+# What llama.cpp takes for granted, or tells from the number of layers. It cannot read two of the tiny files.
 ASSUMED = {"glm4moelite": {"scoring_func": "sigmoid"}, "qwen4exp": {"ple_embed_dim": 192}}
 UNREAD = ["deepseek3lite", "nemotron_h"]
 
@@ -69,7 +69,9 @@ def test_the_text_model_of_mistral3(tiny_model, logits, tmp_path):
     config, tensors = read_folder(model.folder)
     config = {"model_type": "mistral3", "text_config": config, "vision_config": {"model_type": "pixtral"}}
     tensors = {f"language_model.{name}": tensor for name, tensor in tensors.items()}
-    tensors |= dict.fromkeys(["vision_tower.ln_pre.weight", "multi_modal_projector.norm.weight"], np.ones(8, np.float32))
+    tensors |= dict.fromkeys(
+        ["vision_tower.ln_pre.weight", "multi_modal_projector.norm.weight"], np.ones(8, np.float32)
+    )
     assert_match(logits(write_folder(tmp_path, config, tensors), TOKENS), model.logits(TOKENS))
 
 
@@ -102,7 +104,11 @@ def test_ollamas_converter(tiny_model, ollama_program, logits, tmp_path, family)
 def test_quantised_by_llama_cpp(converted, llama_cpp, logits, tmp_path, family):
     """Both engines round activations to 8 bits, so llama.cpp's divergence says how much to expect."""
     path = tmp_path / "m.gguf"
-    subprocess.run([llama_cpp / "llama-quantize", converted(family, **ASSUMED.get(family, {})), path, "Q4_K_M"], capture_output=True, check=True)
+    subprocess.run(
+        [llama_cpp / "llama-quantize", converted(family, **ASSUMED.get(family, {})), path, "Q4_K_M"],
+        capture_output=True,
+        check=True,
+    )
     theirs = score_with_peer(llama_cpp, path, Path(__file__), 256, 1, ["-t", "1"], tmp_path)
     tokens = theirs.tokens[0, :-1].tolist()
     exact, ours = (logits(path, tokens, runner, outputs=theirs.scored) for runner in ("reference", "auto"))
@@ -122,14 +128,19 @@ def test_on_lavapipe_and_the_emulator(tiny_model, build, logits, lavapipe_variab
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("repository", "precision", "limit"), [("ibm-granite/granite-4.0-350m", "float32", 1e-3), ("HuggingFaceTB/SmolLM3-3B", "bfloat16", 2e-3)])
+@pytest.mark.parametrize(
+    ("repository", "precision", "limit"),
+    [("ibm-granite/granite-4.0-350m", "float32", 1e-3), ("HuggingFaceTB/SmolLM3-3B", "bfloat16", 2e-3)],
+)
 def test_trained_models(hub_model, probe, logits, repository, precision, limit):
     import torch
     import transformers
 
     folder, chat = hub_model(repository), [{"role": "user", "content": "Why is the sky blue? It's 1234 nm."}]
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    tokens = tokenizer.encode(tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False), add_special_tokens=False)
+    tokens = tokenizer.encode(
+        tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False), add_special_tokens=False
+    )
     assert probe(folder, [{"messages": chat}])[0]["tokens"] == tokens
     actual = logits(folder, tokens, "f32", step=512, outputs=20, context=4096)
     module = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, precision))

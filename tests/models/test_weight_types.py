@@ -130,7 +130,11 @@ def test_rotated_weights(tiny_model, converter, llama_cpp, logits, tmp_path, fam
     folder = rewritten(model.folder, tmp_path / "rotated", tensors)
     transform = {"name": "normalized-signed-sylvester-walsh-hadamard", "block_size": size}
     manifest = {"schema_version": 2, "kind": "hadamard-weight-fold", "status": "requires-matching-runtime"}
-    manifest |= {"transform": transform | {"sign_mode": "explicit" if signed else "identity"}, "signs": signs, "tensors": records}
+    manifest |= {
+        "transform": transform | {"sign_mode": "explicit" if signed else "identity"},
+        "signs": signs,
+        "tensors": records,
+    }
     (folder / "hadamard_packing.json").write_text(json.dumps(manifest))
     path = converter(folder, tmp_path / "out", ["--no-mtp"] if family == "qwen35" else [], PLAIN)
     assert "prism.hadamard.version" in gguf.GGUFReader(path).fields

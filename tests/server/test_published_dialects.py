@@ -2,27 +2,35 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 from dialects import CALLS, DIALECTS, MISTRAL
 from harness import CHAT, MESSAGES, ROUTES, counts, filler, message_of, schema, system, tool, user
 
-pytestmark = pytest.mark.full
+OWN = Path(__file__).parent / "../../src/text/templates"
+# The quick tests take Hone's own templates of these, which test_template_choice.py holds to the published ones.
+QUICK = {"GLM-4.7-Flash": "glm", "unsloth-mistral-Devstral-Small-2507": "mistral", "muse-glimmer": "muse", "LFM2.5-8B-A1B": "lfm", "deepseek-ai-DeepSeek-V3.1": "deepseek"}
+CASES = [*QUICK.items(), *(pytest.param((name, None), marks=pytest.mark.full) for name in DIALECTS)]
 
 TEXT = {"type": "string"}
 TOOLS = [
-    tool(CHAT, "edit", schema(path=TEXT, lines={"type": "array", "items": {"type": "integer"}}, all={"type": "boolean"})),
+    tool(
+        CHAT, "edit", schema(path=TEXT, lines={"type": "array", "items": {"type": "integer"}}, all={"type": "boolean"})
+    ),
     tool(CHAT, "look", schema(text=TEXT)),
 ]
 
 
-@pytest.fixture(scope="module", params=DIALECTS)
-def family(request, scripted, chat_model, llama_cpp_source):
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: case[1] or case[0])
+def family(request, scripted, chat_model):
     from tiny_models import make_tokenizer
 
-    dialect, tokenizer = DIALECTS[request.param], make_tokenizer()
+    name, own = request.param
+    dialect, tokenizer = DIALECTS[name], make_tokenizer()
     tokenizer.add_special_tokens({"bos_token": "<s>", "eos_token": dialect.tokens[0]})
-    source = (llama_cpp_source / f"models/templates/{request.param}.jinja").read_text()
+    folder = OWN if own else request.getfixturevalue("llama_cpp_source") / "models/templates"
+    source = (folder / f"{own or name}.jinja").read_text()
     # Recurrent layers are the harder case, but Mistral has none, and no header at which their state would be kept.
     layers = {"layer_types": 2 * ["full_attention"]} if dialect.tokens == MISTRAL else {}
     with scripted("--ctx", 16384, model=chat_model(source, tokenizer, markers=dialect.tokens, **layers)) as server:
@@ -34,10 +42,18 @@ def for_jinja(message):
     if message["role"] != "assistant":
         return message | ({"tool_call_id": message["tool_call_id"][-9:]} if message["role"] == "tool" else {})
     calls = [
-        call | {"id": call["id"][-9:], "function": call["function"] | {"arguments": json.loads(call["function"]["arguments"])}}
+        call
+        | {
+            "id": call["id"][-9:],
+            "function": call["function"] | {"arguments": json.loads(call["function"]["arguments"])},
+        }
         for call in message["tool_calls"]
     ]
-    thought = dict.fromkeys(["reasoning_content", "thinking"], message["reasoning_content"]) if message.get("reasoning_content") else {}
+    thought = (
+        dict.fromkeys(["reasoning_content", "thinking"], message["reasoning_content"])
+        if message.get("reasoning_content")
+        else {}
+    )
     return {"role": "assistant", "content": message["content"] or "", "tool_calls": calls} | thought
 
 
@@ -64,7 +80,9 @@ def test_ten_turns_read_again_only_what_the_template_rewrites(family, strict):
             )
         length, cached, generated = counts(reply)
         if turn > 0:
-            assert prompt.startswith(before) != dialect.rewrites, prompt[len(os.path.commonprefix([prompt, before])) - 20 :]
+            assert prompt.startswith(before) != dialect.rewrites, prompt[
+                len(os.path.commonprefix([prompt, before])) - 20 :
+            ]
             # What was rewritten is read again from its message's header on.
             shared = len(os.path.commonprefix([each["tokens"] for each in server.prompts()[-2:]]))
             assert cached >= (shared - 20 if dialect.rewrites else held)
@@ -74,7 +92,13 @@ def test_ten_turns_read_again_only_what_the_template_rewrites(family, strict):
         calls = message["tool_calls"]
         assert ((message.get("reasoning_content") or "").strip(), message["content"] or "") == dialect.said
         assert [(c["function"]["name"], json.loads(c["function"]["arguments"])) for c in calls] == CALLS
-        history += [message, *({"role": "tool", "tool_call_id": c["id"], "name": c["function"]["name"], "content": filler(40)} for c in calls)]
+        history += [
+            message,
+            *(
+                {"role": "tool", "tool_call_id": c["id"], "name": c["function"]["name"], "content": filler(40)}
+                for c in calls
+            ),
+        ]
         before, held = prompt + script, length + generated - 1
 
 

@@ -107,16 +107,23 @@ def test_the_families_templates_give_the_published_prompts(probe, gguf, publishe
         histories = [(turns, None) for turns, _ in histories if all(turn["role"] != "system" for turn in turns)]
     if name == "Qwen3-Coder":  # its own leaves out the header of a result that opens a history
         histories = [(turns, tools) for turns, tools in histories if tools or turns[0]["role"] != "tool"]
+    if architecture == "muse-glimmer":  # its own names a result after a later call
+        histories = [(turns, tools) for turns, tools in histories if turns[0]["role"] != "tool"]
     if architecture == "mistral3":  # whose own has a long system text for a chat with none
-        histories = [(turns, tools) for turns, tools in histories if turns[0]["role"] == "system"]
+        histories = [(turns, tools) for turns, tools in histories if turns[0]["role"] == "system" and turns[1:]]
     cases = [{"messages": turns, "tools": tools, "arguments": more} for turns, tools in histories for more in OPTIONS]
     ours = probe(model, cases)
     # Hone adapts histories to both alike, and renders as Jinja2 does those that need no adapting.
     theirs = probe(model, [case | {"template": published} for case in cases])
     assert [answer["text"] for answer in ours] == [answer["text"] for answer in theirs]
     assert ours == theirs
-    for case, answer in zip(cases[: (1 if architecture == "gemma3" else 6) * len(OPTIONS)], ours, strict=False):
-        variables = case | case["arguments"] | {"add_generation_prompt": True, "bos_token": "<s>"}
+    plain = {"gemma3": 1, "mistral3": 2}.get(architecture, 6)
+    for case, answer in zip(cases[: plain * len(OPTIONS)], ours, strict=False):
+        if case["tools"] and "DeepSeek" in name:  # which lists none, so Hone does
+            continue
+        variables = (
+            {"preserve_thinking": True} | case | case["arguments"] | {"add_generation_prompt": True, "bos_token": "<s>"}
+        )
         if architecture != "gpt-oss" or case["arguments"].get("enable_thinking", True):  # Hone then asks for low effort
             assert answer["text"] == jinja(published, variables)
 

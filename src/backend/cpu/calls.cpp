@@ -128,7 +128,9 @@ class Binder {
                               .bias = biases[0] ? biases[0]->rows() : abi::Rows{},
                               .gate_bias = biases[1] ? biases[1]->rows() : abi::Rows{},
                               .epilogue = matmul.epilogue ? kernel<MatmulKernel>().index_of(*matmul.epilogue) : -1};
-    const auto scales = [](const Matrix* of) { return of != nullptr && !of->scales.empty() ? of->scales.data() : nullptr; };
+    const auto scales = [](const Matrix* of) {
+      return of != nullptr && !of->scales.empty() ? of->scales.data() : nullptr;
+    };
     call.weight_scales = scales(matmul.weight);
     call.gate_scales = scales(matmul.gate);
     const int heads = matmul.spec.routing == Routed::dense ? matmul.weight->count : 1;

@@ -129,8 +129,9 @@ class Lowering final : public plan::Backend<Launch> {
 
   Part matmul(const Matrix& weight, In bias, Result& x, Routed routing = Routed::dense, int used = 1,
               BufferId route = kNoBuffer) {
-    const MatmulSpec spec{weight.type, weight.rows,  weight.columns, false,
-                          routing, routing == Routed::dense ? 1 : weight.count, used,           options_.packing};
+    const MatmulSpec spec{weight.type, weight.rows,     weight.columns,
+                          false,       routing,         routing == Routed::dense ? 1 : weight.count,
+                          used,        options_.packing};
     return {part::Matmul{spec, &weight, nullptr, bias}, {buffer(x, input_format(spec)), route}};
   }
 

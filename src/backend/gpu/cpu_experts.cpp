@@ -28,7 +28,8 @@ abi::PlaneMatrix plane_matrix(const Matrix& matrix, size_t offset, const std::ve
           at(planes.single),
           at(planes.factors),
           at(planes.blocks),
-          bias.empty() ? nullptr : bias.data(), matrix.scales.empty() ? nullptr : matrix.scales.data()};
+          bias.empty() ? nullptr : bias.data(),
+          matrix.scales.empty() ? nullptr : matrix.scales.data()};
 }
 
 // Sorts the CPU's entries by expert.
@@ -85,8 +86,8 @@ std::string format_text(Type type) {
   std::ranges::copy(scheme.levels, levels.begin());
   return fmt::format("PlaneFormat{{{}, {}, {}, {{{}}}, {}, {}, {}, {}, {}, {}, {:a}F}}", scheme.code_bits,
                      scheme.code_bits == 8 ? 0 : scheme.zero, !scheme.levels.empty(), fmt::join(levels, ", "),
-                     scheme.group, scheme.has_min, scheme.factor_bits > 0 && !scheme.float_scales, scheme.d_is_bf16, scheme.float_scales, scheme.scale_zero,
-                     scheme.unit);
+                     scheme.group, scheme.has_min, scheme.factor_bits > 0 && !scheme.float_scales, scheme.d_is_bf16,
+                     scheme.float_scales, scheme.scale_zero, scheme.unit);
 }
 
 // A row of whole numbers below 128, whose scales are 1/64, in the form of source/packed.h.
@@ -118,8 +119,9 @@ class PlaneExpertsKernel final : public cpu::Kernel {
     const std::string activation =
         fmt::format("constexpr auto kActivation = [](Floats x0, Floats x1) {{ return Floats({}); }};",
                     op_.hidden().expression.text());
-    const std::string type = fmt::format("PlaneExperts<{}, {}, {}, kActivation>", format_text(op_.up.type),
-                                         format_text(op_.gated() ? op_.gate.type : op_.up.type), format_text(op_.down.type));
+    const std::string type =
+        fmt::format("PlaneExperts<{}, {}, {}, kActivation>", format_text(op_.up.type),
+                    format_text(op_.gated() ? op_.gate.type : op_.up.type), format_text(op_.down.type));
     return cpu::instance_text("plane_experts.h", activation, type, "PlaneArguments");
   }
 

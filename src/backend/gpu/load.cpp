@@ -1,7 +1,7 @@
 #include "backend/gpu/load.h"
 
-#include "backend/gpu/kernels/packing.h"
 #include "backend/gpu/check.h"
+#include "backend/gpu/kernels/packing.h"
 #include "backend/gpu/runner.h"
 #include "plan/cost.h"
 

@@ -62,7 +62,8 @@ std::vector<Form> narrow_forms(const Graph& graph) {
     // Rounding would change which blocks or experts are chosen.
     if (const auto* attend = std::get_if<op::Attention>(&node.op); attend != nullptr && attend->sparse()) {
       for (Value input : {node.inputs[3], node.inputs[4]}) {
-        for (; !graph[input].is<op::Matmul>() && !graph[input].inputs.empty(); input = graph[input].inputs[0]) forms[input] = Form::floats;
+        for (; !graph[input].is<op::Matmul>() && !graph[input].inputs.empty(); input = graph[input].inputs[0])
+          forms[input] = Form::floats;
         forms[input] = Form::floats;
       }
     }

@@ -86,7 +86,10 @@ void Tables::list_runs(std::span<const Chunk> chunks, const SplitPolicy& policy,
         attention.splits.push_back({length(attention.tokens), tokens, position, 0, first_page(position),
                                     ceil_div(policy.op->indexed(seen), kPageTokens), pages, reach});
       }
-      attention.tokens.push_back({.page = pages_[pages + position / kPageTokens], .place = position % kPageTokens, .position = position, .pages = pages});
+      attention.tokens.push_back({.page = pages_[pages + position / kPageTokens],
+                                  .place = position % kPageTokens,
+                                  .position = position,
+                                  .pages = pages});
     }
   }
 }

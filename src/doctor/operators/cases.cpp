@@ -25,12 +25,17 @@ constexpr double kBytesTwice = 0.06;
 void add_matmuls(Cases& cases) {
   int index = 0;
   for (const TypeInfo& info : all_types()) {
-    const int columns = info.block > 32 ? info.block * (1 + index % 3 / 2 + 128 / info.block) : info.quantised() ? 32 * (3 + index % 3) : 72;
+    const int columns = info.block > 32    ? info.block * (1 + index % 3 / 2 + 128 / info.block)
+                        : info.quantised() ? 32 * (3 + index % 3)
+                                           : 72;
     const auto build = [=, type = info.type](RandomGraph& g) {
       g.matmul(g.embed(columns), 37 + index, type, index % 2 == 0);
     };
     const bool quick = std::ranges::count(std::array{Type::bf16, Type::q5_1, Type::q6_k, Type::iq4_xs}, info.type) != 0;
-    cases.push_back({fmt::format("Matmul{}", info.name), quick, build, info.quantised() ? kBytes : info.block > 1 ? kHalves : kFloats});
+    cases.push_back({fmt::format("Matmul{}", info.name), quick, build,
+                     info.quantised() ? kBytes
+                     : info.block > 1 ? kHalves
+                                      : kFloats});
     ++index;
   }
   const auto feed_forward = [](Type gate, Type up, Type down, int width, int hidden) {
@@ -59,7 +64,9 @@ void add_matmuls(Cases& cases) {
   cases.push_back({"CappedMatmul", false, capped, kHalves});
   const Steps prompts{{150}, {97, 35, 2}};
   const auto batched = [](Type type, int rows, int columns) {
-    return [=](RandomGraph& g) { g.graph.add(op::BatchedMatmul{g.matrix(type, rows, columns, 3)}, {g.embed(3 * columns)}); };
+    return [=](RandomGraph& g) {
+      g.graph.add(op::BatchedMatmul{g.matrix(type, rows, columns, 3)}, {g.embed(3 * columns)});
+    };
   };
   cases.push_back({"Batched", true, batched(Type::q8_0, 128, 192), kBytes});
   cases.push_back({"BatchedPrompt", false, batched(Type::q5_0, 64, 64), kBytes, 8, prompts});
@@ -132,7 +139,9 @@ void add_rows(Cases& cases) {
   };
   cases.push_back({"Streams", true, streams, kHalves});
   for (const int size : {32, 1024}) {
-    const auto build = [=](RandomGraph& g) { g.graph.add(op::Hadamard{size, g.floats(3 * size)}, {g.embed(3 * size)}); };
+    const auto build = [=](RandomGraph& g) {
+      g.graph.add(op::Hadamard{size, g.floats(3 * size)}, {g.embed(3 * size)});
+    };
     cases.push_back({fmt::format("Hadamard{}", size), false, build, kFloats});
   }
   for (const int run : {4, 132, 5124}) {
@@ -269,8 +278,13 @@ void add_compressed_attention(Cases& cases) {
   const auto latent = [](int heads, int size, int rope) {
     return [=](RandomGraph& g) {
       const Value x = g.embed(32);
-      const op::Attention op{.heads = heads, .kv_heads = 1, .head_size = size, .scale = 1.5F / std::sqrt(static_cast<float>(size)), .rope_size = rope};
-      g.graph.add(op, {g.matmul(x, heads * size), g.norm(g.matmul(x, size), size), g.matmul(x, rope), g.matmul(x, heads * rope)});
+      const op::Attention op{.heads = heads,
+                             .kv_heads = 1,
+                             .head_size = size,
+                             .scale = 1.5F / std::sqrt(static_cast<float>(size)),
+                             .rope_size = rope};
+      g.graph.add(op, {g.matmul(x, heads * size), g.norm(g.matmul(x, size), size), g.matmul(x, rope),
+                       g.matmul(x, heads * rope)});
     };
   };
   // The indexer's inputs are exact in any cache, so that rounding cannot change its choice.
@@ -313,7 +327,9 @@ void add_recurrent(Cases& cases) {
   cases.push_back({"DeltaGrouped", false, delta({2, 4, 128, 128, HeadOrder::grouped}), kHalves});
   cases.push_back({"DeltaNarrow", false, delta({1, 3, 36, 4, HeadOrder::grouped}), kHalves});
   const Steps prompts{{150}, {1}, {97, 35, 2}, {3, 1, 4}};
-  const auto linear = [](RandomGraph& g) { g.graph.add(op::Conv1d{3, g.floats(3 * 72), g.floats(72), false}, {g.embed(72)}); };
+  const auto linear = [](RandomGraph& g) {
+    g.graph.add(op::Conv1d{3, g.floats(3 * 72), g.floats(72), false}, {g.embed(72)});
+  };
   cases.push_back({"Conv1dLinear", false, linear, kFloats});
   const auto mamba = [](op::Mamba2 scan) {
     return [=](RandomGraph& g) mutable {
@@ -372,7 +388,8 @@ void add_experts(Cases& cases) {
   };
   using enum Type;
   cases.push_back({"ExpertsGrouped", true, sigmoids(nvfp4, true, 40, 4, true), kBytesTwice});
-  cases.push_back({"ExpertsUngated", false, sigmoids(q8_0, false, 6, 1, false), kBytesTwice, 8, {{150}, {1}, {3, 2}, {40}}});
+  cases.push_back(
+      {"ExpertsUngated", false, sigmoids(q8_0, false, 6, 1, false), kBytesTwice, 8, {{150}, {1}, {3, 2}, {40}}});
   cases.push_back({"ExpertsClamped", true, biased(clamped_swiglu, mxfp4), kBytesTwice});
   cases.push_back({"ExpertsReglu", false, biased(reglu, f16), kHalves});
   cases.push_back({"ExpertsGelu", false, biased(geglu, f16), kHalves});
@@ -417,8 +434,8 @@ void add_models(Cases& cases) {
 const Cases& operator_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add :
-         {add_models, add_depth, add_attention, add_compressed_attention, add_masks, add_experts, add_recurrent, add_rows, add_matmuls})
+    for (const auto add : {add_models, add_depth, add_attention, add_compressed_attention, add_masks, add_experts,
+                           add_recurrent, add_rows, add_matmuls})
       add(cases);
     std::ranges::stable_partition(cases, &OperatorCase::quick);
     return cases;

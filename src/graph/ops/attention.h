@@ -110,7 +110,8 @@ struct Attention {
       if (!sinks.empty()) weights.push_back(sinks[head]);
       softmax(weights);
       std::vector<double> sums(head_size);
-      for (size_t i = 0; i < positions.size(); ++i) accumulate(sums, weights[i], cached(latent() ? 1 : 2, positions[i]));
+      for (size_t i = 0; i < positions.size(); ++i)
+        accumulate(sums, weights[i], cached(latent() ? 1 : 2, positions[i]));
       store(sums, row(call.out, head, head_size));
     }
   }

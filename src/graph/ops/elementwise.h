@@ -6,8 +6,8 @@
 namespace hone::op {
 
 // (x0, x1, ...) -> the expression, element by element. Its operands are the inputs and then the weights. Each is as
-// wide as x0, or has one element for each of some equal runs of it, such as heads or the whole row. The planner fuses it
-// into what computes x0.
+// wide as x0, or has one element for each of some equal runs of it, such as heads or the whole row. The planner fuses
+// it into what computes x0.
 struct Elementwise {
   Expr expression;
   int inputs = 1;
@@ -25,7 +25,8 @@ struct Elementwise {
     operands.insert(operands.end(), weights.begin(), weights.end());
     std::vector<double> values(operands.size());
     for (size_t i = 0; i < call.out.size(); ++i) {
-      std::ranges::transform(operands, values.begin(), [&](In operand) { return operand[i * operand.size() / call.out.size()]; });
+      std::ranges::transform(operands, values.begin(),
+                             [&](In operand) { return operand[i * operand.size() / call.out.size()]; });
       call.out[i] = static_cast<float>(expression.evaluate(values));
     }
   }

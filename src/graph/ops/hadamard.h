@@ -29,7 +29,8 @@ struct Hadamard {
   void reference(const ReferenceCall& call) const {
     std::vector<double> x(signs.size());
     std::ranges::transform(call.inputs[0], factors(), x.begin(), std::multiplies<double>());
-    for (size_t first = 0; first < x.size(); first += size) reference::walsh_hadamard(std::span(x).subspan(first, size));
+    for (size_t first = 0; first < x.size(); first += size)
+      reference::walsh_hadamard(std::span(x).subspan(first, size));
     reference::store(x, call.out);
   }
 };

@@ -59,7 +59,9 @@ struct Moe {
     return down.rows;
   }
 
-  [[nodiscard]] std::vector<const Matrix*> matrices() const { return gated() ? std::vector{&gate, &up, &down} : std::vector{&up, &down}; }
+  [[nodiscard]] std::vector<const Matrix*> matrices() const {
+    return gated() ? std::vector{&gate, &up, &down} : std::vector{&up, &down};
+  }
 
   [[nodiscard]] Cost cost(int /*depth*/) const {
     Cost cost;
@@ -80,7 +82,8 @@ struct Moe {
       sums.push_back(group(index)[best[0]] + group(index)[best[1]]);
     }
     const std::vector<int> order = ranking(sums);
-    for (int rank = sigmoids.groups_used; rank < sigmoids.groups; ++rank) std::ranges::fill(group(order[rank]), -HUGE_VAL);
+    for (int rank = sigmoids.groups_used; rank < sigmoids.groups; ++rank)
+      std::ranges::fill(group(order[rank]), -HUGE_VAL);
     return scores;
   }
 

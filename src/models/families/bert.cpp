@@ -86,7 +86,8 @@ void build_bert(Builder& builder) {
   const int skipped = config.architecture() == "xlm-roberta" ? config.count(kPadding, 1) + 1 : 0;
   if (skipped >= positions.rows) config.invalid(kPadding, "one of the first positions");
   builder.context = builder.most_context = positions.rows - skipped;
-  Value stream = add_table(builder, embed_words(builder), slice(positions, skipped, builder.context, positions.rows), 0);
+  Value stream =
+      add_table(builder, embed_words(builder), slice(positions, skipped, builder.context, positions.rows), 0);
   stream = builder.layer_norm({"token_embd_norm.weight", "embeddings.LayerNorm.weight", Weight::Scope::trunk}, stream);
 
   const op::Attention attend = whole_text_attention(builder);

@@ -10,7 +10,8 @@ namespace hone {
 void build_glm4_moe(Builder& builder) {
   builder.weights.add_aliases({{"mlp.shared_expert.", "mlp.shared_experts."}});
   const AttentionStyle style{.head_norms = builder.weights.has(weight::kQueryNorm), .rope_fraction = 0.5};
-  add_decoder(builder, {Attention(builder, style), dense_or_experts(!builder.config.gguf()), weight::kPostAttentionNorm});
+  add_decoder(builder,
+              {Attention(builder, style), dense_or_experts(!builder.config.gguf()), weight::kPostAttentionNorm});
 }
 
 }  // namespace hone

@@ -36,9 +36,11 @@ void build_granite(Builder& builder) {
   const Attention rotary(builder, llama_style(config));
   const Attention attention = has_rope(config) ? rotary : rotary.without_rope();
   const auto mixer = [&](Builder& builder, Value stream, Value x) {
-    return is_mamba2_layer(builder) ? mamba2(builder, stream, x, /*norm_by_group=*/false) : attention(builder, stream, x);
+    return is_mamba2_layer(builder) ? mamba2(builder, stream, x, /*norm_by_group=*/false)
+                                    : attention(builder, stream, x);
   };
-  const Value embedded = builder.graph.add(builder.read_embedding(static_cast<float>(config.positive(kEmbeddingScale, 1))));
+  const Value embedded =
+      builder.graph.add(builder.read_embedding(static_cast<float>(config.positive(kEmbeddingScale, 1))));
   add_decoder(builder, {.mixer = mixer,
                         .feed_forward = dense_or_experts(),
                         .embedded = embedded,

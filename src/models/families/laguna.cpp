@@ -21,7 +21,8 @@ RopeSettings layer_rope(Builder& builder, bool windowed, int head_size) {
     const double base = config.positive(key::kWindowRopeBase, config.positive(key::kRopeBase, 1e4));
     return plain_rope(base, config.count(kWindowRopeWidth, head_size) / 2);
   }
-  return read_rope(builder, config.section(windowed ? key::kWindowRope : key::kFullRope), windowed ? RopeScaling{} : builder.rope, head_size);
+  return read_rope(builder, config.section(windowed ? key::kWindowRope : key::kFullRope),
+                   windowed ? RopeScaling{} : builder.rope, head_size);
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ RopeSettings layer_rope(Builder& builder, bool windowed, int head_size) {
 void build_laguna(Builder& builder) {
   const Config& config = builder.config;
   if (config.equals(kWeighsInputs, "true")) config.unsupported(kWeighsInputs, "that routing");
-  builder.weights.add_aliases({{"mlp.gate.e_score", "mlp.experts.e_score"}, {"mlp.shared_expert.", "mlp.shared_experts."}});
+  builder.weights.add_aliases(
+      {{"mlp.gate.e_score", "mlp.experts.e_score"}, {"mlp.shared_expert.", "mlp.shared_experts."}});
 
   std::map<std::pair<int, int>, Attention> kinds;  // by window and heads
   const auto mixer = [&](Builder& builder, Value stream, Value x) {
@@ -38,7 +40,8 @@ void build_laguna(Builder& builder) {
     attend.heads = config.layer_count(kLayerHeads, builder.weights.layer(), attend.heads);
     const AttentionStyle style{.head_norms = true, .own_gate = activation::softplus_glu};
     const RopeSettings rope = layer_rope(builder, attend.window > 0, attend.head_size);
-    return kinds.try_emplace({attend.window, attend.heads}, builder, style, attend, rope).first->second(builder, stream, x);
+    return kinds.try_emplace({attend.window, attend.heads}, builder, style, attend, rope)
+        .first->second(builder, stream, x);
   };
   add_decoder(builder, {.mixer = mixer, .feed_forward = dense_or_experts()});
 }

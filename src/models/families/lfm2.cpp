@@ -24,7 +24,8 @@ Value short_convolution(Builder& builder, Value stream, Value x) {
   const Value after = part(1);
 
   const int taps = builder.config.count(kShortTaps, 3);
-  const op::Conv1d convolution{taps, weights.floats(kShortWeights, size, taps), weights.bias(kShortWeights, size), /*silu=*/false};
+  const op::Conv1d convolution{taps, weights.floats(kShortWeights, size, taps), weights.bias(kShortWeights, size),
+                               /*silu=*/false};
   const Value mixed = graph.add(convolution, {builder.gate(activation::bilinear, part(2), before)});
   return builder.add(stream, builder.project(kShortOut, builder.gate(activation::bilinear, mixed, after), size));
 }

@@ -13,7 +13,8 @@ void build_llama(Builder& builder) {
   AttentionStyle style = llama_style(config);
   style.windows = config.architecture() != "llama" || config.gguf();  // Transformers' Llama ignores one
   const bool experts = config.find<double>(key::kExperts).value_or(0) != 0;
-  add_decoder(builder, {.mixer = Attention(builder, style), .feed_forward = experts ? dense_or_experts() : dense_feed_forward});
+  add_decoder(builder,
+              {.mixer = Attention(builder, style), .feed_forward = experts ? dense_or_experts() : dense_feed_forward});
 }
 
 }  // namespace hone

@@ -51,7 +51,8 @@ void build_muse_glimmer(Builder& builder) {
   };
   const op::RmsNorm unweighted{std::vector<float>(builder.hidden, 1), builder.epsilon};
   builder.norm_offset = config.gguf() ? 0 : 1;
-  const Value stream = add_layers(builder, count_layers(config), graph.add(unweighted, {graph.add(builder.read_embedding())}), add_layer);
+  const Value stream = add_layers(builder, count_layers(config),
+                                  graph.add(unweighted, {graph.add(builder.read_embedding())}), add_layer);
 
   // The last norm's weight is stored whole.
   op::RmsNorm norm{builder.weights.floats(weight::kOutputNorm, builder.hidden), builder.epsilon};

@@ -50,7 +50,8 @@ void build_nemotron_h(Builder& builder) {
     if (last && !mixes) stream = builder.graph.add(op::KeepOutputs{}, {stream});
     const Value x = builder.norm(weight::kMixerNorm, stream);
     if (!mixes) return feed_forward(builder, stream, x);
-    stream = is_mamba2_layer(builder) ? mamba2(builder, stream, x, /*norm_by_group=*/true) : attention(builder, stream, x);
+    stream =
+        is_mamba2_layer(builder) ? mamba2(builder, stream, x, /*norm_by_group=*/true) : attention(builder, stream, x);
     return last ? builder.graph.add(op::KeepOutputs{}, {stream}) : stream;
   };
   const auto types = config.find<std::vector<std::string>>(key::kLayerTypes);

@@ -4,13 +4,13 @@
 #include <cmath>
 #include <deque>
 
+#include "models/converted.h"
 #include "models/families/families.h"
 #include "models/layers/attention.h"
 #include "models/layers/decoder.h"
 #include "models/layers/delta_net.h"
 #include "models/layers/feed_forward.h"
 #include "models/layers/ngram_embedding.h"
-#include "models/converted.h"
 
 namespace hone {
 namespace {
@@ -72,15 +72,18 @@ class Streams {
   Read read(Weight connection, Value streams) {
     std::deque<std::string> names;
     const auto own = [&](std::string_view gguf, std::string_view hf) -> Weight {
-      const std::string& name = names.emplace_back(builder_.config.gguf() ? std::string(connection.gguf).append(gguf) : std::string(connection.hf).append(hf));
+      const std::string& name = names.emplace_back(builder_.config.gguf() ? std::string(connection.gguf).append(gguf)
+                                                                          : std::string(connection.hf).append(hf));
       return {name, name, connection.scope};
     };
     Graph& graph = builder_.graph;
     const Value normed = norm(own("norm.weight", "hc_norm.weight"), streams);
     const Builder::Projection down{own("down.weight", "input_mix_weight_down.weight"), builder_.config.count(kMixRank)};
-    const auto [low, writes] = connection.scope == Weight::Scope::trunk
+    const auto [low, writes] =
+        connection.scope == Weight::Scope::trunk
             ? std::pair{builder_.project(down.weight, normed, down.rows), kNoStream}
-            : builder_.project_both(normed, own("down_inject.weight", "fused"), down, {own("inject.weight", "block_inject_weight.weight"), count_});
+            : builder_.project_both(normed, own("down_inject.weight", "fused"), down,
+                                    {own("inject.weight", "block_inject_weight.weight"), count_});
     const Value inner = graph.add(op::Elementwise{activation::swiglu(1, mean(x(0)))}, {low});
     const Value gates = builder_.project(own("up.weight", "input_mix_weight_up.weight"), inner, width());
     const Value gated = graph.add(op::Elementwise{mean(sigmoid(x(0)) * x(1)), 2}, {gates, normed});
@@ -126,7 +129,8 @@ Value add_ngrams(Builder& builder, Streams& all, Value streams) {
 // A converter that does not know the newer name of these layers writes 0 for their block.
 op::Attention::Indexer read_indexer(const Config& config) {
   constexpr int kBlock = op::Attention::Indexer::kBlock;
-  const std::vector<int> blocks = config.has_list(kIndexBlock) ? *config.find<std::vector<int>>(kIndexBlock) : std::vector{config.count(kIndexBlock)};
+  const std::vector<int> blocks = config.has_list(kIndexBlock) ? *config.find<std::vector<int>>(kIndexBlock)
+                                                               : std::vector{config.count(kIndexBlock)};
   if (std::ranges::any_of(blocks, [](int block) { return block != 0 && block != kBlock; }))
     config.unsupported(kIndexBlock, "blocks of other than 4 positions");
   return {config.count(kIndexHeads), config.count(kIndexSize), std::max(config.count(kIndexBudget) / kBlock, 1)};
@@ -137,7 +141,8 @@ Value sparse_attention(const Attention& attention, Builder& builder, Value strea
   constexpr int kBlock = op::Attention::Indexer::kBlock;
   Graph& graph = builder.graph;
   const op::Attention::Indexer indexer = read_indexer(builder.config);
-  auto [queries, key] = builder.project_both(row, kIndexQueriesAndKey, {kIndexQueries, indexer.heads * indexer.size}, {kIndexKey, indexer.size});
+  auto [queries, key] = builder.project_both(row, kIndexQueriesAndKey, {kIndexQueries, indexer.heads * indexer.size},
+                                             {kIndexKey, indexer.size});
   const std::vector<float> means(size_t{kBlock} * indexer.size, 1.0F / kBlock);
   key = builder.norm(kIndexKeyNorm, graph.add(op::Conv1d{.taps = kBlock, .weight = means, .silu = false}, {key}));
   queries = graph.add(builder.read_norm(kIndexQueryNorm, indexer.size), {queries});
@@ -149,10 +154,12 @@ Value sparse_attention(const Attention& attention, Builder& builder, Value strea
 void build_qwen4_exp(Builder& builder) {
   const Config& config = builder.config;
   builder.norm_offset = config.gguf() ? 0 : 1;
-  const Activation output_gate = config.gguf() || config.equals(kOutputGate, R"("sigmoid")") ? activation::glu : activation::swiglu;
+  const Activation output_gate =
+      config.gguf() || config.equals(kOutputGate, R"("sigmoid")") ? activation::glu : activation::swiglu;
   const Attention attention(builder, {.head_norms = true, .gated = true, .rope_fraction = 0.25});
   const auto mixer = [&](Builder& builder, Value stream, Value row) {
-    return is_delta_layer(builder) ? gated_delta_net(builder, stream, row, output_gate) : sparse_attention(attention, builder, stream, row);
+    return is_delta_layer(builder) ? gated_delta_net(builder, stream, row, output_gate)
+                                   : sparse_attention(attention, builder, stream, row);
   };
 
   Streams all(builder);

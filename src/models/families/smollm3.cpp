@@ -23,7 +23,8 @@ bool has_rope(const Config& config, size_t layer) {
 void build_smollm3(Builder& builder) {
   const Attention attention(builder, llama_style(builder.config));
   const auto mixer = [&](Builder& builder, Value stream, Value x) {
-    return (has_rope(builder.config, builder.weights.layer()) ? attention : attention.without_rope())(builder, stream, x);
+    return (has_rope(builder.config, builder.weights.layer()) ? attention : attention.without_rope())(builder, stream,
+                                                                                                      x);
   };
   add_decoder(builder, {.mixer = mixer, .feed_forward = dense_feed_forward});
 }

@@ -96,7 +96,8 @@ Attention::Attention(Builder& builder, AttentionStyle style)
 Attention::Attention(Builder& builder, AttentionStyle style, op::Attention attend, const RopeSettings& rope)
     : style_(style),
       op_(std::move(attend)),
-      rope_table_(add_rope_table(builder, rope, rope_axes(builder.config, style, static_cast<int>(rope.frequencies.size())))),
+      rope_table_(
+          add_rope_table(builder, rope, rope_axes(builder.config, style, static_cast<int>(rope.frequencies.size())))),
       query_table_(add_query_table(builder, rope_table_)) {
   op_.encoder = builder.pooler.has_value();
   if (query_table_ != rope_table_ && builder.graph[rope_table_].width != op_.head_size)
@@ -122,7 +123,8 @@ Attention Attention::with_indexer(Builder& builder, op::Attention::Indexer index
   const op::Rope rope{indexer.size, style_.pairs};
   Attention copy = *this;
   copy.op_.indexer = indexer;
-  copy.indexer_inputs_ = {builder.graph.add(rope, {queries, rope_table_}), builder.graph.add(rope, {key, builder.graph.add(std::move(earlier))})};
+  copy.indexer_inputs_ = {builder.graph.add(rope, {queries, rope_table_}),
+                          builder.graph.add(rope, {key, builder.graph.add(std::move(earlier))})};
   return copy;
 }
 
@@ -135,8 +137,9 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
   Graph& graph = builder.graph;
   const int size = op_.head_size;
   const op::Matmul queries = read_projection(builder, kQueries);
-  const Value q = norm_and_rope(builder, weight::kQueryNorm,
-                                graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}), query_table_);
+  const Value q =
+      norm_and_rope(builder, weight::kQueryNorm,
+                    graph.add(style_.gated ? slice(queries, 0, size, 2 * size) : queries, {x}), query_table_);
   if (!cached) {
     const Value k = graph.add(read_projection(builder, kKeys), {x});
     Value v = style_.values_are_keys ? k : graph.add(read_projection(builder, kValues), {x});
@@ -152,7 +155,8 @@ Value Attention::branch(Builder& builder, Value x, std::optional<Cached>& cached
   Value mixed = graph.add(std::move(attend), std::move(inputs));
   if (style_.own_gate != nullptr) {
     const bool by_head = builder.weights.rows(weight::kAttentionGate) == op_.heads;
-    mixed = builder.gate(style_.own_gate, mixed, builder.project(weight::kAttentionGate, x, op_.heads * (by_head ? 1 : size)));
+    mixed = builder.gate(style_.own_gate, mixed,
+                         builder.project(weight::kAttentionGate, x, op_.heads * (by_head ? 1 : size)));
   }
   if (style_.gated) mixed = builder.gate(activation::glu, mixed, graph.add(slice(queries, size, size, 2 * size), {x}));
   return builder.project(weight::kAttentionOut, mixed, builder.hidden);
@@ -178,7 +182,8 @@ Value Attention::norm_and_rope(Builder& builder, Weight norm, Value heads, Value
   if (style_.unit_norms && !builder.weights.has(norm)) {
     heads = builder.graph.add(op::RmsNorm{std::vector<float>(op_.head_size, 1), builder.epsilon}, {heads});
   } else if (style_.head_norms || style_.row_norms) {
-    heads = builder.graph.add(builder.read_norm(norm, style_.row_norms ? builder.graph[heads].width : op_.head_size), {heads});
+    heads = builder.graph.add(builder.read_norm(norm, style_.row_norms ? builder.graph[heads].width : op_.head_size),
+                              {heads});
   }
   return ropes_ ? builder.graph.add(op::Rope{op_.head_size, style_.pairs}, {heads, table}) : heads;
 }

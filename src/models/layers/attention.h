@@ -8,12 +8,12 @@
 namespace hone {
 
 struct AttentionStyle {
-  bool head_norms = false;       // of queries and keys, before RoPE
-  bool row_norms = false;        // likewise, but over all their heads at once
-  bool unit_norms = false;  // the head norms have no weights, unless the file holds some
-  bool value_norm = false;       // with no weights
-  bool values_are_keys = false;  // before their norms: there is no matrix for values
-  bool gated = false;            // each query head is followed by the gate of that head's output
+  bool head_norms = false;        // of queries and keys, before RoPE
+  bool row_norms = false;         // likewise, but over all their heads at once
+  bool unit_norms = false;        // the head norms have no weights, unless the file holds some
+  bool value_norm = false;        // with no weights
+  bool values_are_keys = false;   // before their norms: there is no matrix for values
+  bool gated = false;             // each query head is followed by the gate of that head's output
   Activation own_gate = nullptr;  // of the output, by a matrix of its own: for each element, or for each head
   bool sinks = false;
   bool windows = false;  // the file's window is that of every layer, unless it lists them
@@ -40,7 +40,8 @@ class Attention {
 
   [[nodiscard]] Attention without_rope() const;
   // Sparse attention, given the indexer's queries and key before their RoPE.
-  [[nodiscard]] Attention with_indexer(Builder& builder, op::Attention::Indexer indexer, Value queries, Value key) const;
+  [[nodiscard]] Attention with_indexer(Builder& builder, op::Attention::Indexer indexer, Value queries,
+                                       Value key) const;
 
   Value operator()(Builder& builder, Value stream, Value x) const;
   // What the layer adds to the stream. It attends to `cached` if that is set, and otherwise sets it.

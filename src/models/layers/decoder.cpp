@@ -59,7 +59,8 @@ void add_logits(Builder& builder, Value hidden) {
 void add_decoder(Builder& builder, const Decoder& decoder) {
   const int layers = count_layers(builder.config);
   const Value embedded = decoder.embedded ? *decoder.embedded : builder.graph.add(builder.read_embedding());
-  const Value stream = add_layers(builder, layers, embedded, std::bind_front(add_layer, std::ref(builder), std::cref(decoder)));
+  const Value stream =
+      add_layers(builder, layers, embedded, std::bind_front(add_layer, std::ref(builder), std::cref(decoder)));
 
   op::RmsNorm norm = builder.read_norm(weight::kOutputNorm, builder.hidden);
   for (float& weight : norm.weight) weight *= decoder.logit_scale;

@@ -28,7 +28,8 @@ void add_decoder(Builder& builder, const Decoder& decoder);
 // Its parts, for a model whose layers are of another form. The last layer of a model that gives logits should add a
 // KeepOutputs, as soon as no token affects another.
 int count_layers(const Config& config);
-Value add_layers(Builder& builder, int layers, Value stream, const std::function<Value(Value stream, bool last)>& add_layer);
+Value add_layers(Builder& builder, int layers, Value stream,
+                 const std::function<Value(Value stream, bool last)>& add_layer);
 void add_logits(Builder& builder, Value hidden);
 
 // Makes the builder's graph that of the first such layer, if the file has one. `describe` may add to that graph.

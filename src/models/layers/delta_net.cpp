@@ -45,20 +45,24 @@ Projections project_all(Builder& builder, const op::DeltaRule& rule, Value x) {
     const int period = 2 * (rule.key_size + values);
     const op::Matmul whole = weights.linear(weight::kDeltaByHead, rule.key_heads * period, builder.hidden);
     std::vector<int> rows;
-    for (const auto [first, length] : {std::pair{0, rule.key_size}, {rule.key_size, rule.key_size}, {2 * rule.key_size, values}}) {
+    for (const auto [first, length] :
+         {std::pair{0, rule.key_size}, {rule.key_size, rule.key_size}, {2 * rule.key_size, values}}) {
       for (int i = 0; i < rule.key_heads * length; ++i) rows.push_back(i / length * period + first + i % length);
     }
     all.qkv = graph.add(op::Matmul{gathered(whole.weight, rows, padded_indices(builder.hidden))}, {x});
     all.gate = graph.add(slice(whole, period - values, values, period), {x});
   } else {
-    std::tie(all.qkv, all.gate) = builder.project_both(x, weight::kDeltaQueryKeyValueGate, {weight::kDeltaQueryKeyValue, rule.qkv_width()}, {weight::kDeltaGate, rule.output_width()});
+    std::tie(all.qkv, all.gate) =
+        builder.project_both(x, weight::kDeltaQueryKeyValueGate, {weight::kDeltaQueryKeyValue, rule.qkv_width()},
+                             {weight::kDeltaGate, rule.output_width()});
   }
   if (weights.has(weight::kDeltaGatesByHead)) {
     const op::Matmul whole = weights.linear(weight::kDeltaGatesByHead, 2 * rule.value_heads, builder.hidden);
     all.beta = graph.add(slice(whole, 0, ratio, 2 * ratio), {x});
     all.alpha = graph.add(slice(whole, ratio, ratio, 2 * ratio), {x});
   } else {
-    std::tie(all.beta, all.alpha) = builder.project_both(x, weight::kDeltaBetaAlpha, {weight::kDeltaBeta, rule.value_heads}, {weight::kDeltaAlpha, rule.value_heads});
+    std::tie(all.beta, all.alpha) = builder.project_both(
+        x, weight::kDeltaBetaAlpha, {weight::kDeltaBeta, rule.value_heads}, {weight::kDeltaAlpha, rule.value_heads});
   }
   return all;
 }
@@ -96,7 +100,8 @@ bool is_delta_layer(const Builder& builder) {
 
 Value gated_delta_net(Builder& builder, Value stream, Value x, Activation output_gate) {
   const op::DeltaRule rule = read_rule(builder);
-  if (rule.value_heads % rule.key_heads != 0) builder.config.invalid(key::kDeltaValueHeads, "a multiple of the number of key heads");
+  if (rule.value_heads % rule.key_heads != 0)
+    builder.config.invalid(key::kDeltaValueHeads, "a multiple of the number of key heads");
   const int taps = builder.config.count(key::kDeltaTaps);
   auto [qkv, gate, beta, alpha] = project_all(builder, rule, x);
   qkv = builder.graph.add(op::Conv1d{taps, builder.weights.floats(weight::kDeltaTaps, rule.qkv_width(), taps)}, {qkv});

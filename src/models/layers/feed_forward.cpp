@@ -30,7 +30,8 @@ op::Moe::Sigmoids read_sigmoids(Builder& builder, int experts) {
             count(key::kExpertGroups), count(key::kExpertGroupsUsed)};
   }
   if (named && !is("1", R"("softmax")")) config.unsupported(key::kScoring, "that scoring of experts");
-  if (count(key::kExpertGroups) > count(key::kExpertGroupsUsed)) config.unsupported(key::kExpertGroups, "groups with a softmax");
+  if (count(key::kExpertGroups) > count(key::kExpertGroupsUsed))
+    config.unsupported(key::kExpertGroups, "groups with a softmax");
   return {};
 }
 
@@ -45,7 +46,8 @@ Value gated_unit(Builder& builder, Value x, int width) {
 Value unit(Builder& builder, Value x, const UnitWeights& weights) {
   const int rows = builder.weights.rows(weights.up);
   if (!has_gates(builder))
-    return builder.project(weights.down, builder.activate(builder.activation, builder.project(weights.up, x, rows)), builder.hidden);
+    return builder.project(weights.down, builder.activate(builder.activation, builder.project(weights.up, x, rows)),
+                           builder.hidden);
   const auto [gate, up] = builder.weights.has(weights.gate)
                               ? std::pair{builder.project(weights.gate, x, rows), builder.project(weights.up, x, rows)}
                               : builder.project_both(x, weights.up, {{}, rows / 2}, {{}, rows / 2});
@@ -55,7 +57,8 @@ Value unit(Builder& builder, Value x, const UnitWeights& weights) {
 op::Moe read_experts(Builder& builder, int size, Weight gate_up, Weight down) {
   const Config& config = builder.config;
   const int count = config.count(key::kExperts);
-  const int width = config.count(config.has(key::kExpertWidth) || !config.has(key::kFeedForward) ? key::kExpertWidth : key::kFeedForward);
+  const int width = config.count(config.has(key::kExpertWidth) || !config.has(key::kFeedForward) ? key::kExpertWidth
+                                                                                                 : key::kFeedForward);
   const auto read = [&](Weight weight, int rows, int columns) {
     return builder.weights.experts(weight, count, rows, columns);
   };
@@ -81,7 +84,8 @@ Value experts_of(Builder& builder, Value x, Value input, bool renormalize_by_def
   op::Moe experts = read_experts(builder, builder.graph[input].width);
   experts.renormalize = config.find<bool>(key::kRenormalize).value_or(renormalize_by_default);
   experts.sigmoids = read_sigmoids(builder, experts.up.count);
-  if (const auto scale = static_cast<float>(config.find<double>(key::kExpertScale).value_or(1)); scale != 0 && scale != 1) {
+  if (const auto scale = static_cast<float>(config.find<double>(key::kExpertScale).value_or(1));
+      scale != 0 && scale != 1) {
     experts.scales.resize(experts.up.count, 1);
     for (float& own : experts.scales) own *= scale;
   }

@@ -23,7 +23,8 @@ Value unit(Builder& builder, Value x, const UnitWeights& weights = kDenseUnit);
 // The routed experts' result for `input`, with the routing that the file describes. The router reads `x`.
 Value experts_of(Builder& builder, Value x, Value input, bool renormalize_by_default = true);
 
-// A layer's experts, for rows of `size`. A file may fuse their gate and up matrices, and Transformers' names for such vary.
+// A layer's experts, for rows of `size`. A file may fuse their gate and up matrices, and Transformers' names for such
+// vary.
 op::Moe read_experts(Builder& builder, int size, Weight gate_up = weight::kExpertsGateUp,
                      Weight down = weight::kExpertsFusedDown);
 

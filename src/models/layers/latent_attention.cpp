@@ -31,8 +31,10 @@ HeadMatrices read_head_matrices(WeightReader& weights, int heads, int latent, in
   if (weights.has(kKeysTransposed)) {
     weights.ignore(kKeysAndValues);
     const std::vector<int64_t>& shape = weights.shape(kHeadValues);
-    const auto value_size = static_cast<int>(std::clamp<int64_t>(shape.size() > 1 ? shape.end()[-2] : 1, 1, kMaxHeadSize));
-    return {weights.experts(kKeysTransposed, heads, latent, key_size), weights.experts(kHeadValues, heads, value_size, latent)};
+    const auto value_size =
+        static_cast<int>(std::clamp<int64_t>(shape.size() > 1 ? shape.end()[-2] : 1, 1, kMaxHeadSize));
+    return {weights.experts(kKeysTransposed, heads, latent, key_size),
+            weights.experts(kHeadValues, heads, value_size, latent)};
   }
   const int rows = std::max(weights.rows(kKeysAndValues) / heads, key_size + 1);
   const Matrix both = weights.experts(kKeysAndValues, 1, heads * rows, latent);
@@ -43,7 +45,10 @@ HeadMatrices read_head_matrices(WeightReader& weights, int heads, int latent, in
 
 LatentAttention::LatentAttention(Builder& builder) {
   const Config& config = builder.config;
-  op_ = {.heads = config.count(key::kHeads), .kv_heads = 1, .head_size = config.count(kLatentSize), .rope_size = config.count(kRopeSize)};
+  op_ = {.heads = config.count(key::kHeads),
+         .kv_heads = 1,
+         .head_size = config.count(kLatentSize),
+         .rope_size = config.count(kRopeSize)};
   const bool interleaved = config.find<bool>(kRopeInterleaved).value_or(true);
   rope_ = {op_.rope_size, interleaved ? op::Rope::Pairs::adjacent : op::Rope::Pairs::halves};
   const RopeSettings rope = read_rope(builder, config, builder.rope, op_.rope_size);
@@ -55,7 +60,8 @@ Value LatentAttention::operator()(Builder& builder, Value stream, Value x) const
   Graph& graph = builder.graph;
   WeightReader& weights = builder.weights;
   const bool low_rank = weights.has(kQueryDown);
-  const Value source = low_rank ? builder.norm(kQueryLatentNorm, builder.project(kQueryDown, x, weights.rows(kQueryDown))) : x;
+  const Value source =
+      low_rank ? builder.norm(kQueryLatentNorm, builder.project(kQueryDown, x, weights.rows(kQueryDown))) : x;
   const Weight query = low_rank ? kQueryUp : weight::kQuery;
   const int size = std::max(weights.rows(query) / op_.heads, op_.rope_size + 1);  // of a head, with RoPE's part last
   const int key_size = size - op_.rope_size;
@@ -64,7 +70,8 @@ Value LatentAttention::operator()(Builder& builder, Value stream, Value x) const
 
   const Value plain = graph.add(slice(queries, 0, key_size, size), {source});
   const Value q = graph.add(op::BatchedMatmul{std::move(matrices.keys)}, {plain});
-  const Value rope_q = graph.add(rope_, {graph.add(slice(queries, key_size, op_.rope_size, size), {source}), rope_table_});
+  const Value rope_q =
+      graph.add(rope_, {graph.add(slice(queries, key_size, op_.rope_size, size), {source}), rope_table_});
   const int rows = op_.head_size + op_.rope_size;
   const op::Matmul both = weights.linear(kLatentAndRope, rows, builder.hidden);
   const Value latent = builder.norm(kLatentNorm, graph.add(slice(both, 0, op_.head_size, rows), {x}));

@@ -21,7 +21,8 @@ constexpr Weight kOut{"ssm_out.weight", "mamba.out_proj.weight"};
 op::Mamba2 read_scan(Builder& builder) {
   const Config& config = builder.config;
   WeightReader& weights = builder.weights;
-  op::Mamba2 scan{.heads = config.count(kHeads), .groups = config.count(kGroups), .state_size = config.count(kStateSize)};
+  op::Mamba2 scan{
+      .heads = config.count(kHeads), .groups = config.count(kGroups), .state_size = config.count(kStateSize)};
   const int twice_inner = weights.rows(kIn) - scan.heads - 2 * scan.groups * scan.state_size;
   scan.head_size = std::clamp(twice_inner / 2 / scan.heads, 1, kMaxHeadSize);
   scan.decay_rate = weights.floats(kDecayRate, scan.heads);
@@ -50,7 +51,8 @@ Value mamba2(Builder& builder, Value stream, Value x, bool norm_by_group) {
   const Value steps = graph.add(slice(all, inner + channels, scan.heads, rows), {x});
 
   const int taps = builder.config.count(kTaps);
-  const op::Conv1d convolution{taps, weights.floats(kConvolution, channels, taps), weights.bias(kConvolution, channels)};
+  const op::Conv1d convolution{taps, weights.floats(kConvolution, channels, taps),
+                               weights.bias(kConvolution, channels)};
   const Value gated = builder.gate(activation::swiglu, graph.add(scan, {graph.add(convolution, {xbc}), steps}), gate);
   const int stored_rows = weights.shape(kNorm).size() == 2 ? scan.groups : 1;
   const Value normed = builder.group_norm(weights.floats(kNorm, stored_rows, inner / stored_rows), gated,

@@ -26,7 +26,8 @@ constexpr Integers kRowCounts{{"ple.head_vocab_sizes", ""}, {"", "ple.ple_embedd
 
 std::vector<int64_t> read(Builder& builder, const Integers& integers, int count) {
   if (!builder.config.gguf()) return builder.weights.integers(integers.tensor, count);
-  std::vector<int64_t> values = builder.config.find<std::vector<int64_t>>(integers.key).value_or(std::vector<int64_t>());
+  std::vector<int64_t> values =
+      builder.config.find<std::vector<int64_t>>(integers.key).value_or(std::vector<int64_t>());
   if (std::ssize(values) != count) builder.config.invalid(integers.key, fmt::format("a list of {}", count));
   return values;
 }
@@ -36,7 +37,9 @@ Matrix read_table(Builder& builder, int heads) {
   WeightReader& weights = builder.weights;
   if (builder.config.gguf())
     return weights.table({"per_layer_token_embd.weight", "", Weight::Scope::trunk}, builder.config.count(kRowWidth));
-  const auto name = [](size_t shard) { return fmt::format("ple.ple_embedding.ngram_embedding.shard_{}.weight", shard); };
+  const auto name = [](size_t shard) {
+    return fmt::format("ple.ple_embedding.ngram_embedding.shard_{}.weight", shard);
+  };
   const int width = builder.config.count(kAllRowsWidth, builder.hidden) / heads;
   std::vector<Matrix> shards;
   do {
@@ -65,11 +68,14 @@ Value ngram_embedding(Builder& builder) {
   const Config& config = builder.config;
   const int length = ngram_length(config);
   const int heads = (length - 1) * config.count(kHeadsEach, 8);
-  const std::vector<int> separators = config.has_list(kSeparator) ? *config.find<std::vector<int>>(kSeparator) : std::vector<int>();
+  const std::vector<int> separators =
+      config.has_list(kSeparator) ? *config.find<std::vector<int>>(kSeparator) : std::vector<int>();
   if (!config.has(kSeparator) || config.equals(kSeparator, "[]")) config.invalid(kSeparator, "a token");
-  const int separator = separators.empty() ? static_cast<int>(std::clamp<double>(*config.find<double>(kSeparator), 0, kMaxWidth)) : separators[0];
-  op::NgramEmbedding op{read_table(builder, std::max(heads, 1)), read(builder, kMultipliers, length), read(builder, kFirstRows, heads),
-                        read(builder, kRowCounts, heads), separator};
+  const int separator = separators.empty()
+                            ? static_cast<int>(std::clamp<double>(*config.find<double>(kSeparator), 0, kMaxWidth))
+                            : separators[0];
+  op::NgramEmbedding op{read_table(builder, std::max(heads, 1)), read(builder, kMultipliers, length),
+                        read(builder, kFirstRows, heads), read(builder, kRowCounts, heads), separator};
   return builder.graph.add(std::move(op), {latest_tokens(builder, length)});
 }
 

@@ -12,8 +12,9 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 
 int rope_width(const Config& config, int head_size, double fraction) {
-  const double width = config.gguf() || config.has(key::kRopeWidth) ? config.count(key::kRopeWidth, head_size)
-                                     : std::floor(head_size * config.positive(key::kRopeFraction, fraction));
+  const double width = config.gguf() || config.has(key::kRopeWidth)
+                           ? config.count(key::kRopeWidth, head_size)
+                           : std::floor(head_size * config.positive(key::kRopeFraction, fraction));
   if (width < 2 || width > head_size || std::fmod(width, 2) != 0) {
     config.invalid(config.gguf() ? key::kRopeWidth : key::kRopeFraction, "it to rotate whole pairs of a head");
   }
@@ -54,7 +55,6 @@ void scale_yarn(const Config& config, double base, double factor, double origina
     slow(frequency, factor, (pair++ - first) / (last == first ? 1e-3 : last - first));
   }
 
-
   // DeepSeek's form moves the gain from RoPE to the whole head. Its GGUF has a tenth of the weight.
   const auto gain = [&](double weight) { return 1 + 0.1 * weight * std::log(std::max(factor, 1.0)); };
   const bool tenth = config.architecture() == "deepseek2";
@@ -71,8 +71,9 @@ void scale_long(Builder& builder, const Config& config, RopeSettings& rope) {
   const bool brief = (builder.asked_context > 0 ? builder.asked_context : builder.context) <= original;
   const auto pairs = static_cast<int>(rope.frequencies.size());
   const Key key = brief ? key::kShortFactors : key::kLongFactors;
-  const std::vector<float> divisors = config.gguf() ? builder.weights.floats(brief ? weight::kShortFactors : weight::kLongFactors, pairs)
-                                                    : config.find<std::vector<float>>(key).value_or(std::vector<float>());
+  const std::vector<float> divisors =
+      config.gguf() ? builder.weights.floats(brief ? weight::kShortFactors : weight::kLongFactors, pairs)
+                    : config.find<std::vector<float>>(key).value_or(std::vector<float>());
   if (std::ssize(divisors) != pairs) config.invalid(key, "a factor for each pair");
   std::ranges::transform(rope.frequencies, divisors, rope.frequencies.begin(), std::divides());
   if (config.gguf()) return;  // which has the gain worked out
@@ -140,7 +141,8 @@ RopeSettings read_rope(Builder& builder, const Config& config, const RopeScaling
 
   if (scaling == "proportional") {
     for (float& frequency : rope.frequencies) slow(frequency, config.positive(key::kScalingFactor, 1), 1);
-  } else if (scaling == "longrope" || scaling == "su" || builder.weights.has(weight::kLongFactors) || config.has(key::kLongFactors)) {
+  } else if (scaling == "longrope" || scaling == "su" || builder.weights.has(weight::kLongFactors) ||
+             config.has(key::kLongFactors)) {
     scale_long(builder, config, rope);
     if (!asked.given()) return rope;
   } else if (scaling == "llama3") {

@@ -11,7 +11,9 @@ namespace hone::cpu {
 static_assert(abi::kPage == kPageTokens && abi::kBlock == op::Attention::Indexer::kBlock);
 
 AttentionKernel::AttentionKernel(Tier tier, const op::Attention& op, int bits)
-    : tier_(std::move(tier)), op_(op), shape_{op.heads, op.kv_heads, op.head_size, bits, op.scale, op.window, op.rope_size, op.indexer.heads, op.indexer.size, op.indexer.blocks} {
+    : tier_(std::move(tier)), op_(op), shape_{op.heads,        op.kv_heads,      op.head_size, bits,
+                                              op.scale,        op.window,        op.rope_size, op.indexer.heads,
+                                              op.indexer.size, op.indexer.blocks} {
   constexpr int kLargestHead = 512;
   if (shape_.group() > abi::kMaxQueries || op.head_size > kLargestHead) {
     fail("attention with heads of {} in groups of {} is past Hone's limits of {} and {}", op.head_size, shape_.group(),
@@ -20,10 +22,11 @@ AttentionKernel::AttentionKernel(Tier tier, const op::Attention& op, int bits)
 }
 
 std::string AttentionKernel::name() const {
-  const std::string kind = windowed()     ? fmt::format(" within {}", shape_.window)
-                           : op_.latent() ? fmt::format(" latent, with {}", shape_.rope_size)
-                           : op_.sparse() ? fmt::format(" in {} blocks by {}x{}", shape_.blocks, shape_.index_heads, shape_.index_size)
-                                          : "";
+  const std::string kind =
+      windowed()     ? fmt::format(" within {}", shape_.window)
+      : op_.latent() ? fmt::format(" latent, with {}", shape_.rope_size)
+      : op_.sparse() ? fmt::format(" in {} blocks by {}x{}", shape_.blocks, shape_.index_heads, shape_.index_size)
+                     : "";
   return fmt::format("attention {}{} {}/{}x{} by {:g}{}", shape_.quantised() ? 'q' : 'f', shape_.bits, shape_.heads,
                      shape_.kv_heads, shape_.head_size, shape_.scale, kind);
 }
@@ -34,7 +37,8 @@ std::string AttentionKernel::instantiate(const Settings& settings) const {
       fmt::format("constexpr AttentionShape kShape{{.heads = {}, .kv_heads = {}, .head_size = {}, "
                   ".bits = {}, .scale = {:a}F, .window = {}, .rope_size = {}, .index_heads = {}, "
                   ".index_size = {}, .blocks = {}}};",
-                  shape_.heads, shape_.kv_heads, shape_.head_size, shape_.bits, shape_.scale, shape_.window, shape_.rope_size, shape_.index_heads, shape_.index_size, shape_.blocks),
+                  shape_.heads, shape_.kv_heads, shape_.head_size, shape_.bits, shape_.scale, shape_.window,
+                  shape_.rope_size, shape_.index_heads, shape_.index_size, shape_.blocks),
       fmt::format("Attention<kShape, {}, {}>", settings[Knob::tile], settings[Knob::vectors]), "AttentionArguments");
 }
 
@@ -58,7 +62,8 @@ bool AttentionKernel::fits(const Settings& settings) const {
 
 size_t AttentionKernel::scratch_bytes(int rows) const {
   return shape_.heads *
-         (size_t{AttentionBatch::kSlots} * shape_.partial_bytes() + size_t{1} * rows * shape_.query_bytes()) + sizeof(int) * rows * (shape_.blocks + 1);
+             (size_t{AttentionBatch::kSlots} * shape_.partial_bytes() + size_t{1} * rows * shape_.query_bytes()) +
+         sizeof(int) * rows * (shape_.blocks + 1);
 }
 
 // Smaller items read the KV cache more often, so only a long step with too few for its threads gets them.
@@ -67,7 +72,10 @@ AttentionBatch::Division AttentionKernel::division(const Variant& variant, int r
   const int queries =
       std::min(variant.settings[Knob::split], std::max(kFewestQueries, rows * shape_.heads / 4 / threads));
   const int wanted = rows <= kFewTokens ? variant.settings[Knob::split] : queries;
-  return {.kv_heads = shape_.kv_heads, .window = shape_.window, .item_rows = std::max(1, wanted / shape_.group()), .blocks = shape_.blocks};
+  return {.kv_heads = shape_.kv_heads,
+          .window = shape_.window,
+          .item_rows = std::max(1, wanted / shape_.group()),
+          .blocks = shape_.blocks};
 }
 
 void AttentionKernel::run(const ThreadTeam& team, const Variant& variant, const AttentionBatch& batch,
@@ -79,7 +87,8 @@ void AttentionKernel::run(const ThreadTeam& team, const Variant& variant, const 
   call.wave_segments = batch.wave_segments;
   call.queries = scratch;
   call.partials = scratch + batch.rows.size() * shape_.heads * shape_.query_bytes();
-  call.selected = reinterpret_cast<int*>(call.partials + size_t{AttentionBatch::kSlots} * shape_.heads * shape_.partial_bytes());
+  call.selected =
+      reinterpret_cast<int*>(call.partials + size_t{AttentionBatch::kSlots} * shape_.heads * shape_.partial_bytes());
   call.prefetch = variant.settings[Knob::prefetch];
 
   using Phase = abi::AttentionArguments::Phase;
@@ -112,7 +121,8 @@ bool AttentionKernel::check(const Variant& variant) const {
     inputs[i] = normal_floats(size_t{1} * tokens * widths[i] + abi::kWidestStripe, random);
   for (float& query : inputs[0]) query /= shape_.scale * std::sqrt(static_cast<float>(shape_.head_size));
   // Whole numbers, so that rounding cannot change the indexer's choice.
-  for (size_t i = 3; op_.sparse() && i < inputs.size(); ++i) std::ranges::transform(inputs[i], inputs[i].begin(), rintf);
+  for (size_t i = 3; op_.sparse() && i < inputs.size(); ++i)
+    std::ranges::transform(inputs[i], inputs[i].begin(), rintf);
   op::Attention op = op_;
   op.sinks = normal_floats(shape_.heads, random);
 
@@ -125,26 +135,35 @@ bool AttentionKernel::check(const Variant& variant) const {
   AttentionBatch batch;
   for (const PagedSpan span : {PagedSpan{long_step, 0, pages.data()}, PagedSpan{3, long_step, pages.data()}}) {
     const auto from = [&](int input) {
-      return abi::Rows{reinterpret_cast<char*>(&inputs[input][size_t{1} * span.position * widths[input]]), abi::Size{4} * widths[input]};
+      return abi::Rows{reinterpret_cast<char*>(&inputs[input][size_t{1} * span.position * widths[input]]),
+                       abi::Size{4} * widths[input]};
     };
     batch.plan({&span, 1}, division(variant, span.count, 1));
     run(pool, variant, batch,
-        {.q = from(0), .k = from(1), .v = from(2), .second_q = from(3), .index_k = from(4),
-         .output = output.rows(span.position), .sinks = op.sinks.data()},
+        {.q = from(0),
+         .k = from(1),
+         .v = from(2),
+         .second_q = from(3),
+         .index_k = from(4),
+         .output = output.rows(span.position),
+         .sinks = op.sinks.data()},
         scratch.rows().data);
   }
 
   const double tolerance = shape_.bits == 32 ? 1e-5 : shape_.bits == 16 ? 2e-3 : shape_.bits == 8 ? 0.03 : 0.35;
   std::vector<float> expected(width);
-  return std::ranges::all_of(std::array{0, abi::kPage - 1, abi::kPage, long_step - 1, long_step, tokens - 1}, [&](int row) {
-    ReferenceCall call{.out = expected};
-    for (size_t i = 0; i < inputs.size(); ++i) call.inputs.push_back(reference::row(In(inputs[i]), row, widths[i]));
-    for (const int i : op.cached_inputs()) call.inputs[i] = In(inputs[i]).first(size_t{1} * (row + 1) * widths[i]);
-    op.reference(call);
-    RelativeError error;
-    error.add(output[row], expected);
-    return error.value() < tolerance;
-  });
+  return std::ranges::all_of(std::array{0, abi::kPage - 1, abi::kPage, long_step - 1, long_step, tokens - 1},
+                             [&](int row) {
+                               ReferenceCall call{.out = expected};
+                               for (size_t i = 0; i < inputs.size(); ++i)
+                                 call.inputs.push_back(reference::row(In(inputs[i]), row, widths[i]));
+                               for (const int i : op.cached_inputs())
+                                 call.inputs[i] = In(inputs[i]).first(size_t{1} * (row + 1) * widths[i]);
+                               op.reference(call);
+                               RelativeError error;
+                               error.add(output[row], expected);
+                               return error.value() < tolerance;
+                             });
 }
 
 Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
@@ -169,8 +188,9 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
     AttentionBatch batch;
   };
   std::mt19937 random;
-  auto problem = std::make_shared<Problem>(Table::normal(rows, std::max(width, shape_.index_heads * shape_.index_size), random), Table::floats(rows, width),
-                                           Table(1, scratch_bytes(rows)), Table(2 * sequences, state_bytes()));
+  auto problem = std::make_shared<Problem>(
+      Table::normal(rows, std::max(width, shape_.index_heads * shape_.index_size), random), Table::floats(rows, width),
+      Table(1, scratch_bytes(rows)), Table(2 * sequences, state_bytes()));
 
   const auto time = [=, this, &bench](const Variant& variant) {
     const int length = depth / abi::kPage + 2;
@@ -184,7 +204,8 @@ Trial AttentionKernel::trial(Workload workload, Workbench& bench) const {
     }
     problem->batch.plan(spans, division(variant, rows, bench.pool().threads()));
     const abi::Rows input = problem->input.rows();
-    run(bench.pool(), variant, problem->batch, {.q = input, .k = input, .v = input, .second_q = input, .index_k = input, .output = problem->output.rows()},
+    run(bench.pool(), variant, problem->batch,
+        {.q = input, .k = input, .v = input, .second_q = input, .index_k = input, .output = problem->output.rows()},
         problem->scratch.rows().data);
   };
 

@@ -19,14 +19,16 @@ class AttentionKernel final : public Kernel {
   [[nodiscard]] Trial trial(Workload workload, Workbench& bench) const override;
 
   [[nodiscard]] const abi::AttentionShape& shape() const { return shape_; }
-  [[nodiscard]] size_t state_bytes() const override { return size_t{1} * shape_.kv_heads * shape_.head_bytes() + shape_.index_bytes(); }
+  [[nodiscard]] size_t state_bytes() const override {
+    return size_t{1} * shape_.kv_heads * shape_.head_bytes() + shape_.index_bytes();
+  }
   [[nodiscard]] size_t scratch_bytes(int rows) const;
   // For a step of this many rows.
   [[nodiscard]] AttentionBatch::Division division(const Variant& variant, int rows, int threads) const;
   [[nodiscard]] bool windowed() const { return shape_.window > 0; }
 
-  // Writes the batch's keys and values to the KV cache, and runs attention. `call` gives the inputs, the output, and the
-  // layer's offset and sinks.
+  // Writes the batch's keys and values to the KV cache, and runs attention. `call` gives the inputs, the output, and
+  // the layer's offset and sinks.
   void run(const ThreadTeam& team, const Variant& variant, const AttentionBatch& batch, abi::AttentionArguments call,
            char* scratch) const;
 

@@ -11,17 +11,21 @@ class Conv1dKernel final : public NodeKernel {
  public:
   explicit Conv1dKernel(const op::Conv1d& op) : shape_{op.channels(), op.taps, op.silu ? 1 : 0} {}
 
-  [[nodiscard]] std::string name() const override { return fmt::format("conv1d {}x{}{}", shape_.channels, shape_.taps, shape_.silu != 0 ? "" : " linear"); }
+  [[nodiscard]] std::string name() const override {
+    return fmt::format("conv1d {}x{}{}", shape_.channels, shape_.taps, shape_.silu != 0 ? "" : " linear");
+  }
   [[nodiscard]] size_t state_bytes() const override { return shape_.state_bytes(); }
 
   [[nodiscard]] std::string instantiate(const Settings& /*settings*/) const override {
-    const std::string shape = fmt::format("Conv1dShape{{.channels = {}, .taps = {}, .silu = {}}}", shape_.channels, shape_.taps, shape_.silu);
+    const std::string shape =
+        fmt::format("Conv1dShape{{.channels = {}, .taps = {}, .silu = {}}}", shape_.channels, shape_.taps, shape_.silu);
     return instance_text("conv1d.h", "", "Conv1d<" + shape + ">", "NodeArguments");
   }
 
   [[nodiscard]] bool check(const Variant& variant) const override {
     std::mt19937 random;
-    const op::Conv1d op{shape_.taps, normal_floats(size_t{1} * shape_.channels * shape_.taps, random), normal_floats(shape_.channels, random), shape_.silu != 0};
+    const op::Conv1d op{shape_.taps, normal_floats(size_t{1} * shape_.channels * shape_.taps, random),
+                        normal_floats(shape_.channels, random), shape_.silu != 0};
     return matches(variant, op, {shape_.channels}, 1e-5);
   }
 
@@ -40,8 +44,6 @@ class Conv1dKernel final : public NodeKernel {
   abi::Conv1dShape shape_;
 };
 
-inline auto kernel_for(const op::Conv1d& op, const Tier& /*tier*/) {
-  return std::make_unique<Conv1dKernel>(op);
-}
+inline auto kernel_for(const op::Conv1d& op, const Tier& /*tier*/) { return std::make_unique<Conv1dKernel>(op); }
 
 }  // namespace hone::cpu

@@ -62,7 +62,8 @@ std::string MatmulKernel::instantiate(const Settings& settings) const {
     .signed_codes = {}, .paired = {}, .grid = {{{}, {}, {}}}, .unit = {:a}F}};)",
         s.block, s.group, s.code_bits, s.codes.zero, s.codes.top, s.has_levels,
         fmt::join(s.levels, s.levels + (s.has_levels ? 16 : 0), ", "), s.factor_bits, s.scale_zero, s.has_min,
-        s.d_is_bf16, s.float_scales, s.signed_codes, s.paired, s.grid.width, s.grid.index_bits, s.grid.sign_words, s.unit);
+        s.d_is_bf16, s.float_scales, s.signed_codes, s.paired, s.grid.width, s.grid.index_bits, s.grid.sign_words,
+        s.unit);
   } else {
     constants += fmt::format(" .element = Element{{{}}}, .block = {}}};", static_cast<int>(s.element), s.block);
   }

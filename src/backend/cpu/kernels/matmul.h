@@ -67,7 +67,8 @@ class MatmulKernel final : public Kernel {
   [[nodiscard]] int index_of(const Epilogue& epilogue) const;
   // The groups of a dense matmul: blocks of tokens, whose activations stay in the cache while all the weights pass.
   // A batched one has those for each of its heads.
-  void block_tokens(const Variant& variant, int tokens, int heads, int threads, std::vector<abi::MatmulGroup>& groups) const;
+  void block_tokens(const Variant& variant, int tokens, int heads, int threads,
+                    std::vector<abi::MatmulGroup>& groups) const;
   // Completes `call`, whose data and groups are set, and cuts it into tasks.
   Work work(const Variant& variant, abi::MatmulArguments& call, int threads) const;
 

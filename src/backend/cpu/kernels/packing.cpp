@@ -49,7 +49,10 @@ constexpr std::array<Packer*, 9> kPackers{pack_runs<0, kSteps>, pack_runs<1, kSt
 void pack_blocks(const abi::MatmulShape shape, const TypeInfo& type, const std::byte* stored, char* out, size_t row) {
   const int steps = shape.factor_steps();
   Packer* const pack_codes = kPackers<8>[shape.code_bits];
-  Packer* const pack_factors = (steps == 1 ? kPackers<1> : steps == 2 ? kPackers<2> : steps == 4 ? kPackers<4> : kPackers<8>)[shape.factor_bits];
+  Packer* const pack_factors = (steps == 1   ? kPackers<1>
+                                : steps == 2 ? kPackers<2>
+                                : steps == 4 ? kPackers<4>
+                                             : kPackers<8>)[shape.factor_bits];
   const size_t d_at = shape.d_at() + 2 * row;
   const size_t dmin_at = shape.dmin_at() + 2 * row;
   const size_t codes_at = shape.codes_at(0) + 4 * row;
@@ -145,7 +148,8 @@ void pack_fp8(const abi::MatmulShape shape, const std::byte* stored, char* out, 
   const size_t height = shape.stripe_rows();
   for (int column = 0; column < shape.columns; column += shape.block, out += shape.block_bytes()) {
     for (int i = 0; i < shape.block; ++i) out[i * height + row] = static_cast<char>(*stored++);
-    std::memcpy(out + shape.block * height + row * sizeof(float), std::exchange(stored, stored + sizeof(float)), sizeof(float));
+    std::memcpy(out + shape.block * height + row * sizeof(float), std::exchange(stored, stored + sizeof(float)),
+                sizeof(float));
   }
 }
 

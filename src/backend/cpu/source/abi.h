@@ -58,7 +58,7 @@ struct PlaneMatrix {
   Size single = 0;
   Size factors = 0;
   Size blocks = 0;
-  const float* bias = nullptr;  // [expert][row], or null
+  const float* bias = nullptr;    // [expert][row], or null
   const float* scales = nullptr;  // [expert], or null
 };
 
@@ -191,7 +191,9 @@ struct MatmulShape {
     return stripe_rows() * block * (element == Element::f32 ? 4 : 2);
   }
   [[nodiscard]] constexpr int stripe_bytes() const { return columns / block * block_bytes(); }
-  [[nodiscard]] constexpr InputFormat input() const { return {element == Element::fp8 ? 1 : block, group, has_min ? CodeRange{} : codes, element}; }
+  [[nodiscard]] constexpr InputFormat input() const {
+    return {element == Element::fp8 ? 1 : block, group, has_min ? CodeRange{} : codes, element};
+  }
 
   // With a grid, a block is stored in about the size that it has in the file, and expanded to the above for each use.
   // It is the scales in four bits, d, each high bit of the points' indices, the signs, and the indices' low bytes. An
@@ -245,8 +247,8 @@ struct MatmulArguments {
   const float* weight_scales = nullptr;  // of whole matrices, numbered as the rows of biases are
   const float* gate_scales = nullptr;
   // In a batched matmul, each matrix has its own part of the input's rows, and of the output's.
-  int input_step = 0;   // bytes
-  int output_step = 0;  // floats
+  int input_step = 0;             // bytes
+  int output_step = 0;            // floats
   const float* scales = nullptr;  // [entry]
   int epilogue = -1;              // among those that the kernel was compiled with
   Rows operands[kMaxEpilogueOperands];
@@ -267,7 +269,7 @@ struct RowArguments {
 // Attention
 
 constexpr int kPage = 64;         // positions
-constexpr int kBlock = 4;  // positions that an indexer keeps or drops together
+constexpr int kBlock = 4;         // positions that an indexer keeps or drops together
 constexpr int kSegment = 2048;    // positions in the longest segment
 constexpr int kMaxQueries = 128;  // rows times the heads of a group, in one AttentionItem
 
@@ -328,7 +330,9 @@ struct AttentionShape {
   [[nodiscard]] constexpr int scales_at() const { return keys_bytes() + (latent() ? rope_part() : *this).keys_bytes(); }
   [[nodiscard]] constexpr int head_bytes() const { return scales_at() + (quantised() ? 2 * kPage * 4 : 0); }
   [[nodiscard]] constexpr int index_element_bytes() const { return bits == 32 ? 4 : 2; }
-  [[nodiscard]] constexpr int index_bytes() const { return (index_size + 1) / 2 * 2 * kPage / kBlock * index_element_bytes(); }
+  [[nodiscard]] constexpr int index_bytes() const {
+    return (index_size + 1) / 2 * 2 * kPage / kBlock * index_element_bytes();
+  }
   [[nodiscard]] constexpr int query_bytes() const {
     return size() * (quantised() ? 1 : 4) + kCacheLine + (latent() ? rope_part().query_bytes() : 0);
   }
@@ -438,8 +442,8 @@ struct NodeArguments {
   int parts = 1;     // of each span or head, where those are too few for the threads
 };
 
-// The weight is [tap][padded channel] and then the bias, and the state is the last taps - 1 inputs, likewise. A piece is
-// [span][part of its tokens][kChannels channels].
+// The weight is [tap][padded channel] and then the bias, and the state is the last taps - 1 inputs, likewise. A piece
+// is [span][part of its tokens][kChannels channels].
 struct Conv1dShape {
   static constexpr int kChannels = 256;
   int channels = 0;

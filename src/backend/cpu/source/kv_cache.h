@@ -14,7 +14,7 @@ struct KvCache {
   static constexpr int kStep = S.quantised() ? 4 : 1;  // terms that a lane adds at once
   static constexpr int kLaneBytes = S.bits == 16 ? 2 : 4;
   static constexpr int kLimit = S.bits == 8 ? 127 : 7;
-  static constexpr int kShift = S.bits == 4 ? 4 : 0;  // a nibble is the top of a byte
+  static constexpr int kShift = S.bits == 4 ? 4 : 0;      // a nibble is the top of a byte
   static constexpr u32 kKeyBias = kArm ? 0 : 0x80808080;  // as KeyDot wants them
   using KeyDot = Dot<CodeRange{128, 255}, kSize / 4>;
 
@@ -83,14 +83,16 @@ struct KvCache {
   HONE_INLINE static void copy_block(char* from, int source, char* to, int target) {
     constexpr int kValueBytes = kBlock * kBand * S.bits / 8;
     FOR_UNROLLED (int step = 0; step < kSize / kStep; ++step) {
-      __builtin_memcpy(to + lane_offset(step, target * kBlock), from + lane_offset(step, source * kBlock), kBlock * kLaneBytes);
+      __builtin_memcpy(to + lane_offset(step, target * kBlock), from + lane_offset(step, source * kBlock),
+                       kBlock * kLaneBytes);
     }
     FOR_UNROLLED (int band = 0; band < kSize / kBand; ++band) {
       __builtin_memcpy(values(to) + band * kBandBytes + target * kValueBytes,
                        values(from) + band * kBandBytes + source * kValueBytes, kValueBytes);
     }
     FOR_UNROLLED (int side = 0; side < (S.quantised() ? 2 : 0); ++side) {
-      __builtin_memcpy(key_scales(to) + side * kPage + target * kBlock, key_scales(from) + side * kPage + source * kBlock, kBlock * 4);
+      __builtin_memcpy(key_scales(to) + side * kPage + target * kBlock,
+                       key_scales(from) + side * kPage + source * kBlock, kBlock * 4);
     }
   }
 

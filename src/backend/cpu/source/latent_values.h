@@ -14,7 +14,8 @@ using IndicesTo = __make_integer_seq<Indices, int, kCount>;
 // Takes runs of kRun lanes from each of two vectors in turn, out of their first or their second halves.
 template <int kRun, int kHalf, int... kLane>
 HONE_INLINE Ints interleave(Ints a, Ints b, Indices<int, kLane...> /*lanes*/) {
-  return __builtin_shufflevector(a, b, (kLane / kRun % 2 * kLanes + kHalf * kLanes / 2 + kLane / (2 * kRun) * kRun + kLane % kRun)...);
+  return __builtin_shufflevector(
+      a, b, (kLane / kRun % 2 * kLanes + kHalf * kLanes / 2 + kLane / (2 * kRun) * kRun + kLane % kRun)...);
 }
 
 // Of a square of such runs.
@@ -34,7 +35,8 @@ HONE_INLINE void transpose(Ints (&rows)[kLanes / kRun]) {
 // Of each square of four by four bytes.
 template <int... kByte>
 HONE_INLINE Ints transpose_bytes(Ints x, Indices<int, kByte...> /*bytes*/) {
-  return as<Ints>(__builtin_shufflevector(as<Bytes>(x), as<Bytes>(x), (kByte / 16 * 16 + kByte % 4 * 4 + kByte / 4 % 4)...));
+  return as<Ints>(
+      __builtin_shufflevector(as<Bytes>(x), as<Bytes>(x), (kByte / 16 * 16 + kByte % 4 * 4 + kByte / 4 % 4)...));
 }
 
 template <AttentionShape S>
@@ -55,7 +57,8 @@ struct LatentValues {
             rows[i] = transpose_bytes(rows[i], IndicesTo<4 * kLanes>()) ^ static_cast<int>(Keys::kKeyBias);
         }
         if constexpr (kLanes > kStep) transpose<kStep>(rows);
-        FOR_UNROLLED (int i = 0; i < kLanes / kStep; ++i) store(to + (position / kStep + i) * Store::kBand * 4, rows[i]);
+        FOR_UNROLLED (int i = 0; i < kLanes / kStep; ++i)
+          store(to + (position / kStep + i) * Store::kBand * 4, rows[i]);
       }
     }
   }

@@ -56,7 +56,8 @@ class Mamba2 {
     Floats added[kCount][kVectors];
     Floats sums[kCount][kVectors];
     FOR_UNROLLED (int t = 0; t < kCount; ++t) {
-      b[t] = call_.inputs[0].at(first_ + first + t) + S.heads * S.head_size + head_ / (S.heads / S.groups) * S.state_size;
+      b[t] =
+          call_.inputs[0].at(first_ + first + t) + S.heads * S.head_size + head_ / (S.heads / S.groups) * S.state_size;
       FOR_UNROLLED (int v = 0; v < kVectors; ++v) {
         const auto own = load<Floats>(x(first + t) + column + v * kLanes);
         added[t][v] = own * step_[first + t];

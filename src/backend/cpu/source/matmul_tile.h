@@ -50,7 +50,8 @@ struct Fp8Tile {
         ahead.consume<kRun * S.stripe_rows()>();
         FOR_UNROLLED (int i = 0; i < kRun; ++i) {
           FOR_UNROLLED (int p = 0; p < S.panels; ++p, weights += kLanes) {
-            const auto halves = as<Vector<u16, kLanes>>(convert<Vector<i16, kLanes>>(load<Vector<i8, kLanes>>(weights))) << 7 & 0xbfff;
+            const auto halves =
+                as<Vector<u16, kLanes>>(convert<Vector<i16, kLanes>>(load<Vector<i8, kLanes>>(weights))) << 7 & 0xbfff;
             const Floats column = load_f16(&halves);
             FOR_UNROLLED (int t = 0; t < kTokens; ++t)
               sums[t][p] = fma(column, load<float>(inputs[t] + (first + i) * sizeof(float)), sums[t][p]);

@@ -42,7 +42,7 @@ using DotOf = Dot<S.codes, kDotSteps<S>>;
 // What comes before a block's codes, unpacked.
 template <MatmulShape S>
 struct Header {
-  Ints scales[S.groups()][S.panels];  // or the bits of floats
+  Ints scales[S.groups()][S.panels];               // or the bits of floats
   Ints min_pairs[(S.groups() + 1) / 2][S.panels];  // in 16-bit halves, ordered as InputBlock::sums
   Floats d[S.panels];
   Floats dmin[S.panels];

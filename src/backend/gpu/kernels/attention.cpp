@@ -99,7 +99,8 @@ class SelectKernel final : public AttentionKernel {
 
   [[nodiscard]] Cost cost(int tokens, int depth) const override {
     const double blocks = 1.0 * depth / op::Attention::Indexer::kBlock;
-    return {.bytes = blocks * spec_.second().head_bytes() / kPageTokens, .float_macs = tokens * spec_.op.cost(depth).float_macs};
+    return {.bytes = blocks * spec_.second().head_bytes() / kPageTokens,
+            .float_macs = tokens * spec_.op.cost(depth).float_macs};
   }
 
  private:
@@ -174,8 +175,9 @@ class FlashAttention : public AttentionKernel {
     const int group = spec_.group(rows);
     const int blocks = spec_.op.heads / group;
     if (!device().features.split_attention) least_pages = kMostPages;
-    code.split_policy = {spec_.op.sparse() ? 1 : rows / group, std::max(1, settings[Knob::split] * device().units / blocks), least_pages,
-                         spec_.slots, spec_.op.window};
+    code.split_policy = {spec_.op.sparse() ? 1 : rows / group,
+                         std::max(1, settings[Knob::split] * device().units / blocks), least_pages, spec_.slots,
+                         spec_.op.window};
     code.split_policy.op = &spec_.op;
     code.split_policy.page_load = load_of(cost_over(0, kPageTokens), device());
     code.split_policy.token_load = load_of({.integer_macs = cost_over(1, kPageTokens).integer_macs}, device());
@@ -200,7 +202,8 @@ class PlainFlashAttention final : public FlashAttention {
     code.define("CHANNELS_EACH", ceil_div(spec_.size(), code.threads));
     code.define("ROWS_EACH", rows / ceil_div(code.threads, spec_.size()));
     const int rope = spec_.op.latent() ? spec_.second().size() : 0;
-    code.reserve_shared(4 * rows * (2 * kPageTokens + 1 + spec_.size() + rope) + (spec_.op.sparse() ? 4 * kPageTokens : 0));
+    code.reserve_shared(4 * rows * (2 * kPageTokens + 1 + spec_.size() + rope) +
+                        (spec_.op.sparse() ? 4 * kPageTokens : 0));
     call(code, settings, rows, 2);
     if (spec_.op.latent()) {
       describe_cache(code, "rope.", spec_.second(), 32);
@@ -333,14 +336,17 @@ int AttentionSpec::size() const {
   return std::max(bits == 4 ? 128 : 64, static_cast<int>(std::bit_ceil<unsigned>(op.head_size)));
 }
 
-int AttentionSpec::head_bytes() const { return (keys_only ? 1 : 2) * kPageTokens * (size() * bits / 8 + (bits <= 8 ? 4 : 0)); }
+int AttentionSpec::head_bytes() const {
+  return (keys_only ? 1 : 2) * kPageTokens * (size() * bits / 8 + (bits <= 8 ? 4 : 0));
+}
 
 size_t AttentionSpec::page_bytes() const {
   return size_t{1} * op.kv_heads * head_bytes() + (op.latent() || op.sparse() ? second().head_bytes() : 0);
 }
 
 AttentionSpec AttentionSpec::second() const {
-  return {.op = op.latent() ? op::Attention{op.heads, 1, op.rope_size, op.scale} : op::Attention{op.indexer.heads, 1, op.indexer.size, 1},
+  return {.op = op.latent() ? op::Attention{op.heads, 1, op.rope_size, op.scale}
+                            : op::Attention{op.indexer.heads, 1, op.indexer.size, 1},
           .bits = op.latent() ? bits : std::max(bits, 16),
           .page_at = page_at + size_t{1} * op.kv_heads * head_bytes(),
           .inputs = second_inputs,
@@ -358,7 +364,8 @@ bool stores_heads_of(const RowProgram& program, const op::Attention& op) {
 }
 
 int query_bits_of(const Target& target, const AttentionSpec& spec) {
-  if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256 || spec.op.latent() || spec.op.sparse()) return 32;
+  if (target.device->tile == 0 || spec.bits > 16 || spec.size() > 256 || spec.op.latent() || spec.op.sparse())
+    return 32;
   if (target.device->api == Api::cuda) return std::max(spec.bits, 8);
   if (target.device->api == Api::metal) return 16;
   return TiledFlashAttention(target, spec, 16).candidates(target.workload).empty() ? 32 : 16;

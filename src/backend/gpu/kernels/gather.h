@@ -11,7 +11,9 @@ class GatherKernel final : public NodeKernel {
  public:
   GatherKernel(const op::Gather& op, const Target& target) : NodeKernel(target), op_(op) {}
 
-  [[nodiscard]] Cost cost(int tokens, int /*depth*/) const override { return {4.0 * tokens * op_.width() * (1 + op_.terms)}; }
+  [[nodiscard]] Cost cost(int tokens, int /*depth*/) const override {
+    return {4.0 * tokens * op_.width() * (1 + op_.terms)};
+  }
   [[nodiscard]] std::vector<std::vector<float>> packed_weights() const override {
     return {{op_.from.begin(), op_.from.end()}};
   }

@@ -33,7 +33,8 @@ int summed_units(const MatmulSpec& spec) {
 }
 
 double bytes_of(const MatmulSpec& spec) {
-  return 1.0 * spec.sides() * spec.heads() * spec.used() * spec.weight->rows * static_cast<double>(spec.weight->row_bytes());
+  return 1.0 * spec.sides() * spec.heads() * spec.used() * spec.weight->rows *
+         static_cast<double>(spec.weight->row_bytes());
 }
 
 }  // namespace
@@ -46,7 +47,8 @@ double GemvKernel::bytes() const {
 
 // The parts share the device in proportion to their bytes. Few long rows take teams wider than a subgroup.
 GemvKernel::Division GemvKernel::division(const MatmulSpec& spec, const Settings& settings) const {
-  const int lists = spec.heads() * spec.rows_each() * (spec.lists_by_expert ? 2 : 1);  // that run side by side, at the least
+  const int lists =
+      spec.heads() * spec.rows_each() * (spec.lists_by_expert ? 2 : 1);  // that run side by side, at the least
   const double blocks = settings[Knob::split] * device().units * bytes_of(spec) / bytes() / lists;
   const int threads = settings[Knob::threads];
   const int units = summed_units(spec);

@@ -32,7 +32,8 @@ class HadamardKernel final : public NodeKernel {
 };
 
 inline auto kernel_for(const op::Hadamard& op, const Target& target) {
-  return op.size >= 4 && op.size <= 4 * HadamardKernel::kThreads ? std::make_unique<HadamardKernel>(op, target) : nullptr;
+  return op.size >= 4 && op.size <= 4 * HadamardKernel::kThreads ? std::make_unique<HadamardKernel>(op, target)
+                                                                 : nullptr;
 }
 
 }  // namespace hone::gpu

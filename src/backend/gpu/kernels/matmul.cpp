@@ -68,7 +68,8 @@ void MatmulKernel::describe(Code& code, const MatmulSpec& spec, double part_of_r
 
 double MatmulKernel::bytes_read(const MatmulSpec& spec, int tokens, int block_tokens) {
   const double bytes = spec.sides() * static_cast<double>(planes_of(*spec.weight).bytes);
-  if (spec.heads() * spec.used() == spec.weight->count) return bytes * spec.weight->count * ceil_div(tokens, block_tokens);
+  if (spec.heads() * spec.used() == spec.weight->count)
+    return bytes * spec.weight->count * ceil_div(tokens, block_tokens);
   // An expert's tokens have a binomial distribution.
   const double chance = 1.0 * spec.used() / spec.weight->count;
   double passes = 0;

@@ -26,7 +26,8 @@ bool RowProgram::takes(int width, std::span<const plan::Stage> stages) {
   for (const plan::Stage& stage : stages) {
     const int size = stage.operands.empty() ? 0 : stage.operands[0].width;
     if (so_far.after.expression || stage.operands.size() > Elementwise::kOperands) return false;
-    if (std::ranges::any_of(stage.operands, [](const plan::Operand& operand) { return operand.run % 4 != 0; })) return false;
+    if (std::ranges::any_of(stage.operands, [](const plan::Operand& operand) { return operand.run % 4 != 0; }))
+      return false;
     if (std::holds_alternative<op::RmsNorm>(stage.op) && (so_far.weight || so_far.rope_table || size % 4 != 0))
       return false;
     if (const auto* rope = std::get_if<op::Rope>(&stage.op)) {

@@ -11,8 +11,8 @@
 #define QUERIES_AT (RESCALE_AT + QUERY_ROWS * 4)
 #define SCORES_EACH (QUERY_ROWS * PAGE_TOKENS / THREADS)
 
-// Sparse attention takes its selected blocks for the whole context. Shared memory then has 16 bytes for each block of the
-// page at hand: its head in the KV cache, and its first position there.
+// Sparse attention takes its selected blocks for the whole context. Shared memory then has 16 bytes for each block of
+// the page at hand: its head in the KV cache, and its first position there.
 struct Place {
   Address head;
   int position;
@@ -34,9 +34,11 @@ FN void find_blocks(Attention job, SplitRecord split, int page, int block, int s
   barrier();
   if (thread_index() < PAGE_TOKENS / BLOCK_POSITIONS) {
     int index = min(page * PAGE_TOKENS + thread_index() * BLOCK_POSITIONS, seen - 1) / BLOCK_POSITIONS;
-    uint position = load_word(job.selected + Address((split.row * (job.blocks + 1) + index) * 4)) * uint(BLOCK_POSITIONS);
+    uint position =
+        load_word(job.selected + Address((split.row * (job.blocks + 1) + index) * 4)) * uint(BLOCK_POSITIONS);
     Address head = head_in_page(job, split, int(position) / PAGE_TOKENS, block);
-    store_shared_words(blocks_at(job) + thread_index() * 16, Words(uint(head), uint(head >> 32), position % uint(PAGE_TOKENS), 0u));
+    store_shared_words(blocks_at(job) + thread_index() * 16,
+                       Words(uint(head), uint(head >> 32), position % uint(PAGE_TOKENS), 0u));
   }
   barrier();
 }
@@ -44,7 +46,8 @@ FN void find_blocks(Attention job, SplitRecord split, int page, int block, int s
 // Of one channel, at four positions.
 FN Quad value_quad(KvCache c, Place place, int channel) {
   if (!c.keys_only)
-    return cache_quad(c, place.head + Address(value_offset(c, place.position / 16 * 16, channel)), place.position % 16, channel);
+    return cache_quad(c, place.head + Address(value_offset(c, place.position / 16 * 16, channel)), place.position % 16,
+                      channel);
   Quad values = Quad(0.0f);
   FOR_UNROLLED (int i = 0; i < 4; ++i) {
     int at = key_offset(c, place.position + i, channel);

@@ -32,7 +32,8 @@ FN void store_sums(Matmul p, Area area, int token_tile) {
              (within / TILE * TILE * sides + within % TILE) * 4;
     Epilogue epilogue = load_epilogue(p, entry, area.expert, min(row, (p.weights.rows - 1) / 4 * 4), true);
     Quad values = finish(p, epilogue, sum_of_slices(at), p.gated ? sum_of_slices(at + 4 * TILE) : Quad(0.0f));
-    put_quad(p.result, entry, batch_index(p) * p.weights.rows + row, values * entry_weight(p, entry), place < area.tokens && row < p.weights.rows);
+    put_quad(p.result, entry, batch_index(p) * p.weights.rows + row, values * entry_weight(p, entry),
+             place < area.tokens && row < p.weights.rows);
   }
 }
 

@@ -52,7 +52,9 @@ FN void stage_inputs(Gemm job, Area area, int column, int stage) {
     if (!has_tokens(job, area, own_item(i) / 8)) continue;
     int at = stage + (BLOCK_ROWS + own_item(i) / 8) * STAGED_ROW + thread_index() % 8 * 16;
     if (past_end(w, own)) store_shared_words(at, Words(0u));
-    if (!past_end(w, own)) copy_to_shared(at, job.x.rows + Address(uint(area.sources[i] * job.x.row_bytes + (batch_index(job.matmul) * w.columns + own) * 2)));
+    if (!past_end(w, own))
+      copy_to_shared(at, job.x.rows + Address(uint(area.sources[i] * job.x.row_bytes +
+                                                   (batch_index(job.matmul) * w.columns + own) * 2)));
   }
 }
 

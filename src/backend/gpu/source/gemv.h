@@ -176,7 +176,8 @@ FN void multiply_rows(Gemv job, Tokens tokens, INOUT(Batch) batch, Band band, in
     int t = (8 * f + member) / ROWS;
     if (member >= 8 || row >= band.end || t >= tokens.count) continue;
     int entry = entry_of(p, tokens, t);
-    put_one(p.result, entry, batch_index(p) * p.weights.rows + row, finish(p, epilogues[f], Quad(sum), Quad(gate))[0] * entry_weight(p, entry));
+    put_one(p.result, entry, batch_index(p) * p.weights.rows + row,
+            finish(p, epilogues[f], Quad(sum), Quad(gate))[0] * entry_weight(p, entry));
   }
 }
 

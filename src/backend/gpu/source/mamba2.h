@@ -1,5 +1,6 @@
 // Mamba-2's scan. The columns of a head's recurrent state are independent, so a team of eight lanes keeps one in its
-// registers for the whole chunk, STATE_QUADS quads to a lane. Each token's inputs are loaded while the last is worked on.
+// registers for the whole chunk, STATE_QUADS quads to a lane. Each token's inputs are loaded while the last is worked
+// on.
 #pragma once
 
 #include "packed.h"
@@ -47,7 +48,8 @@ FN void mamba2(Mamba2 job, int block) {
   int wanted = (block * THREADS + thread_index()) / 8;
   int column = min(wanted, job.heads * job.head_size - 1);
   Address head = Address(column / job.head_size * 4);
-  Address stored = sequence.state + Address(job.state_at) + Address(column * STATE_QUADS * 128 + thread_index() % 8 * 16);
+  Address stored =
+      sequence.state + Address(job.state_at) + Address(column * STATE_QUADS * 128 + thread_index() % 8 * 16);
   Quad state[STATE_QUADS];
   FOR_UNROLLED (int q = 0; q < STATE_QUADS; ++q)
     state[q] = wanted == column ? load_quad(stored + Address(q * 128)) : Quad(0.0f);

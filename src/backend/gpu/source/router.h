@@ -66,7 +66,8 @@ FN float choose_experts(Router router, int token, int at) {
     int expert = i * LANES + lane_index();
     uint bits = load_early(float_at(router.logits, router.experts, token, min(expert, router.experts - 1)));
     if (router.sigmoids)
-      bits = float_bits(sigmoid(bits_float(bits)) + load_float(router.bias + Address(min(expert, router.experts - 1) * 4)));
+      bits = float_bits(sigmoid(bits_float(bits)) +
+                        load_float(router.bias + Address(min(expert, router.experts - 1) * 4)));
     left.keys[i] = expert < router.experts ? logit_key(bits) : 0u;
   }
   if (router.groups_used < router.groups) drop_groups(router, left);
@@ -87,7 +88,8 @@ FN float choose_experts(Router router, int token, int at) {
     float weight = power_of_two((key_logit(best) - top) * LOG2_E);
     // A weight of 0 would mark a choice as the CPU's.
     if (router.sigmoids)
-      weight = max(sigmoid(bits_float(load_early(float_at(router.logits, router.experts, token, int(expert))))), 1e-20f);
+      weight =
+          max(sigmoid(bits_float(load_early(float_at(router.logits, router.experts, token, int(expert))))), 1e-20f);
     total += weight;
     if (lane_index() == slot % LANES) store_shared_pair(at + slot * 16, Pair(expert, float_bits(weight)));
   }

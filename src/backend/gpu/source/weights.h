@@ -69,7 +69,8 @@ FN void prefetch_units(Weights w, Address matrix, int first, int count, int stri
   int second = w.bits == 8 ? 16 : (w.bits & 2) * 4;
   prefetch_range(matrix + Address(w.second_at) + i * Address(second), count * second, stride);
   prefetch_range(matrix + Address(w.single_at) + i * Address(4), count * (w.bits & 1) * 4, stride);
-  prefetch_range(matrix + Address(w.factors_at) + (i >> w.scale_shift) * Address(factor_bytes(w)), (count >> w.scale_shift) * factor_bytes(w), stride);
+  prefetch_range(matrix + Address(w.factors_at) + (i >> w.scale_shift) * Address(factor_bytes(w)),
+                 (count >> w.scale_shift) * factor_bytes(w), stride);
   if (w.factored) prefetch_range(matrix + Address(w.blocks_at) + (i >> 3) * Address(4), count / 2, stride);
 }
 
