@@ -33,7 +33,7 @@ def no_proxy():
 def chat_model(tiny_model, tmp_path_factory):
     """chat_model(template, tokenizer) is the folder of a random hybrid model that knows the template's markers."""
 
-    def make(template="qwen36", tokenizer=None, sees=False, markers=None, **config):
+    def make(template="qwen36", tokenizer=None, sees=False, markers=None):
         from tiny_models import make_tokenizer
         from tiny_vision import QWEN_TOKENS, save_with_tower
 
@@ -43,7 +43,7 @@ def chat_model(tiny_model, tmp_path_factory):
         tokenizer.add_tokens(QWEN_TOKENS if sees else [], special_tokens=True)
         tokenizer.chat_template = template if "{%" in template else (TEMPLATES / f"{template}.jinja").read_text()
         model = tiny_model(
-            "qwen35", vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **SMALL_HYBRID | config
+            "qwen35", vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **SMALL_HYBRID
         )
         if sees:
             return save_with_tower(model.module.config, tokenizer, tmp_path_factory.mktemp("model") / "tiny")

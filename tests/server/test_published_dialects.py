@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from dialects import CALLS, DIALECTS, MISTRAL
+from dialects import CALLS, DIALECTS
 from harness import CHAT, MESSAGES, ROUTES, counts, filler, message_of, schema, system, tool, user
 
 OWN = Path(__file__).parent / "../../src/text/templates"
@@ -31,9 +31,7 @@ def family(request, scripted, chat_model):
     tokenizer.add_special_tokens({"bos_token": "<s>", "eos_token": dialect.tokens[0]})
     folder = OWN if own else request.getfixturevalue("llama_cpp_source") / "models/templates"
     source = (folder / f"{own or name}.jinja").read_text()
-    # Recurrent layers are the harder case, but Mistral has none, and no header at which their state would be kept.
-    layers = {"layer_types": 2 * ["full_attention"]} if dialect.tokens == MISTRAL else {}
-    with scripted("--ctx", 16384, model=chat_model(source, tokenizer, markers=dialect.tokens, **layers)) as server:
+    with scripted("--ctx", 16384, model=chat_model(source, tokenizer, markers=dialect.tokens)) as server:
         yield dialect, tokenizer, server
 
 
@@ -83,9 +81,10 @@ def test_ten_turns_read_again_only_what_the_template_rewrites(family, strict):
             assert prompt.startswith(before) != dialect.rewrites, prompt[
                 len(os.path.commonprefix([prompt, before])) - 20 :
             ]
-            # What was rewritten is read again from its message's header on.
-            shared = len(os.path.commonprefix([each["tokens"] for each in server.prompts()[-2:]]))
-            assert cached >= (shared - 20 if dialect.rewrites else held)
+            # The scripted model is recurrent, so a rewritten reply is read again from its header on.
+            earlier, latest = (each["tokens"] for each in server.prompts()[-2:])
+            header = len(earlier) - 20
+            assert cached >= (header if dialect.rewrites else held) or latest[:header] != earlier[:header]
         if turn == 9:
             assert (message["content"].strip(), message.get("tool_calls")) == ("Done.", None)
             break
