@@ -79,6 +79,6 @@ def random_weights(kind: Type, count: int, mean: float, std: float, rng: np.rand
     blocks = random_blocks(kind, count // gguf.GGML_QUANT_SIZES[kind][0], rng)
     deviation, minimum_ratio = calibrate(kind)
     scales = std * rng.uniform(0.8, 1.2, len(blocks)) / deviation
-    if kind in (Type.Q4_0, Type.Q5_0, Type.IQ4_NL):  # their levels are lopsided, and their scales signed
+    if kind in (Type.Q4_0, Type.Q5_0, Type.IQ4_NL, Type.TQ2_0):  # their levels are lopsided, and their scales signed
         scales *= rng.choice([-1, 1], len(blocks))
     return set_scales(kind, blocks, scales, minimum_ratio)

@@ -13,7 +13,8 @@ from agreement import RawScores, compare
 from random_weights import TYPES, random_weights
 
 
-@pytest.mark.parametrize("kind", TYPES, ids=lambda kind: kind.name)
+# The gguf package cannot read Q1_0.
+@pytest.mark.parametrize("kind", [kind for kind in TYPES if kind.name != "Q1_0"], ids=lambda kind: kind.name)
 def test_random_weights_have_the_deviation_asked_for(kind):
     weights = gguf.dequantize(random_weights(kind, 1 << 18, 0.0, 0.02, np.random.default_rng(1)), kind)
     assert weights.std() == pytest.approx(0.02, rel=0.3)

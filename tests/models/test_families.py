@@ -121,7 +121,7 @@ def test_quantised_by_llama_cpp(converted, llama_cpp, logits, tmp_path, family):
 @pytest.mark.parametrize("device", ["vulkan", "cuda"])
 @pytest.mark.parametrize("family", CONVERTED)
 def test_on_lavapipe_and_the_emulator(tiny_model, build, logits, lavapipe_variables, family, device):
-    model, tokens = tiny_model(family), TOKENS[:80]
+    model, tokens = tiny_model(family), TOKENS if "phi" in family else TOKENS[:80]  # past LongRoPE's short context
     variables = {"LD_LIBRARY_PATH": str(build / "emulator")} if device == "cuda" else lavapipe_variables
     actual = logits(model.folder, tokens, "f16", device=f"{device}:0", variables=variables | {"GALLIVM_PERF": "nopt"})
     assert divergence(actual, model.logits(tokens)) <= 1e-3
@@ -146,5 +146,4 @@ def test_trained_models(hub_model, probe, logits, repository, precision, limit):
     module = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, precision))
     with torch.no_grad():
         expected = module(torch.tensor([tokens])).logits[0, -20:].float().numpy()
-    print(divergence(actual, expected), (actual.argmax(1) == expected.argmax(1)).mean())
     assert divergence(actual, expected) <= limit

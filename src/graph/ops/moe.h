@@ -9,7 +9,7 @@ namespace hone::op {
 // softmax of the logits or their sigmoids and, with `renormalize`, adds up to 1 over those chosen. Ties go to the lower
 // index.
 struct Moe {
-  // DeepSeek-V3's routing. Experts are ranked by sigmoid plus bias. Only those of the best groups may be chosen, and a
+  // Routing by sigmoids. Experts are ranked by sigmoid plus bias. Only those of the best groups may be chosen, and a
   // group ranks by the sum of its best two.
   struct Sigmoids {
     static constexpr int kMostGroups = 16;
