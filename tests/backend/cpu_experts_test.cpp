@@ -2,7 +2,7 @@
 
 #include "backend/gpu/cpu_experts.h"
 
-#include "backend/gpu/load.h"
+#include "backend/gpu/kernels/packing.h"
 
 #include <gtest/gtest.h>
 
@@ -18,8 +18,7 @@ TEST_P(CpuExpertsOn, PassTheirCheckInEveryQuantisedType) {
   RandomGraph g;
   std::vector<Type> types;
   for (const TypeInfo& info : all_types()) {
-    const Matrix one = g.matrix(info.type, 32, 256);
-    if (can_cache({one, one, one, 1})) types.push_back(info.type);
+    if (info.quantised() && units_of_scale(info) == 1) types.push_back(info.type);
   }
   ASSERT_GE(types.size(), 21);
   const auto matrix = [&](size_t index) { return g.matrix(types[index % types.size()], 32, 256); };

@@ -42,9 +42,7 @@ def chat_model(tiny_model, tmp_path_factory):
         tokenizer.add_tokens(markers or TAGS, special_tokens=bool(markers))
         tokenizer.add_tokens(QWEN_TOKENS if sees else [], special_tokens=True)
         tokenizer.chat_template = template if "{%" in template else (TEMPLATES / f"{template}.jinja").read_text()
-        model = tiny_model(
-            "qwen35", vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **SMALL_HYBRID
-        )
+        model = tiny_model("qwen35", vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **SMALL_HYBRID)
         if sees:
             return save_with_tower(model.module.config, tokenizer, tmp_path_factory.mktemp("model") / "tiny")
         folder = shutil.copytree(model.folder, tmp_path_factory.mktemp("model") / "tiny")

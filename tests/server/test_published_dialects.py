@@ -10,7 +10,13 @@ from harness import CHAT, MESSAGES, ROUTES, counts, filler, message_of, schema, 
 
 OWN = Path(__file__).parent / "../../src/text/templates"
 # The quick tests take Hone's own templates of these, which test_template_choice.py holds to the published ones.
-QUICK = {"GLM-4.7-Flash": "glm", "unsloth-mistral-Devstral-Small-2507": "mistral", "muse-glimmer": "muse", "LFM2.5-8B-A1B": "lfm", "deepseek-ai-DeepSeek-V3.1": "deepseek"}
+QUICK = {
+    "GLM-4.7-Flash": "glm",
+    "unsloth-mistral-Devstral-Small-2507": "mistral",
+    "muse-glimmer": "muse",
+    "LFM2.5-8B-A1B": "lfm",
+    "deepseek-ai-DeepSeek-V3.1": "deepseek",
+}
 CASES = [*QUICK.items(), *(pytest.param((name, None), marks=pytest.mark.full) for name in DIALECTS)]
 
 TEXT = {"type": "string"}

@@ -124,7 +124,9 @@ def test_the_families_templates_give_the_published_prompts(probe, gguf, publishe
         variables = (
             {"preserve_thinking": True} | case | case["arguments"] | {"add_generation_prompt": True, "bos_token": "<s>"}
         )
-        if architecture not in ("gpt-oss", "muse-glimmer") or case["arguments"].get("enable_thinking", True):  # Hone then asks for low effort
+        if architecture not in ("gpt-oss", "muse-glimmer") or case["arguments"].get(
+            "enable_thinking", True
+        ):  # Hone then asks for low effort
             assert answer["text"] == jinja(published, variables)
 
 
