@@ -250,6 +250,7 @@ CONVERTED = {
     "nemotron_h_moe": ("nemotron_h", NEMOTRON_H | NEMOTRON_EXPERTS),
     "nemotron_h_latent": ("nemotron_h", NEMOTRON_H | NEMOTRON_EXPERTS | {"moe_latent_size": 64}),
     "granite": ("granite", GRANITE),
+    "granitemoe": ("granitemoe", GRANITE | {"num_local_experts": 12, "num_experts_per_tok": 3}),
     "granitehybrid": ("granitemoehybrid", GRANITE_HYBRID),
     "laguna": ("laguna", LAGUNA),
     "muse_glimmer": ("muse_glimmer_text", WINDOWED | {"num_hidden_layers": 4}),

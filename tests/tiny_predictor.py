@@ -33,7 +33,8 @@ class TinyPredictor(torch.nn.Module):
         trunk, count = self.model.module.model, len(tokens)
         embedded = self.pre_fc_norm_embedding(trunk.embed_tokens(torch.tensor(tokens)))
         stream = self.fc(torch.cat([embedded, self.pre_fc_norm_hidden(hidden)], dim=-1))[None]
-        angles = trunk.rotary_emb(stream, torch.arange(count).expand(3, 1, count))
+        axes = () if self.model.family == "qwen3next" else (3,)
+        angles = trunk.rotary_emb(stream, torch.arange(count).expand(*axes, 1, count))
         causal = torch.full((1, 1, count, count), -torch.inf).triu(1)
         return self.norm(self.layers[0](stream, position_embeddings=angles, attention_mask=causal))[0]
 

@@ -1,5 +1,6 @@
 """Every family, and every way to store one, gives Transformers' logits."""
 
+import itertools
 import json
 
 import numpy as np
@@ -125,8 +126,9 @@ def test_gguf_with_fused_tensors_and_a_draft_layer(tiny_model, logits, tmp_path)
     assert_match(logits(write_gguf(tmp_path / "m.gguf", "qwen35moe", keys, tensors), TOKENS), model.logits(TOKENS))
 
 
-@pytest.mark.parametrize("form", ["folder", "gguf"])
-@pytest.mark.parametrize("family", ["qwen35", "qwen35moe"])
+@pytest.mark.parametrize(
+    ("family", "form"), [*itertools.product(["qwen35", "qwen35moe"], ["folder", "gguf"]), ("qwen3next", "folder")]
+)
 def test_prediction_layer(tiny_model, logits, family, form, tmp_path):
     from tiny_predictor import TinyPredictor, torch
 
