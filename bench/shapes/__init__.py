@@ -63,5 +63,15 @@ def sigmoid_router(hidden: int, experts: int) -> list[Tensor]:
     ]
 
 
+def decoder(hidden: int, vocab: int, layers: list[list[Tensor]]) -> list[Tensor]:
+    """The layers, between an embedding and an output matrix of its own."""
+    return [
+        Tensor("token_embd.weight", (hidden, vocab), 0.0, 1.0, quantised=True),
+        *(t for index, tensors in enumerate(layers) for t in in_layer(index, tensors)),
+        norm("output_norm", hidden),
+        matrix("output", (hidden, vocab), gain=3.0),
+    ]
+
+
 def in_layer(index: int, tensors: list[Tensor]) -> list[Tensor]:
     return [t._replace(name=f"blk.{index}.{t.name}") for t in tensors]

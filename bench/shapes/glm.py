@@ -2,7 +2,7 @@
 
 from gguf import GGMLQuantizationType as Type
 
-from shapes import Family, Keys, Tensor, feed_forward, in_layer, matrix, norm, plain, sigmoid_router
+from shapes import Family, Keys, Tensor, decoder, feed_forward, matrix, norm, plain, sigmoid_router
 
 HIDDEN, DENSE_WIDTH, EXPERT_WIDTH = 2048, 10240, 1536
 HEADS, QUERY_RANK, LATENT, ROPE, KEY, VALUE = 20, 768, 512, 64, 192, 256
@@ -62,12 +62,7 @@ def layer_tensors(index: int, experts: int) -> list[Tensor]:
 
 
 def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
-    return [
-        Tensor("token_embd.weight", (HIDDEN, vocab), 0.0, 1.0, quantised=True),
-        *(t for index in range(layers) for t in in_layer(index, layer_tensors(index, experts))),
-        norm("output_norm", HIDDEN),
-        matrix("output", (HIDDEN, vocab), gain=3.0),
-    ]
+    return decoder(HIDDEN, vocab, [layer_tensors(index, experts) for index in range(layers)])
 
 
 FAMILY = Family("GLM-4.7-Flash", "deepseek2", range(8, 48), 64, 154880, {"q4_k_m": stock_type}, keys, tensors)

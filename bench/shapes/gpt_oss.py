@@ -2,7 +2,7 @@
 
 from gguf import GGMLQuantizationType as Type
 
-from shapes import Family, Keys, Tensor, in_layer, matrix, norm
+from shapes import Family, Keys, Tensor, decoder, matrix, norm
 
 HIDDEN, EXPERT_WIDTH = 2880, 2880
 HEADS, KV_HEADS, HEAD = 64, 8, 64
@@ -55,12 +55,7 @@ def layer_tensors(experts: int) -> list[Tensor]:
 
 
 def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
-    return [
-        Tensor("token_embd.weight", (HIDDEN, vocab), 0.0, 1.0, quantised=True),
-        *(t for index in range(layers) for t in in_layer(index, layer_tensors(experts))),
-        norm("output_norm", HIDDEN),
-        matrix("output", (HIDDEN, vocab), gain=3.0),
-    ]
+    return decoder(HIDDEN, vocab, [layer_tensors(experts) for _ in range(layers)])
 
 
 FAMILY = Family(

@@ -1,6 +1,6 @@
 """Nemotron 3 Nano: each layer is one of Mamba-2, experts without gates, and attention."""
 
-from shapes import Family, Keys, Tensor, feed_forward, in_layer, matrix, norm, plain, sigmoid_router
+from shapes import Family, Keys, Tensor, decoder, feed_forward, matrix, norm, plain, sigmoid_router
 
 PATTERN = "MEMEM*EMEMEM*EMEMEM*EMEMEM*EMEMEM*EMEMEMEM*EMEMEMEME"
 HIDDEN, EXPERT_WIDTH = 2688, 1856
@@ -64,12 +64,7 @@ def layer_tensors(kind: str, experts: int) -> list[Tensor]:
 
 
 def tensors(layers: int, experts: int, vocab: int) -> list[Tensor]:
-    return [
-        Tensor("token_embd.weight", (HIDDEN, vocab), 0.0, 1.0, quantised=True),
-        *(t for index in range(layers) for t in in_layer(index, layer_tensors(PATTERN[index], experts))),
-        norm("output_norm", HIDDEN),
-        matrix("output", (HIDDEN, vocab), gain=3.0),
-    ]
+    return decoder(HIDDEN, vocab, [layer_tensors(PATTERN[index], experts) for index in range(layers)])
 
 
 FAMILY = Family(

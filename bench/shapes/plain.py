@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gguf import GGMLQuantizationType as Type
 
-from shapes import Family, Keys, Tensor, feed_forward, in_layer, is_raised, matrix, norm
+from shapes import Family, Keys, Tensor, decoder, feed_forward, is_raised, matrix, norm
 
 
 class Shape(NamedTuple):
@@ -49,12 +49,7 @@ class Shape(NamedTuple):
         ]
 
     def tensors(self, layers: int, experts: int, vocab: int) -> list[Tensor]:
-        return [
-            Tensor("token_embd.weight", (self.hidden, vocab), 0.0, 1.0, quantised=True),
-            *(t for index in range(layers) for t in in_layer(index, self.layer_tensors(experts))),
-            norm("output_norm", self.hidden),
-            matrix("output", (self.hidden, vocab), gain=3.0),
-        ]
+        return decoder(self.hidden, vocab, [self.layer_tensors(experts) for _ in range(layers)])
 
 
 def stock_type(role: str, layer: int, layers: int) -> Type:
