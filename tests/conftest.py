@@ -33,6 +33,7 @@ def build(request):
 def hone_home(build):
     """Keeps the tests out of the user's folders, and their compiled kernels from one run to the next."""
     os.environ["HONE_HOME"] = str(build / "test-home")
+    os.environ["HONE_OLLAMA_REGISTRY"] = "off"
     return build / "test-home"
 
 

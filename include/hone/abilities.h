@@ -9,6 +9,8 @@ struct Abilities {
   Task task = Task::generation;
   bool vision = false;  // its messages may have images
   bool infill = false;
+  bool tools = false;      // its template has a place for them. Any other model is told of them in words
+  bool reasoning = false;  // it can think before it answers
 };
 
 }  // namespace hone

@@ -35,6 +35,9 @@ class Reply {
   // Stops the work within a step. Safe from any thread.
   void cancel();
   [[nodiscard]] int prompt_tokens() const;
+  // These two are as far as `next` has read.
+  [[nodiscard]] const ReplyStats& stats() const;
+  [[nodiscard]] std::span<const Token> tokens() const;
 
  private:
   std::unique_ptr<Impl> impl_;
@@ -48,6 +51,20 @@ struct ModelInfo {
   bool on_gpu = false;  // at least in part
   Abilities abilities;
   int dimensions = 0;  // of an embedding
+  size_t gpu_weight_bytes = 0;
+};
+
+// What a model that writes text brings to every request.
+struct TextInfo {
+  std::string chat_template;  // in Jinja; empty if it has none
+  std::string bos_token;
+  std::string eos_token;
+  Sampling sampling;
+};
+
+struct TokenizeOptions {
+  bool add_start = true;
+  bool parse_control = true;
 };
 
 // One loaded model. Any number of threads may use it at once; their requests share steps and state.
@@ -70,12 +87,16 @@ class Engine {
 
   // The length of the prompt that `generate` would read.
   [[nodiscard]] int count_tokens(const Request& request) const;
+  // The same prompt as text. An image stands as its marker.
+  [[nodiscard]] std::string render(const Request& request) const;
+
   // As a plain prompt is read: the spelling of a control token gives that token, and a model that wants a start
   // token gets one.
-  [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text, TokenizeOptions options = {}) const;
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
   [[nodiscard]] const ModelInfo& info() const;
 
+  [[nodiscard]] TextInfo text_info() const;
   [[nodiscard]] Status status() const;
   // Quick, unless a file of the model has been touched: that is then read again, to see if it has changed.
   [[nodiscard]] Health health() const;

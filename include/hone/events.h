@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,6 +14,39 @@ struct Usage {
   int cached_tokens = 0;
   int completion_tokens = 0;  // reasoning included
   int reasoning_tokens = 0;
+};
+
+// Why the cache did not hold all that a prompt may have shared with earlier ones.
+struct MissCause {
+  enum class Kind {
+    new_prompt,      // or what was cached has been evicted
+    prompt_differs,  // from a cached prompt
+    reply_differs,   // an earlier reply has come back otherwise than the model wrote it
+    no_snapshot,     // the tokens are cached up to `position`, but not the recurrent state or the sliding window
+  };
+
+  Kind kind = Kind::new_prompt;
+  int position = 0;
+  std::optional<int> message;  // the rendered message that holds that position, from 0
+};
+
+// How a reply has gone so far.
+struct ReplyStats {
+  Usage usage;
+  double queue_seconds = 0;
+  double prefill_seconds = 0;  // from leaving the queue to the first token
+  double decode_seconds = 0;   // from the first token to the latest
+  int drafted_tokens = 0;      // by speculative decoding
+  int accepted_tokens = 0;
+  std::optional<MissCause> miss;
+
+  // Tokens a second, or 0.
+  [[nodiscard]] double prefill_rate() const {
+    return prefill_seconds > 0 ? (usage.prompt_tokens - usage.cached_tokens) / prefill_seconds : 0;
+  }
+  [[nodiscard]] double decode_rate() const {
+    return decode_seconds > 0 ? (usage.completion_tokens - 1) / decode_seconds : 0;
+  }
 };
 
 struct ScoredToken {

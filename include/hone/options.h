@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -58,6 +59,10 @@ struct EngineOptions {
   std::optional<std::filesystem::path> projector;
   int image_tokens = 0;                         // the most for one image, where the model lets that vary. 0: a default
   std::vector<std::filesystem::path> adapters;  // LoRA: GGUF files or PEFT folders
+  std::map<std::filesystem::path, double> adapter_scales;  // of those whose scale is not 1
+  int image_min_tokens = 0;                                // the fewest for one image, likewise. 0: the model's own
+  // In place of a GGUF's keys: each value is JSON. A key that begins with a dot is one of the architecture's.
+  std::map<std::string, std::string> metadata;
 };
 
 }  // namespace hone

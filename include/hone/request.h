@@ -14,6 +14,8 @@ using Token = int32_t;
 
 constexpr int kDefaultMaxTokens = 32768;
 
+enum class SamplerStage { penalties, dry, top_n_sigma, top_k, typical_p, top_p, min_p, xtc, temperature, adaptive_p };
+
 // An unset field takes the model's own default.
 struct Sampling {
   std::optional<float> temperature;
@@ -26,6 +28,26 @@ struct Sampling {
   std::optional<uint64_t> seed;  // unset: a random one
   std::map<Token, float> logit_bias;
   std::optional<int> repeat_last_n;  // the latest tokens that `repetition_penalty` covers. 0: none. -1: all
+
+  // The rest are llama.cpp's samplers, under its names and with its defaults.
+  std::optional<float> typical_p;
+  std::optional<float> top_n_sigma;
+  std::optional<float> xtc_probability;
+  std::optional<float> xtc_threshold;
+  std::optional<float> dynatemp_range;
+  std::optional<float> dynatemp_exponent;
+  std::optional<float> dry_multiplier;
+  std::optional<float> dry_base;
+  std::optional<int> dry_allowed_length;
+  std::optional<int> dry_penalty_last_n;
+  std::optional<std::vector<std::string>> dry_sequence_breakers;
+  std::optional<int> mirostat;
+  std::optional<float> mirostat_tau;
+  std::optional<float> mirostat_eta;
+  std::optional<float> adaptive_target;
+  std::optional<float> adaptive_decay;
+  std::optional<std::vector<SamplerStage>> samplers;  // which of them run, in order
+  std::map<std::string, float> text_bias;             // as `logit_bias`, for each token of a text
 };
 
 struct ToolCall {
@@ -69,9 +91,12 @@ struct Conversation {
   std::vector<Message> messages;  // if the last is the assistant's, and has no calls, the reply continues it
   std::vector<Tool> tools;
   ToolChoice tool_choice;
-  std::optional<bool> reasoning;        // unset: the template's default
-  std::optional<int> reasoning_budget;  // tokens
-  std::string template_arguments;       // a JSON object of further variables for the template, or empty
+  std::optional<bool> reasoning;         // unset: the template's default
+  std::optional<int> reasoning_budget;   // tokens
+  std::string template_arguments;        // a JSON object of further variables for the template, or empty
+  std::string reasoning_budget_message;  // ends reasoning that has spent its budget
+  std::optional<bool> continues;         // false: a last message of the assistant's is whole, and a new one follows
+  bool opens_reply = true;               // false: the prompt ends with the last message, and has no header after it
 };
 
 // Fill in the middle: the reply is what belongs between the prefix and the suffix.
@@ -96,6 +121,9 @@ struct Request {
   std::string json_schema;      // the answer must satisfy it, unless empty
   // Marks the state that this request adds to the cache, for Engine::forget. It does not limit sharing.
   std::string cache_tag;
+  std::string grammar;                   // in GBNF. The answer must match it, unless empty
+  bool logprobs_after_sampling = false;  // report them as the sampling options leave them
+  bool show_control_tokens = false;
 };
 
 }  // namespace hone

@@ -14,7 +14,8 @@ class LineEditor {
   LineEditor& operator=(const LineEditor&) = delete;
   ~LineEditor();
 
-  // Without its newline. Empty if a signal cut it short; nothing at the end of input.
+  // Lines that are pasted together are one. Without its last newline. Empty if a signal cut it short; nothing at the
+  // end of input.
   std::optional<std::string> read();
 
  private:

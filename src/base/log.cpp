@@ -6,10 +6,12 @@
 namespace hone {
 namespace {
 
+constexpr const char* kPattern = "%Y-%m-%d %T %v";
+
 spdlog::logger make_logger(spdlog::sink_ptr sink) {
   spdlog::logger made("hone", std::move(sink));
-  made.set_pattern("%Y-%m-%d %T %v");
-  made.flush_on(spdlog::level::info);
+  made.set_pattern(kPattern);
+  made.flush_on(spdlog::level::debug);
   return made;
 }
 
@@ -23,6 +25,13 @@ spdlog::logger& logger() {
 
 void log_to_file(const std::filesystem::path& path) {
   logger() = make_logger(std::make_shared<spdlog::sinks::basic_file_sink_mt>(path.string(), /*truncate=*/true));
+}
+
+void log_also_to(const std::filesystem::path& path) {
+  logger()
+      .sinks()
+      .emplace_back(std::make_shared<spdlog::sinks::basic_file_sink_mt>(path.string()))
+      ->set_pattern(kPattern);
 }
 
 }  // namespace hone

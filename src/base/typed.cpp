@@ -28,6 +28,13 @@ std::string lower_without_spaces(std::string_view text) {
   return result;
 }
 
+std::optional<bool> parse_switch(std::string_view text) {
+  const std::string word = lower_without_spaces(text);
+  if (word == "on" || word == "true" || word == "1" || word == "yes" || word == "enabled") return true;
+  if (word == "off" || word == "false" || word == "0" || word == "no" || word == "disabled") return false;
+  return std::nullopt;
+}
+
 size_t parse_bytes(std::string_view text) {
   const std::string plain = lower_without_spaces(text);
   const char* const last = plain.data() + plain.size();

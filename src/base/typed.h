@@ -4,10 +4,14 @@
 #include <string>
 #include <string_view>
 
-// Values as people type them.
+// Values as people type them.#include <optional>
+
 namespace hone {
 
 std::string lower_without_spaces(std::string_view text);
+
+// "on", "true", "1" and their like, or their opposites.
+std::optional<bool> parse_switch(std::string_view text);
 
 // "8GiB", "1.5 gb", "512M" or plain bytes. K, M, G and T alone are powers of 1024.
 size_t parse_bytes(std::string_view text);

@@ -3,3 +3,4 @@ hone_layer(cli USES doctor engine library connect server LIBRARIES CLI11::CLI11 
 
 add_executable(hone main.cpp)
 target_link_libraries(hone PRIVATE hone_cli)
+hone_embed(cli llama_flags.inc "/([a-z_]+)\\.txt$" llama_flags.txt)

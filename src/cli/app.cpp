@@ -4,8 +4,7 @@
 #include "base/folders.h"
 #include "base/log.h"
 #include "base/signals.h"
-#include "cli/model_arguments.h"
-#include "cli/server_arguments.h"
+#include "cli/server_setup.h"
 #include "cli/verb.h"
 
 namespace hone {
@@ -40,8 +39,12 @@ void wait_for_end_of_input(Interrupts& interrupts) {
 class App final : public Verb {
  public:
   void declare(Arguments& arguments) override {
-    int& port = address_.options.port;
-    arguments.number("--port", port, fmt::format("Where to find or start the server. Default: {}", port), 0, 65535);
+    arguments.hidden = true;  // the settings give them
+    setup_.model.declare_options(arguments);
+    address_.declare(arguments);
+    setup_.declare(arguments);
+    arguments.hidden = false;
+    arguments.show("port");
     arguments.flag("--browser", browser_, "Use the browser even if the desktop app is installed");
     arguments.flag("--attached", attached_,
                    "Open nothing: print the address, and stop a server that this started when standard input ends");
@@ -76,13 +79,13 @@ class App final : public Verb {
 
   void start(std::optional<Server>& server) {
     if (attached_) log_to_file(cache_folder() / "app.log");
-    const ModelArguments defaults;
-    server.emplace(address_.options, ModelHost::Options{.tune_options = defaults.kernel_options()});
+    configure_log(setup_.log);
+    setup_.start(server);
     server->open();
-    address_.options.port = server->port();
   }
 
-  ServerArguments address_;
+  ServerSetup setup_;
+  ServerArguments& address_ = setup_.address;
   bool browser_ = false;
   bool attached_ = false;
 };

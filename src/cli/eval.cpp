@@ -6,6 +6,7 @@
 
 #include "base/console.h"
 #include "base/files.h"
+#include "cli/download_bar.h"
 #include "cli/model_arguments.h"
 #include "cli/verb.h"
 #include "engine/evaluation.h"
@@ -37,7 +38,7 @@ void print_json(const Evaluation& result) {
   fmt::print("{}\n", report.dump(2));
 }
 
-void print_table(const Evaluation& result) {
+void print_evaluation(const Evaluation& result) {
   const auto row = [](std::string_view name, Estimate estimate, int digits, std::string_view unit) {
     fmt::print("{:<20}{:.{}f} ± {:.{}f}{}\n", name, estimate.mean, digits, estimate.error, digits, unit);
   };
@@ -72,18 +73,19 @@ class Eval : public Verb {
 
   int run() override {
     const std::string text = read_text(text_);
-    task_.subject = {model_.resolve(), model_.options};
+    const std::filesystem::path model = model_.resolve();
+    task_.subject = {model, model_.options};
     if (!base_name_.empty() || base_cache_ || !base_device_.empty()) {
       task_.base = task_.subject;
       task_.base->options.cache = base_cache_.value_or(model_.options.cache);
       if (!base_device_.empty()) task_.base->options.device = base_device_;
       if (!base_name_.empty()) {
-        task_.base->model = ModelArguments{.name = base_name_}.resolve();
+        task_.base->model = resolve_model(base_name_, download_bar());
         task_.base->options.quantize = Quantization::none;
       }
     }
     if (is_terminal(Stream::errors)) task_.on_progress = show_progress;
-    (json_ ? print_json : print_table)(evaluate(task_, text));
+    (json_ ? print_json : print_evaluation)(evaluate(task_, text));
     return 0;
   }
 

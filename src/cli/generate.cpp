@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/folders.h"
+#include "cli/llama_flags.h"
 #include "cli/reference.h"
 #include "cli/verb.h"
 #include "text/characters.h"
@@ -71,6 +72,7 @@ class Generate final : public Verb {
                  {"zsh", [] { return zsh_completions(kVerbs); }},
                  {"fish", [] { return fish_completions(kVerbs); }},
                  {"man", [] { return manual_page(kVerbs); }},
+                 {"flags", llama_flags_page},
                  {"systemd", [this] { return systemd_unit(command()); }},
                  {"launchd", [this] { return launchd_agent(command()); }}})
         .required = true;

@@ -5,8 +5,7 @@
 #include "base/rewrite.h"
 #include "base/signals.h"
 #include "base/temporary_folder.h"
-#include "cli/model_arguments.h"
-#include "cli/server_arguments.h"
+#include "cli/server_setup.h"
 #include "cli/verb.h"
 #include "text/characters.h"
 
@@ -39,6 +38,8 @@ class LaunchVerb final : public Verb {
                    "What to load, or to ask a running server for. Default: as for run");
     address_.declare(arguments);
     model_.declare_options(arguments);
+    arguments.hidden = true;  // the settings give them
+    setup_.declare(arguments);
   }
 
   int run() override {
@@ -63,13 +64,15 @@ class LaunchVerb final : public Verb {
 
   // In this process, so that nothing is left holding the model's memory afterwards.
   void start_server() {
-    if (!is_loopback(address_.options.host)) fail("no server answers at {}; start one there first", address_.url());
-    server_.emplace(address_.options, ModelHost::Options{model_.options});
-    address_.options.port = server_->port();
+    if (!is_loopback(reachable(address_.options.host)))
+      fail("no server answers at {}; start one there first", address_.url());
+    setup_.start(server_);
     const fs::path model = model_.resolve();
     const fs::path log = folder() / "server.log";
     fmt::print(stderr, "Starting a server at {}; its log is {}\n", address_.url(), log.string());
     log_to_file(log);
+    configure_log(setup_.log);
+    model_.tune_options.clear();  // an agent is about to use it
     model_.fix(server_->models(), model);
     server_->open();
   }
@@ -94,8 +97,9 @@ class LaunchVerb final : public Verb {
 
   const Agent* agent_ = nullptr;
   std::vector<std::string> agent_arguments_;
-  ModelArguments model_;
-  ServerArguments address_;
+  ServerSetup setup_;
+  ModelArguments& model_ = setup_.model;
+  ServerArguments& address_ = setup_.address;
   std::optional<Server> server_;
 };
 

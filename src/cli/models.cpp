@@ -5,7 +5,9 @@
 #include "base/folders.h"
 #include "base/memory.h"
 #include "cli/model_arguments.h"
+#include "cli/table.h"
 #include "cli/verb.h"
+#include "format/names.h"
 #include "library/fit.h"
 #include "library/local_models.h"
 #include "server/json.h"
@@ -13,20 +15,6 @@
 
 namespace hone {
 namespace {
-
-using Table = std::vector<std::vector<std::string>>;
-
-void print_table(const Table& rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const auto& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:{}}  ", printable(row[i]), widths[i]);
-    fmt::println("{}", line.erase(line.find_last_not_of(' ') + 1));
-  }
-}
 
 std::string context_of(const Fit& fit) { return fit.context > 0 ? std::to_string(fit.context) : "-"; }
 std::string speed_of(const Fit& fit) {
@@ -81,13 +69,28 @@ Json describe(const Offer& offer) {
 
 class Models final : public Verb {
  public:
+  // With one of its actions, under the verb that Ollama has for that.
+  static std::unique_ptr<Verb> only(std::string_view verb) {
+    auto models = std::make_unique<Models>();
+    models->action_ = verb == "list" ? &Models::list_here : verb == "show" ? &Models::inspect : &Models::remove;
+    return models;
+  }
+
   void declare(Arguments& arguments) override {
-    arguments.choice("ACTION", action_, "Default: list. 'default' shows or sets the model for requests that name none",
-                     {{"list", &Models::list},
-                      {"inspect", &Models::inspect},
-                      {"remove", &Models::remove},
-                      {"default", &Models::choose}});
-    arguments.text("MODEL", "", model_.name, "A name from the list; inspect takes a path too");
+    if (action_ == &Models::list) {
+      arguments.choice("ACTION", action_,
+                       "Default: list. 'default' shows or sets the model for requests that name none",
+                       {{"list", &Models::list},
+                        {"inspect", &Models::inspect},
+                        {"remove", &Models::remove},
+                        {"default", &Models::choose}});
+    }
+    if (action_ == &Models::list_here) {
+      arguments.text("PREFIX", "", prefix_, "Only those whose names begin so");
+    } else {
+      arguments.text("MODEL", "", model_.name, "A name from the list; to inspect or show, a path will do");
+    }
+    if (action_ == &Models::remove) arguments.texts("MORE", "", more_, "Others to remove");
     arguments.flag("--all", all_, "Also list what other programs hold and Hone cannot run, with the cause");
     model_.declare_options(arguments);
     arguments.json(json_);
@@ -118,10 +121,17 @@ class Models final : public Verb {
                  format_bytes(machine.hardware.host_bytes), machine.hardware.cpu->bytes / 1e9);
   }
 
+  void list_here() const {
+    Json report{{"models", Json::array()}};
+    const Table here = list_local(measure_machine(model_.options), report["models"]);
+    json_ ? print(report) : print_table(here);
+  }
+
   Table list_local(const Machine& machine, Json& report) const {
     const std::optional<LocalModel> first = default_model();
     Table rows{{"On this machine", "Size", "Context", "Tokens/s", "For", "From", ""}};
     for (const LocalModel& model : all_local_models()) {
+      if (!lower_case(model.name).starts_with(lower_case(prefix_))) continue;
       Json described = describe(model);
       const bool is_default = first && first->name == model.name;
       described["default"] = is_default;
@@ -162,10 +172,13 @@ class Models final : public Verb {
   }
 
   void remove() const {
-    const std::string removed = local_model(name()).name;
-    const size_t bytes = remove_model(removed);
-    if (json_) return print({{"name", removed}, {"bytes", bytes}});
-    fmt::println("Removed {}, which frees {}", printable(removed), format_bytes(bytes));
+    std::vector names{local_model(name()).name};
+    for (const std::string& other : more_) names.push_back(local_model(other).name);
+    for (const std::string& removed : names) {
+      const size_t bytes = remove_model(removed);
+      json_ ? print({{"name", removed}, {"bytes", bytes}})
+            : fmt::println("Removed {}, which frees {}", printable(removed), format_bytes(bytes));
+    }
   }
 
   void choose() const {
@@ -184,6 +197,8 @@ class Models final : public Verb {
 
   void (Models::*action_)() const = &Models::list;
   ModelArguments model_;
+  std::string prefix_;
+  std::vector<std::string> more_;
   bool all_ = false;
   bool json_ = false;
 };
@@ -191,5 +206,8 @@ class Models final : public Verb {
 }  // namespace
 
 std::unique_ptr<Verb> make_models() { return std::make_unique<Models>(); }
+std::unique_ptr<Verb> make_list() { return Models::only("list"); }
+std::unique_ptr<Verb> make_show() { return Models::only("show"); }
+std::unique_ptr<Verb> make_rm() { return Models::only("rm"); }
 
 }  // namespace hone

@@ -17,8 +17,9 @@ namespace {
 class Pull : public Verb {
  public:
   void declare(Arguments& arguments) override {
-    arguments.text("MODEL", "", name_,
-                   "A catalogue name or org/repo[:quant]. Default: the best that fits this machine");
+    arguments.text(
+        "MODEL", "", name_,
+        "A catalogue name, org/repo[:quant], or a name in Ollama's registry. Default: the best that fits this machine");
     arguments.number("--tune", budget_, "Seconds to tune for after a download. Default: 60 on a terminal, else 0", 0)
         .placeholder = "SECONDS";
     arguments.json(json_);

@@ -14,7 +14,9 @@ using Argument = Arguments::Argument;
 std::vector<Argument> arguments_of(const VerbEntry& verb) {
   Arguments arguments;
   verb.make()->declare(arguments);
-  return arguments.all();
+  std::vector<Argument> shown = arguments.all();
+  std::erase_if(shown, [](const Argument& argument) { return argument.hidden; });
+  return shown;
 }
 
 bool takes_value(const Argument& argument) { return argument.values != Argument::Count::none; }

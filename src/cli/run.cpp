@@ -1,18 +1,20 @@
+#include <fmt/ranges.h>
+
 #include <cstdio>
 
 #include "base/console.h"
-#include "base/line_editor.h"
-#include "base/signals.h"
+#include "base/files.h"
+#include "base/folders.h"
+#include "cli/answer.h"
+#include "cli/download_bar.h"
 #include "cli/model_arguments.h"
+#include "cli/terminal_chat.h"
 #include "cli/verb.h"
-#include "hone/engine.h"
-#include "server/json.h"
 #include "text/characters.h"
 
 namespace hone {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr size_t kMaxImageMiB = 256;
@@ -28,90 +30,13 @@ std::string read_input() {
   return plain_text(text);
 }
 
-// One reply, shown as it comes: the answer on standard output, all else on standard error.
-struct Answer {
-  bool quiet = false;
-  Message message{.role = Role::assistant};
-  event::Finished end;
-  Interrupts::Kind interrupt = Interrupts::Kind::none;
-  Clock::time_point asked = Clock::now();
-  std::optional<Clock::time_point> first_token;
-  Clock::time_point last_token;
-
-  void receive(Reply reply, Interrupts& interrupts) {
-    while (true) {
-      const std::optional<Event> event = reply.next(50ms);
-      if (interrupt == Interrupts::Kind::none) interrupt = interrupts.take();
-      if (interrupt != Interrupts::Kind::none) reply.cancel();
-      if (!event || std::holds_alternative<event::Started>(*event)) continue;
-      last_token = Clock::now();
-      first_token = first_token.value_or(last_token);
-      if (const auto* piece = std::get_if<event::Reasoning>(&*event)) show_reasoning(piece->text);
-      if (const auto* piece = std::get_if<event::Text>(&*event)) show_text(piece->text);
-      if (const auto* finished = std::get_if<event::Finished>(&*event)) {
-        end = *finished;
-        return;
-      }
-    }
-  }
-
-  void show_reasoning(const std::string& piece) {
-    message.reasoning += piece;
-    if (quiet) return;
-    const bool faint = is_terminal(Stream::errors);
-    fmt::print(stderr, "{}{}{}", faint ? "\033[2m" : "", printable(piece), faint ? "\033[0m" : "");
-  }
-
-  void show_text(const std::string& piece) {
-    if (!quiet && message.content.empty() && !message.reasoning.empty()) fmt::print(stderr, "\n\n");
-    message.content += piece;
-    if (quiet) return;
-    fmt::print("{}", printable(piece));
-    std::fflush(stdout);
-  }
-
-  static double rate(int tokens, Clock::duration time) {
-    return tokens > 0 && time > 0s ? tokens / std::chrono::duration<double>(time).count() : 0;
-  }
-  [[nodiscard]] double prefill_rate() const {
-    return rate(end.usage.prompt_tokens - end.usage.cached_tokens, first_token.value_or(asked) - asked);
-  }
-  [[nodiscard]] double decode_rate() const {
-    return rate(end.usage.completion_tokens - 1, last_token - first_token.value_or(last_token));
-  }
-
-  void print_summary() const {
-    if (!message.content.ends_with('\n')) fmt::print("\n");
-    std::fflush(stdout);
-    const Usage& usage = end.usage;
-    if (end.reason == FinishReason::cancelled) {
-      fmt::print(stderr, "[stopped after {} tokens]\n", usage.completion_tokens);
-      return;
-    }
-    fmt::print(stderr, "[prompt: {} tokens, {} cached, {:.1f}/s | reply: {} tokens, {:.1f}/s{}]\n", usage.prompt_tokens,
-               usage.cached_tokens, prefill_rate(), usage.completion_tokens, decode_rate(),
-               end.reason == FinishReason::length ? ", cut at the limit" : "");
-  }
-
-  void print_json() const {
-    const Json report = {{"text", message.content},
-                         {"reasoning", message.reasoning},
-                         {"complete", end.reason != FinishReason::length && end.reason != FinishReason::cancelled},
-                         {"prompt_tokens", end.usage.prompt_tokens},
-                         {"cached_tokens", end.usage.cached_tokens},
-                         {"completion_tokens", end.usage.completion_tokens},
-                         {"prefill_per_s", prefill_rate()},
-                         {"decode_per_s", decode_rate()}};
-    fmt::print("{}\n", report.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
-  }
-};
-
 class Run final : public Verb {
  public:
   void declare(Arguments& arguments) override {
+    model_.declare(arguments);
+    arguments.texts("PROMPT", "", words_, "As --prompt");
     arguments.value("-p,--prompt", "TEXT", "Answer this, with any piped input after it, and exit",
                     [this](const std::string& text) { prompt_ = text; });
-    arguments.text("--system", "TEXT", system_, "The system message");
     arguments
         .value("--image", "FILE", "Show the model this with the first message; may be repeated",
                [this](const std::string& path) {
@@ -121,29 +46,32 @@ class Run final : public Verb {
                })
         .values = Arguments::Argument::Count::many;
     arguments.flag("--raw", raw_, "Continue the prompt as it is, with no chat template");
-    arguments.choice("--reasoning", conversation_.reasoning, "Whether the model thinks first",
-                     {{"auto", std::nullopt}, {"on", true}, {"off", false}});
-    arguments.number("--max-tokens", request_.max_tokens, fmt::format("Default: {}", kDefaultMaxTokens), 1);
-    arguments.texts("--stop", "TEXT", request_.stop, "End the reply before this text; may be repeated");
-    declare_sampling(arguments, request_.sampling);
+    arguments.flag("--verbose", "Show the speed, as it always does", [] {});
+    model_.declare_replies(arguments);
     arguments.json(json_);
-    model_.declare(arguments);
   }
 
   int run() override {
+    if (prompt_ && !words_.empty()) fail("there are two prompts; put quotes around the one after -p");
+    if (!words_.empty()) prompt_ = fmt::format("{}", fmt::join(words_, " "));
     const bool chatting = !prompt_ && is_terminal(Stream::input);
     if (chatting && (raw_ || json_)) fail("--raw and --json need a prompt; pass -p or pipe one in");
     if (raw_ && !images_.empty()) fail("--image needs the chat template; leave out --raw");
-    const std::string prompt = chatting ? "" : whole_prompt();
-    if (!system_.empty()) conversation_.messages.push_back({Role::system, system_});
-
-    Engine engine = model_.open(model_.resolve());
-    Interrupts interrupts;
     if (chatting) {
-      chat(engine, interrupts);
+      chat_in_terminal(model_, std::move(images_));
       return 0;
     }
-    return ask(engine, prompt, interrupts) == Interrupts::Kind::none ? 0 : 130;
+
+    Request request{whole_prompt()};
+    if (!raw_) request.prompt = Conversation{{{.content = std::get<std::string>(request.prompt), .images = images_}}};
+    const std::filesystem::path path = model_.resolve();
+    Engine engine = model_.open(path, download_bar());
+    model_.defaults.apply(request);
+    Interrupts interrupts;
+    Answer answer{.quiet = json_};
+    answer.receive(engine.generate(request), interrupts);
+    json_ ? answer.print_json() : answer.print_summary();
+    return answer.interrupt == Interrupts::Kind::none ? 0 : 130;
   }
 
  private:
@@ -162,45 +90,12 @@ class Run final : public Verb {
     return prompt;
   }
 
-  // The conversation grows only if the engine takes the request.
-  Interrupts::Kind ask(Engine& engine, const std::string& prompt, Interrupts& interrupts) {
-    Conversation longer = conversation_;
-    longer.messages.push_back({.role = Role::user, .content = prompt, .images = images_});
-    request_.prompt = raw_ ? decltype(request_.prompt)(prompt) : longer;
-    Answer answer{.quiet = json_};
-    answer.receive(engine.generate(request_), interrupts);
-    json_ ? answer.print_json() : answer.print_summary();
-    longer.messages.push_back(std::move(answer.message));
-    conversation_ = std::move(longer);
-    images_.clear();
-    return answer.interrupt;
-  }
-
-  void chat(Engine& engine, Interrupts& interrupts) {
-    fmt::print(stderr, "{}. Ctrl-C stops a reply, /clear starts afresh, Ctrl-D quits.\n",
-               printable(engine.info().name));
-    const Conversation fresh = conversation_;
-    LineEditor editor;
-    while (const std::optional<std::string> line = editor.read()) {
-      if (interrupts.take() == Interrupts::Kind::terminate || *line == "/exit") return;
-      if (*line == "/clear") conversation_ = fresh;
-      if (*line == "/clear" || line->empty()) continue;
-      try {
-        if (ask(engine, *line, interrupts) == Interrupts::Kind::terminate) return;
-      } catch (const ContextOverflow& error) {
-        fmt::print(stderr, "{}; /clear starts afresh\n", error.what());
-      }
-    }
-  }
-
   ModelArguments model_;
+  std::vector<std::string> words_;
   std::optional<std::string> prompt_;
-  std::string system_;
-  std::vector<Image> images_;  // for the next message
+  std::vector<Image> images_;
   bool raw_ = false;
   bool json_ = false;
-  Conversation conversation_;
-  Request request_;
 };
 
 }  // namespace

@@ -77,6 +77,7 @@ class ShowStatus final : public Verb {
   }
 
   int run() override {
+    server_.find_server();
     const std::vector<Endpoint> models = server_.models();
     const Json status = Json::parse(server_.call("GET", "/status"));
     if (json_) {

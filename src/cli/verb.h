@@ -15,6 +15,12 @@ class Verb {
  public:
   virtual ~Verb() = default;
   virtual void declare(Arguments& arguments) = 0;
+  // Takes out of `words` what another program's users would type, and returns it in the verb's own terms. `program`
+  // is the name by which this one was run.
+  virtual std::vector<Given> translate(std::vector<std::string>& /*words*/, const Arguments& /*arguments*/,
+                                       std::string_view /*program*/) {
+    return {};
+  }
   // Returns the exit status. What it throws becomes a one-line error.
   virtual int run() = 0;
 };

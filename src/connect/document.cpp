@@ -90,7 +90,6 @@ Document::Entry Document::find(const KeyPath& key) const {
   return entry;
 }
 
-// With no value, removes the key.
 void Document::write(const KeyPath& key, const std::optional<std::string>& value) {
   const std::string plain = replaced(value.value_or(""), "\r\n", "\n");
   const glue::Text spelling = glue::slice(plain);

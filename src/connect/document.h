@@ -29,6 +29,9 @@ class Document {
   void set(const KeyPath& key, const std::string& value, std::vector<Change>& changes);
   // Leaves alone whatever has been changed again since.
   void undo(const std::vector<Change>& changes);
+  // With no record of the change. With no value, removes the key.
+  void write(const KeyPath& key, const std::optional<std::string>& value);
+
   [[nodiscard]] std::string text() const;
 
  private:
@@ -37,7 +40,6 @@ class Document {
   };
 
   [[nodiscard]] Entry find(const KeyPath& key) const;
-  void write(const KeyPath& key, const std::optional<std::string>& value);
 
   glue::Syntax syntax_;
   std::string byte_order_mark_;

@@ -1,4 +1,4 @@
-set(loop_files "/(batch|channel|health_check|sampler|step_loop|speculative/[a-z_]+|vision/sequence_images)\\.cpp$")
+set(loop_files "/(batch|channel|health_check|sampling/[a-z_]+|step_loop|speculative/[a-z_]+|vision/sequence_images)\\.cpp$")
 hone_layer(engine USES models place state schedule text EXCLUDE ${loop_files} LIBRARIES hone_step_loop)
 
 # The step loop links no back end and no tokenizer, so scripts/test-threads builds it quickly.

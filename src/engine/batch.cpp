@@ -27,6 +27,19 @@ bool at_checkpoint(const Sequence& sequence) {
   return checkpoint && checkpoint->position == sequence.lease.position;
 }
 
+// Nothing if the prompt only goes on from all that is cached of it.
+std::optional<MissCause> cause_of_miss(const Sequence& sequence) {
+  using enum MissCause::Kind;
+  const PrefixCache::Hit& hit = sequence.hit;
+  const auto at_match = [&](MissCause::Kind kind) {
+    return MissCause{kind, hit.matched, sequence.message_at(hit.matched)};
+  };
+  if (hit.matched == 0) return MissCause{new_prompt};
+  if (hit.fork) return at_match(prompt_differs);
+  if (hit.rewritten) return at_match(reply_differs);
+  return sequence.lease.position + 1 < hit.matched ? std::optional(at_match(no_snapshot)) : std::nullopt;
+}
+
 Chunk chunk_of(Sequence& sequence, std::span<const Token> tokens, int outputs) {
   const state::Lease& lease = sequence.lease;
   const auto pages = ceil_div<size_t>(lease.position + tokens.size(), kPageTokens);
@@ -137,7 +150,7 @@ void Batch::admit() {
     const Room room = room_for(sequence, open);
     if (room == Room::none) unplaced_ = sequence.length();
     if (room != Room::ready) return;
-    sequence.fork = hit.fork;
+    sequence.hit = hit;
     const state::PromptShape shape{sequence.prompt_length(), sequence.job.preamble, sequence.job.message_starts};
     sequence.checkpoints =
         state::Checkpoints(shape, sequence.lease.position, hit.fork, cache_->store().needs_snapshots());
@@ -180,7 +193,8 @@ void Batch::start(Sequence& sequence) {
   if (sequence.over()) return;
   if (!sequence.cached_tokens) {
     sequence.cached_tokens = sequence.lease.position;
-    sequence.channel->send(update::Admitted{sequence.lease.position});
+    sequence.channel->send(
+        update::Admitted{sequence.lease.position, seconds_since(sequence.submitted), cause_of_miss(sequence)});
     note_start(sequence);
   }
   if (sequence.lease.position < sequence.length()) return;
@@ -194,14 +208,11 @@ void Batch::note_start(const Sequence& sequence) {
   totals_.prompt_tokens += sequence.prompt_length();
   totals_.cached_tokens += cached;
   totals_.cache_hits += cached > 0 ? 1 : 0;
-  if (!sequence.fork) return;
+  const std::optional<int> fork = sequence.hit.fork;
+  if (!fork) return;
   ++totals_.cache_misses;
-  CacheMiss miss{sequence.id, sequence.prompt_length(), cached, *sequence.fork};
-  if (const auto& starts = sequence.job.message_starts; !starts.empty()) {
-    miss.message = std::max(0, static_cast<int>(std::ranges::upper_bound(starts, *sequence.fork) - starts.begin()) - 1);
-  }
   if (misses_.size() == kMissesKept) misses_.erase(misses_.begin());
-  misses_.push_back(miss);
+  misses_.push_back({sequence.id, sequence.prompt_length(), cached, *fork, sequence.message_at(*fork)});
 }
 
 // Gives each running sequence a KV page for its next token. When nothing is left to evict, the youngest is pre-empted,
@@ -361,7 +372,8 @@ void Batch::verify_all() {
 // Returns how many draft tokens were accepted.
 int Batch::verify(size_t chunk, Sampler::Scratch& scratch) {
   Sequence& sequence = *stepping_[chunk];
-  for (int accepted = 0;; ++accepted) {
+  sequence.drafted += chunks_[chunk].drafted;
+  for (int accepted = 0;; ++accepted, ++sequence.accepted) {
     sample(sequence, outputs_[first_outputs_[chunk] + accepted], scratch);
     const bool more = accepted < chunks_[chunk].drafted && !sequence.over();
     if (!more || sequence.tokens.back() != chunks_[chunk].tokens[accepted + 1]) return accepted;
@@ -380,6 +392,9 @@ void Batch::count_samples(const Sequence& sequence, int before) {
 void Batch::sample(Sequence& sequence, const Output& output, Sampler::Scratch& scratch) const {
   try {
     update::Sampled sampled = sequence.sampler.sample(output.logits, sequence.length(), scratch, output.maxima);
+    sampled.seconds = seconds_since(sequence.submitted);
+    sampled.drafted = sequence.drafted;
+    sampled.accepted = sequence.accepted;
     sequence.tokens.push_back(sampled.token);
     sequence.channel->send(std::move(sampled));
     if (drafter_) drafter_->observe(sequence.history, sequence.tokens, output.hidden);

@@ -56,6 +56,7 @@ void load_embedder(Engine::Impl& engine, Model model, const ModelFiles& files, c
                                                [&weights] { weights.verify_reads(); });
   weights.verify_reads();
   engine.info.on_gpu = engine.embedder->on_gpu();
+  if (engine.info.on_gpu) engine.info.gpu_weight_bytes = engine.embedder->status().memory.weights;
   if (engine.info.abilities.task == Abilities::Task::embedding) engine.info.dimensions = engine.embedder->dimensions();
 }
 
@@ -89,6 +90,9 @@ void load_generator(Engine::Impl& engine, Model model, const ModelFiles& files, 
       place::load_reloadable(model.graph, options, model.context, place::open_api, proposers.companion());
   engine.runner = std::move(runner);
   const Proposer::Loader load_companion = layout ? layout->load_companion : nullptr;
+  size_t gpu_weight_bytes = 0;
+  for (const place::Stage& stage : layout ? layout->placement.stages : std::vector<place::Stage>())
+    gpu_weight_bytes += stage.gpu ? stage.weight_bytes : 0;
   const bool on_gpu = std::exchange(layout, std::nullopt).has_value();
   if (options.context == 0) options.context = model.context;
   if (wrap) engine.runner = wrap(std::move(engine.runner));
@@ -105,9 +109,13 @@ void load_generator(Engine::Impl& engine, Model model, const ModelFiles& files, 
       *engine.runner, options, identity, engine.proposer.get(), system_memory, [&weights] { weights.verify_reads(); },
       [images = engine.images.get()] { return images != nullptr ? images->bytes() : 0; });
   engine.info = {files.name, model.family, engine.loop->context(), limits.vocabulary, on_gpu, engine.jobs->abilities()};
+  engine.info.gpu_weight_bytes = gpu_weight_bytes;
 }
 
-std::unique_ptr<Engine::Impl> load(const ModelFiles& files, const EngineOptions& options, const RunnerWrapper& wrap) {
+std::unique_ptr<Engine::Impl> load(const std::filesystem::path& path, const EngineOptions& options,
+                                   const RunnerWrapper& wrap) {
+  ModelFiles files = open_model_files(path);
+  override_metadata(files, options.metadata);
   Model model = build_model(files, options);
   auto engine = std::make_unique<Engine::Impl>();
   engine->weights = std::make_unique<WeightFiles>(files, model.adapters);
@@ -124,7 +132,7 @@ std::unique_ptr<Engine::Impl> load(const ModelFiles& files, const EngineOptions&
 
 Engine open_engine(const std::filesystem::path& model, const EngineOptions& options, const RunnerWrapper& wrap) {
   if (options.context < 0) fail("the context is {} tokens; give a positive number, or 0", options.context);
-  Engine engine(load(open_model_files(model), options, wrap));
+  Engine engine(load(model, options, wrap));
   trim_heap();  // of the vocabulary, as it was parsed
   return engine;
 }
@@ -138,12 +146,12 @@ Engine::~Engine() = default;
 
 Reply Engine::generate(const Request& request) {
   impl_->require(Abilities::Task::generation);
-  auto [job, parser] = impl_->jobs->make(request, impl_->info.context, impl_->info.vocabulary);
-  const auto prompt_tokens = static_cast<int>(job.prompt.size());
-  std::vector<Token> stop_tokens = job.stop_tokens;
+  auto [job, parser, written] = impl_->jobs->make(request, impl_->info.context, impl_->info.vocabulary);
+  Reply::Impl::Options options{static_cast<int>(job.prompt.size()), job.stop_tokens, request.logprobs.has_value(),
+                               request.show_control_tokens, written};
   Updates updates = impl_->loop->submit(std::move(job), digest(request.cache_tag));
-  return Reply(std::make_unique<Reply::Impl>(std::move(updates), std::move(parser), impl_->jobs->tokenizer(),
-                                             prompt_tokens, std::move(stop_tokens), request.logprobs.has_value()));
+  return Reply(
+      std::make_unique<Reply::Impl>(std::move(updates), std::move(parser), impl_->tokenizer(), std::move(options)));
 }
 
 Embeddings Engine::embed(const EmbeddingRequest& request) {
@@ -161,6 +169,18 @@ int Engine::count_tokens(const Request& request) const {
   return static_cast<int>(impl_->jobs->prompt(request).tokens.size());
 }
 
+std::string Engine::render(const Request& request) const {
+  impl_->require(Abilities::Task::generation);
+  const Prompt prompt = impl_->jobs->prompt(request);
+  return prompt.text.empty() ? detokenize(prompt.tokens) : Tokenizer::unescape(prompt.text);
+}
+
+TextInfo Engine::text_info() const {
+  if (!impl_->jobs) return {};
+  const TextSettings& text = impl_->jobs->text();
+  return {text.chat_template, text.bos_token, text.eos_token, text.sampling};
+}
+
 Health Engine::health() const try {
   impl_->weights->verify();
   return impl_->loop ? impl_->loop->health() : Health{};
@@ -168,8 +188,10 @@ Health Engine::health() const try {
   return {Health::State::stale, error.what()};
 }
 
-std::vector<Token> Engine::tokenize(std::string_view text) const {
-  return impl_->tokenizer().with_start(impl_->tokenizer().encode(text));
+std::vector<Token> Engine::tokenize(std::string_view text, TokenizeOptions options) const {
+  const Tokenizer& tokenizer = impl_->tokenizer();
+  std::vector<Token> tokens = options.parse_control ? tokenizer.encode(text) : tokenizer.encode_as_text(text);
+  return options.add_start ? tokenizer.with_start(std::move(tokens)) : tokens;
 }
 std::string Engine::detokenize(std::span<const Token> tokens) const { return impl_->tokenizer().decode(tokens); }
 const ModelInfo& Engine::info() const { return impl_->info; }

@@ -106,13 +106,13 @@ void Guide::accept(Token token) {
   if (parser_.reasoning()) ++reasoning_tokens_;
   if (parser_.place() == Place::reasoning && budget_spent() && forced_.empty()) {
     reasoning_cut_ = true;
-    force(phrases.close_reasoning);
+    force(rules_.budget_message + phrases.close_reasoning);
   }
   choose_grammar();
 }
 
 void Guide::force(const std::string& text) {
-  const std::vector<Token> tokens = text_.tokenizer->encode(text);
+  const std::vector<Token> tokens = text_.tokenizer->encode(text, {}, /*escaped=*/true);
   forced_.assign(tokens.begin(), tokens.end());
 }
 

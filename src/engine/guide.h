@@ -18,6 +18,7 @@ struct GuideRules {
   std::optional<int> reasoning_budget;
   bool no_calls = false;
   std::span<const Token> past_tags;  // the tokens that have a > before their last byte
+  std::string budget_message;        // escaped
 };
 
 // Guided (constrained) decoding, for tool calls, JSON schemas and reasoning budgets. It follows the reply with a parser

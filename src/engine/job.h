@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,6 +10,7 @@
 #include <vector>
 
 #include "engine/vision/sequence_images.h"
+#include "hone/events.h"
 #include "hone/request.h"
 
 namespace hone {
@@ -32,6 +35,8 @@ struct Job {
   std::optional<int> logprobs;
   std::unique_ptr<Constraint> constraint;  // or null
   SequenceImages images;
+  bool logprobs_after_sampling = false;
+  std::function<std::string_view(Token)> spelling;  // for DRY's sequence breakers; may be empty
 };
 
 // What comes back: Admitted, a Sampled for each token (a stop token too), then Ended.
@@ -39,11 +44,16 @@ namespace update {
 
 struct Admitted {
   int cached_tokens = 0;
+  double seconds = 0;  // since the job was submitted
+  std::optional<MissCause> miss;
 };
 struct Sampled {
   Token token = 0;
   float logprob = 0;  // these two only if the job asked
   std::vector<std::pair<Token, float>> top;
+  double seconds = 0;
+  int drafted = 0;  // these two count all of the job's drafts so far
+  int accepted = 0;
 };
 enum class Ended { stop_token, length, cancelled };
 

@@ -10,6 +10,8 @@
 #include "engine/validate.h"
 #include "engine/vision/image_encoder.h"
 #include "hone/error.h"
+#include "text/gbnf.h"
+#include "text/sampling_options.h"
 
 namespace hone {
 namespace {
@@ -20,6 +22,12 @@ constexpr size_t kLargePromptBytes = kMiB;
 Sampling complete(const Sampling& asked, const TextSettings& text, int vocabulary) {
   Sampling sampling = with_defaults(asked, text.sampling);
   sampling.top_k = std::max(0, sampling.top_k.value_or(0));
+  if (sampling.dry_base < 1) sampling.dry_base = text.sampling.dry_base;  // as llama-server reads it
+  for (const auto& [words, bias] : sampling.text_bias) {
+    for (const Token token : text.tokenizer->encode_as_text(words)) {
+      if (token < vocabulary) sampling.logit_bias[token] += bias;
+    }
+  }
   for (const Token token : text.suppressed_tokens) {
     if (token < vocabulary) sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
   }
@@ -59,6 +67,13 @@ JobMaker::JobMaker(TextSettings text, ImageEncoder* images, bool whole_images)
     const std::string_view bytes = tokenizer().bytes(token);
     if (bytes.substr(0, bytes.size() - 1).find('>') != std::string_view::npos) past_tags_.push_back(token);
   }
+}
+
+Abilities JobMaker::abilities() const {
+  return {.vision = images_ != nullptr,
+          .infill = text_.infill.has_value(),
+          .tools = chat_ && chat_->lists_tools(),
+          .reasoning = chat_ && chat_->reply_format().reasons()};
 }
 
 std::vector<Token> JobMaker::tokenize(std::string_view text, std::optional<int> context) const {
@@ -131,8 +146,11 @@ JobMaker::Made JobMaker::make(const Request& request, int context, int vocabular
               .stop_tokens = request.ignore_eos ? std::vector<Token>() : stop_tokens,
               .logprobs = request.logprobs,
               .constraint = std::move(constraint),
-              .images = images.empty() ? SequenceImages() : images_->place(images, prompt.tiles, whole_images_)},
-          ReplyParser(setting, request.stop.empty() ? text_.stop : request.stop)};
+              .images = images.empty() ? SequenceImages() : images_->place(images, prompt.tiles, whole_images_),
+              .logprobs_after_sampling = request.logprobs_after_sampling,
+              .spelling = [this](Token token) { return tokenizer().bytes(token); }},
+          ReplyParser(setting, request.stop.empty() ? text_.stop : request.stop),
+          chat_ && !setting->tools.empty() ? chat_->written_calls() : nullptr};
 }
 
 std::unique_ptr<Constraint> JobMaker::guide(const Request& request, const Prompt& prompt,
@@ -142,18 +160,24 @@ std::unique_ptr<Constraint> JobMaker::guide(const Request& request, const Prompt
   const bool may_reason = prompt.start != ReplyStart::answer || setting->format.reasons_again;
   const std::optional<int> budget = may_reason ? prompt.reasoning_budget : std::nullopt;
   const bool no_calls = choice.mode == ToolChoice::Mode::none;
-  if (setting->tools.empty() && request.json_schema.empty() && !budget && !no_calls) return nullptr;
+  if (!request.grammar.empty() && (!setting->tools.empty() || !request.json_schema.empty()))
+    throw InvalidRequest("grammar", "a grammar cannot go with tools or a schema; send one of them");
+  const AnswerForm form{request.json_schema,
+                        request.grammar.empty() ? "" : lark_from_gbnf(request.grammar, tokenizer())};
+  if (setting->tools.empty() && form.empty() && !budget && !no_calls) return nullptr;
 
   setting->one_call = !choice.parallel || !request.json_schema.empty() || setting->format.calls_end_the_reply();
-  GuideRules rules{.grammars = compile_reply_grammars(*compiler_, *setting, choice.mode == ToolChoice::Mode::required,
-                                                      request.json_schema),
-                   .reasoning_budget = budget,
-                   .no_calls = no_calls,
-                   .past_tags = past_tags_};
+  GuideRules rules{
+      .grammars = compile_reply_grammars(*compiler_, *setting, choice.mode == ToolChoice::Mode::required, form),
+      .reasoning_budget = budget,
+      .no_calls = no_calls,
+      .past_tags = past_tags_,
+      .budget_message = conversation != nullptr ? tokenizer().escape(conversation->reasoning_budget_message) : ""};
 
   std::optional<Matcher>& answer = rules.grammars.answer;
   if (answer && choice.mode != ToolChoice::Mode::required && !answer->accept(prompt.answer_so_far)) {
-    throw InvalidRequest("messages", "the last message, which the reply continues, does not fit the schema");
+    throw InvalidRequest("messages",
+                         "the last message, which the reply continues, does not fit the schema or the grammar");
   }
   return std::make_unique<Guide>(text_, setting, std::move(rules));
 }

@@ -28,6 +28,7 @@ class JobMaker {
   struct Made {
     Job job;
     ReplyParser parser;
+    WrittenCalls* written = nullptr;  // where to remember the reply, if it makes calls
   };
 
   // `images` may be null. `whole_images` is Graph::needs_whole_images.
@@ -39,9 +40,8 @@ class JobMaker {
   [[nodiscard]] Prompt prompt(const Request& request, std::optional<int> context = {}, Images* images = nullptr) const;
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text, std::optional<int> context = {}) const;
   [[nodiscard]] const Tokenizer& tokenizer() const { return *text_.tokenizer; }
-  [[nodiscard]] Abilities abilities() const {
-    return {.vision = images_ != nullptr, .infill = text_.infill.has_value()};
-  }
+  [[nodiscard]] const TextSettings& text() const { return text_; }
+  [[nodiscard]] Abilities abilities() const;
 
  private:
   [[nodiscard]] std::unique_ptr<Constraint> guide(const Request& request, const Prompt& prompt,

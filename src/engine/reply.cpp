@@ -6,14 +6,12 @@
 #include "text/characters.h"
 
 namespace hone {
-Reply::Impl::Impl(Updates updates, ReplyParser parser, const Tokenizer& tokenizer, int prompt_tokens,
-                  std::vector<Token> stop_tokens, bool logprobs)
+Reply::Impl::Impl(Updates updates, ReplyParser parser, const Tokenizer& tokenizer, Options options)
     : updates_(std::move(updates)),
       parser_(std::move(parser)),
       tokenizer_(tokenizer),
-      stop_tokens_(std::move(stop_tokens)),
-      logprobs_(logprobs),
-      usage_{.prompt_tokens = prompt_tokens} {}
+      options_(std::move(options)),
+      stats_{.usage = {.prompt_tokens = options_.prompt_tokens}} {}
 
 std::optional<Event> Reply::Impl::next(std::optional<std::chrono::milliseconds> timeout) {
   using namespace std::chrono;
@@ -31,15 +29,26 @@ std::optional<Event> Reply::Impl::next(std::optional<std::chrono::milliseconds> 
 }
 
 void Reply::Impl::record(const update::Admitted& admitted) {
-  usage_.cached_tokens = admitted.cached_tokens;
-  ready_.emplace_back(event::Started{usage_});
+  stats_.usage.cached_tokens = admitted.cached_tokens;
+  stats_.queue_seconds = admitted.seconds;
+  stats_.miss = admitted.miss;
+  ready_.emplace_back(event::Started{stats_.usage});
   started_ = true;
 }
 
+void Reply::Impl::count(const update::Sampled& sampled) {
+  const double running = sampled.seconds - stats_.queue_seconds;
+  if (++stats_.usage.completion_tokens == 1) stats_.prefill_seconds = running;
+  stats_.decode_seconds = running - stats_.prefill_seconds;
+  stats_.drafted_tokens = sampled.drafted;
+  stats_.accepted_tokens = sampled.accepted;
+  tokens_.push_back(sampled.token);
+}
+
 void Reply::Impl::record(const update::Sampled& sampled) {
-  ++usage_.completion_tokens;
-  if (std::ranges::binary_search(stop_tokens_, sampled.token)) return;
-  if (logprobs_) {
+  count(sampled);
+  if (std::ranges::count(options_.stop_tokens, sampled.token) > 0) return;
+  if (options_.logprobs) {
     const auto scored = [&](Token token, float logprob) {
       return ScoredToken{token, std::string(tokenizer_.bytes(token)), logprob};
     };
@@ -49,8 +58,12 @@ void Reply::Impl::record(const update::Sampled& sampled) {
   }
 
   const bool was_reasoning = parser_.reasoning();
-  add(parser_.read(sampled.token, tokenizer_.bytes(sampled.token), !tokenizer_.is_control(sampled.token)));
-  if (was_reasoning || parser_.reasoning()) ++usage_.reasoning_tokens;
+  const std::string_view bytes = tokenizer_.bytes(sampled.token);
+  add(parser_.read(sampled.token, bytes, options_.show_control_tokens || !tokenizer_.is_control(sampled.token)));
+  const bool reasons = was_reasoning || parser_.reasoning();
+  if (reasons) ++stats_.usage.reasoning_tokens;
+  const bool gap = answer_start_ > 0 && answer_start_ + 1 == tokens_.size() && trim(bytes).empty();
+  if (reasons || gap) answer_start_ = tokens_.size();
   if (parser_.stop_string()) {
     updates_.cancel();
     finish(FinishReason::stop_string);
@@ -64,6 +77,10 @@ void Reply::Impl::record(update::Ended ended) {
   if (ended == update::Ended::cancelled) return finish(FinishReason::cancelled);
   // However it came to be cut short, half a call must not pass for a whole one.
   if (ended == update::Ended::length || parser_.arguments_open()) return finish(FinishReason::length);
+  if (options_.show_control_tokens && parser_.calls() == 0)
+    ready_.emplace_back(event::Text{Utf8Decoder().decode(tokenizer_.bytes(tokens_.back()))});
+  if (options_.written != nullptr && !said_.tool_calls.empty() && answer_start_ < tokens_.size())
+    options_.written->remember(said_, {tokens_.begin() + static_cast<ptrdiff_t>(answer_start_), tokens_.end() - 1});
   finish(parser_.calls() > 0 ? FinishReason::tool_calls : FinishReason::end_of_turn);
 }
 
@@ -72,12 +89,19 @@ void Reply::Impl::add(std::vector<Event> events) {
     // Clients merge calls whose ids are equal, even across replies, so the request's seed plays no part. The
     // model's own id comes last, where the next prompt takes it from.
     if (auto* call = std::get_if<event::ToolCallBegun>(&event)) call->id = random_id("call_") + call->id;
+    if (options_.written != nullptr) gather(event);
     ready_.push_back(std::move(event));
   }
 }
 
+void Reply::Impl::gather(const Event& event) {
+  if (const auto* text = std::get_if<event::Text>(&event)) said_.content += text->text;
+  if (const auto* call = std::get_if<event::ToolCallBegun>(&event)) said_.tool_calls.push_back({call->id, call->name});
+  if (const auto* more = std::get_if<event::ToolCallArguments>(&event)) said_.tool_calls.back().arguments += more->text;
+}
+
 void Reply::Impl::finish(FinishReason reason) {
-  ready_.emplace_back(event::Finished{reason, parser_.stop_string().value_or(""), usage_});
+  ready_.emplace_back(event::Finished{reason, parser_.stop_string().value_or(""), stats_.usage});
   finished_ = true;
 }
 
@@ -89,6 +113,8 @@ Reply::~Reply() = default;
 std::optional<Event> Reply::next() { return impl_->next(std::nullopt); }
 std::optional<Event> Reply::next(std::chrono::milliseconds timeout) { return impl_->next(timeout); }
 void Reply::cancel() { impl_->cancel(); }
-int Reply::prompt_tokens() const { return impl_->prompt_tokens(); }
+int Reply::prompt_tokens() const { return stats().usage.prompt_tokens; }
+const ReplyStats& Reply::stats() const { return impl_->stats(); }
+std::span<const Token> Reply::tokens() const { return impl_->tokens(); }
 
 }  // namespace hone

@@ -8,7 +8,7 @@
 
 #include "engine/channel.h"
 #include "engine/job.h"
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "engine/speculative/drafter.h"
 #include "state/prefix_cache.h"
 
@@ -37,6 +37,10 @@ struct Sequence {
   [[nodiscard]] int prompt_end() const {
     return job.message_starts.empty() ? prompt_length() : job.message_starts.back();
   }
+  [[nodiscard]] std::optional<int> message_at(int position) const {
+    const auto after = std::ranges::upper_bound(job.message_starts, position) - job.message_starts.begin();
+    return job.message_starts.empty() ? std::nullopt : std::optional(std::max(static_cast<int>(after) - 1, 0));
+  }
   [[nodiscard]] bool decoding() const { return sampled() > 0 && lease.position == length() - 1; }
   [[nodiscard]] bool over() const { return ended || error; }
 
@@ -50,6 +54,8 @@ struct Sequence {
 
   std::vector<Token> image_keys;  // the same, with hashes for images; empty if it has none
   Drafter::History history;
+  int drafted = 0;
+  int accepted = 0;
 
   // While it waits: the running sequence that is computing its prefix, and how far that has to get.
   uint64_t leader = 0;
@@ -58,7 +64,7 @@ struct Sequence {
   // While it runs.
   state::Lease lease;
   state::Checkpoints checkpoints;
-  std::optional<int> fork;           // where its prompt diverges from a cached one
+  state::PrefixCache::Hit hit;
   std::optional<int> cached_tokens;  // set when it first starts
   bool stalled = false;              // until the disk frees a page for it
 

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "format/json_nesting.h"
 #include "hone/error.h"
+#include "text/sampling_options.h"
 
 namespace hone {
 namespace {
@@ -19,6 +20,8 @@ constexpr size_t kMaxTexts = 8192;          // to embed or rerank
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr int kMaxLogprobs = 100;
+constexpr int kMaxSamplers = 32;
+constexpr float kMaxBias = 1e6;
 constexpr int kNoLimit = std::numeric_limits<int>::max();
 
 // NaN is in no range.
@@ -33,6 +36,16 @@ void check_range(const std::string& field, const std::optional<T>& value, double
 void check_token(const std::string& field, Token token, int vocabulary) {
   if (token >= 0 && token < vocabulary) return;
   throw InvalidRequest(field, fmt::format("{} has token {}; this model's are 0 to {}", field, token, vocabulary - 1));
+}
+
+void check_strings(const std::string& field, std::span<const std::string> strings) {
+  if (strings.size() > kMaxStops)
+    throw InvalidRequest(field, fmt::format("{} has {} strings; the limit is {}", field, strings.size(), kMaxStops));
+  for (const std::string& text : strings) {
+    if (text.size() > kMaxStopBytes)
+      throw InvalidRequest(field,
+                           fmt::format("a {} string has {} bytes; the limit is {}", field, text.size(), kMaxStopBytes));
+  }
 }
 
 void check_count(std::span<const Message> messages) {
@@ -114,33 +127,33 @@ void validate_prompt(const Request& request) {
   check_containers(*conversation);
   std::ranges::for_each(conversation->messages, check_images);
   check_range("reasoning_budget", conversation->reasoning_budget, 0, kNoLimit);
+  check_strings("reasoning_budget_message", {&conversation->reasoning_budget_message, 1});
 }
 
 void validate_options(const Request& request, int vocabulary) {
   const Sampling& sampling = request.sampling;
-  check_range("temperature", sampling.temperature, 0, 100);
-  check_range("top_k", sampling.top_k, -1, kNoLimit);
-  check_range("top_p", sampling.top_p, 0, 1);
-  check_range("min_p", sampling.min_p, 0, 1);
-  check_range("repetition_penalty", sampling.repetition_penalty, 0.001, 100);
-  check_range("repeat_last_n", sampling.repeat_last_n, -1, kNoLimit);
-  check_range("presence_penalty", sampling.presence_penalty, -100, 100);
-  check_range("frequency_penalty", sampling.frequency_penalty, -100, 100);
+  for_each_sampling_option(
+      [&](const auto& option) { check_range(option.field, sampling.*option.member, option.least, option.most); });
+  const auto check_bias = [](float bias) {
+    if (!(bias <= kMaxBias))
+      throw InvalidRequest("logit_bias", fmt::format("logit_bias has {}; the limit is {}", bias, kMaxBias));
+  };
   for (const auto& [token, bias] : sampling.logit_bias) {
     check_token("logit_bias", token, vocabulary);
-    check_range("logit_bias", std::optional(bias), -100, 100);
+    check_bias(bias);
   }
+  size_t biased_bytes = 0;
+  for (const auto& [text, bias] : sampling.text_bias) {
+    biased_bytes += text.size();
+    check_bias(bias);
+  }
+  if (biased_bytes > kMiB) throw InvalidRequest("logit_bias", "logit_bias has more than the limit of 1 MiB of text");
+  if (sampling.samplers) check_range("samplers", std::optional(sampling.samplers->size()), 0, kMaxSamplers);
+  if (sampling.dry_sequence_breakers) check_strings("dry_sequence_breakers", *sampling.dry_sequence_breakers);
   check_range("max_tokens", request.max_tokens, 1, kNoLimit);
   check_range("logprobs", request.logprobs, 0, kMaxLogprobs);
 
-  if (request.stop.size() > kMaxStops) {
-    throw InvalidRequest("stop", fmt::format("stop has {} strings; the limit is {}", request.stop.size(), kMaxStops));
-  }
-  for (const std::string& stop : request.stop) {
-    if (stop.size() <= kMaxStopBytes) continue;
-    throw InvalidRequest("stop",
-                         fmt::format("a stop string has {} bytes; the limit is {}", stop.size(), kMaxStopBytes));
-  }
+  check_strings("stop", request.stop);
 }
 
 void validate_tokens(std::span<const Token> prompt, int vocabulary, const std::string& field) {

@@ -136,7 +136,8 @@ ModelFiles open_folder(const fs::path& folder) {
 
 ModelFiles open_manifest(const fs::path& manifest) {
   Modelfile modelfile = read_modelfile(manifest);
-  ModelFiles model = open_gguf(ollama_weights(manifest));
+  const fs::path weights = ollama_weights(manifest);
+  ModelFiles model = fs::is_directory(weights) ? open_folder(weights) : open_gguf(weights);
   model.modelfile = std::move(modelfile);
   return model;
 }
@@ -160,6 +161,16 @@ std::vector<std::string> indexed_shards(const fs::path& index) {
 }
 
 // A set of shards often has a folder of its own, beside the projector.
+void override_metadata(ModelFiles& model, const std::map<std::string, std::string>& values) {
+  const bool gguf = model.format == ModelFiles::Format::gguf;
+  for (const auto& [key, text] : values) {
+    if (!gguf && key != ".pooling_type")
+      fail("{} is not a GGUF, so its key {} cannot be replaced; edit its config.json", model.path.string(), key);
+    const std::string own = gguf ? model.metadata.value("general.architecture", "") + key : key.substr(1);
+    model.metadata[key.starts_with('.') ? own : key] = parse_json(text, key);
+  }
+}
+
 std::vector<fs::path> projectors_beside(const ModelFiles& model) {
   if (!model.modelfile.projector.empty()) return {model.modelfile.projector};
   std::vector<fs::path> found;

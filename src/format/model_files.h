@@ -29,6 +29,9 @@ struct ModelFiles {
 // manifest in Ollama's store.
 ModelFiles open_model_files(const std::filesystem::path& path);
 
+// As EngineOptions::metadata says. Of a folder, only the pooling can be replaced.
+void override_metadata(ModelFiles& model, const std::map<std::string, std::string>& values);
+
 // The mmproj files that may hold a GGUF model's vision tower, best first.
 std::vector<std::filesystem::path> projectors_beside(const ModelFiles& model);
 

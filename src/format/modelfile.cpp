@@ -25,7 +25,7 @@ fs::path blob_of(const fs::path& manifest, const json& layer) {
   std::string name = layer.at("digest");
   std::ranges::replace(name, ':', '-');
   if (!stays_inside(name)) fail("its layer {} lies outside Ollama's store", quote(name));
-  return manifests_folder(manifest).parent_path() / "blobs" / name;
+  return ollama_store(manifest) / "blobs" / name;
 }
 
 bool is_layer(const json& layer, const std::string& kind) {
@@ -58,13 +58,11 @@ void read_parameters(const json& parameters, Modelfile& modelfile) {
                         .repetition_penalty = parameter<float>(parameters, "repeat_penalty", 0.001, 100),
                         .presence_penalty = parameter<float>(parameters, "presence_penalty", -100, 100),
                         .frequency_penalty = parameter<float>(parameters, "frequency_penalty", -100, 100),
-                        .repeat_last_n = parameter<int>(parameters, "repeat_last_n", -1)};
+                        .repeat_last_n = parameter<int>(parameters, "repeat_last_n", -1),
+                        .typical_p = parameter<float>(parameters, "typical_p", 0, 1)};
   if (const auto seed = parameter<int64_t>(parameters, "seed", -1, 0x1p62); seed >= 0) modelfile.sampling.seed = seed;
   if (const auto limit = parameter<int>(parameters, "num_predict"); limit > 0) modelfile.max_tokens = limit;
   for (const json& stop : parameters.value("stop", json())) modelfile.stop.push_back(stop);
-  if (parameter<float>(parameters, "typical_p").value_or(1) < 1) {
-    fail("its Modelfile has PARAMETER typical_p, which Hone does not support; create the model again without it");
-  }
 }
 
 Message read_message(const json& message) {
@@ -117,6 +115,8 @@ bool is_ollama_manifest(const fs::path& path) {
   return folder.filename() == "manifests" && fs::is_directory(folder.parent_path() / "blobs", ignored);
 }
 
+fs::path ollama_store(const fs::path& manifest) { return manifests_folder(manifest).parent_path(); }
+
 fs::path ollama_weights(const fs::path& manifest) {
   return with_manifest(manifest, [&](const json& contents) {
     for (const json& layer : contents.at("layers")) {
@@ -125,6 +125,19 @@ fs::path ollama_weights(const fs::path& manifest) {
     fail("it names no GGUF file");
   });
 }
+
+std::vector<OllamaLayer> ollama_layers(const fs::path& manifest) {
+  return with_manifest(manifest, [&](const json& contents) {
+    std::vector<OllamaLayer> layers;
+    for (const json& layer : contents.at("layers")) {
+      const std::string type = layer.at("mediaType");
+      layers.push_back({type.substr(type.rfind('.') + 1), blob_of(manifest, layer)});
+    }
+    return layers;
+  });
+}
+
+std::string OllamaLayer::text() const { return read_layer(blob); }
 
 Modelfile read_modelfile(const fs::path& manifest) {
   return with_manifest(manifest, [&](const json& contents) {

@@ -26,7 +26,19 @@ struct Modelfile {
 // Whether `path` is STORE/manifests/HOST/NAMESPACE/MODEL/TAG.
 bool is_ollama_manifest(const std::filesystem::path& path);
 
-// The GGUF file that a manifest names.
+// STORE, of such a path.
+std::filesystem::path ollama_store(const std::filesystem::path& manifest);
+
+struct OllamaLayer {
+  std::string kind;  // such as "model", "system" or "params"
+  std::filesystem::path blob;
+
+  [[nodiscard]] std::string text() const;
+};
+
+std::vector<OllamaLayer> ollama_layers(const std::filesystem::path& manifest);
+
+// The GGUF file that a manifest names. One of Hone's own may name a safetensors folder.
 std::filesystem::path ollama_weights(const std::filesystem::path& manifest);
 
 // Refuses, by name, what would change the model's answers and Hone cannot follow.

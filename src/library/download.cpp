@@ -77,7 +77,7 @@ constexpr uint64_t kLargestPiece = 32 * kMiB;  // each is held in memory, and co
 // The pieces that are on their way, oldest first.
 class Window {
  public:
-  Window(const Hub& hub, const Revision& revision, const HubFile& file) : hub_(hub), revision_(revision), file_(file) {}
+  Window(const FileSource& source, const HubFile& file) : source_(source), file_(file) {}
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   ~Window() { stopping_ = true; }
@@ -112,7 +112,7 @@ class Window {
       if (stopping_) throw Error("stopped");
     };
     try {
-      hub_.fetch(revision_, file_, {.from = from, .to = to, .receive = receive, .pulse = pulse});
+      source_.fetch(file_, {.from = from, .to = to, .receive = receive, .pulse = pulse});
     } catch (const NetworkError&) {
       return piece;
     } catch (const Error&) {
@@ -121,8 +121,7 @@ class Window {
     return piece;
   }
 
-  const Hub& hub_;
-  const Revision& revision_;
+  const FileSource& source_;
   const HubFile& file_;
   std::atomic<bool> stopping_ = false;
   std::atomic<uint64_t> arrived_ = 0;
@@ -132,11 +131,11 @@ class Window {
 // Fetches a large file from byte `from` over several connections. `store` gets the bytes in order, so a partial file is
 // always a prefix, which any tool can resume. Both callbacks run on the caller's thread, and may throw.
 // Returns quietly at the first piece that fails, and at once if too little is left to be worth it.
-void fetch_in_pieces(const Hub& hub, const Revision& revision, const HubFile& file, uint64_t from,
+void fetch_in_pieces(const FileSource& source, const HubFile& file, uint64_t from,
                      const std::function<void(std::string_view)>& store, const std::function<void(uint64_t)>& report) {
   if (file.size - from < kConnections * kSmallestPiece) return;
   const uint64_t step = std::clamp<uint64_t>(file.size / (4 * kConnections), kSmallestPiece, kLargestPiece);
-  Window window(hub, revision, file);
+  Window window(source, file);
   for (uint64_t stored = from, asked = from; stored < file.size; stored += step) {
     for (; window.size() < kConnections && asked < file.size; asked += step) {
       window.request(asked, std::min(asked + step, file.size));
@@ -181,8 +180,7 @@ bool is_intact(const fs::path& path, const HubFile& file, const OnProgress& prog
   return checksum.matches();
 }
 
-void download(const Hub& hub, const Revision& revision, const HubFile& file, const fs::path& partial,
-              const OnProgress& progress) {
+void download(const FileSource& source, const HubFile& file, const fs::path& partial, const OnProgress& progress) {
   AppendFile out(partial);
   Checksum checksum(file);
   checksum.add_file(partial, progress);
@@ -200,7 +198,7 @@ void download(const Hub& hub, const Revision& revision, const HubFile& file, con
   const auto receive = [&](uint64_t offset, std::string_view bytes) {
     if (offset < checksum.bytes()) start_over();
     if (offset + bytes.size() > file.size) {
-      fail("{} sent more of {} than it listed; try again later", hub.endpoint(), file.name);
+      fail("{} sent more of {} than it listed; try again later", source.server, file.name);
     }
     store(bytes);
     report(checksum.bytes());
@@ -208,9 +206,9 @@ void download(const Hub& hub, const Revision& revision, const HubFile& file, con
   // Where pieces bring nothing, one connection carries on, or else finds the cause.
   const auto fetch_rest = [&] {
     const uint64_t from = checksum.bytes();
-    fetch_in_pieces(hub, revision, file, from, store, report);
+    fetch_in_pieces(source, file, from, store, report);
     if (checksum.bytes() > from) return;
-    hub.fetch(revision, file, {.from = from, .receive = receive, .pulse = [&] { report(checksum.bytes()); }});
+    source.fetch(file, {.from = from, .receive = receive, .pulse = [&] { report(checksum.bytes()); }});
   };
 
   // What an earlier run left may be at fault, so a resumed download gets a second try from nothing.
@@ -226,7 +224,7 @@ void download(const Hub& hub, const Revision& revision, const HubFile& file, con
   fail("{} arrived with the wrong hash, and was discarded; try again, and check any proxy or mirror", file.name);
 }
 
-void download_start(const Hub& hub, const Revision& revision, const HubFile& file, uint64_t length, std::string& start,
+void download_start(const FileSource& source, const HubFile& file, uint64_t length, std::string& start,
                     const OnProgress& progress) {
   struct Enough {};
   const auto receive = [&](uint64_t offset, std::string_view bytes) {
@@ -237,11 +235,11 @@ void download_start(const Hub& hub, const Revision& revision, const HubFile& fil
   const auto pulse = [&] { progress({DownloadProgress::Stage::asking}); };
   const auto fetch_rest = [&] {
     try {
-      hub.fetch(revision, file, {.from = start.size(), .to = length, .receive = receive, .pulse = pulse});
+      source.fetch(file, {.from = start.size(), .to = length, .receive = receive, .pulse = pulse});
     } catch (const NetworkError&) {
       throw;
     } catch (const Error&) {
-      hub.fetch(revision, file, {.receive = receive, .pulse = pulse});  // the server may refuse only ranges
+      source.fetch(file, {.receive = receive, .pulse = pulse});  // the server may refuse only ranges
     }
   };
   try {

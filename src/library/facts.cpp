@@ -15,6 +15,7 @@
 #include "models/vision/tower.h"
 #include "plan/cache_bits.h"
 #include "plan/cost.h"
+#include "text/chat.h"
 #include "text/infill.h"
 
 namespace hone {
@@ -190,6 +191,32 @@ ModelFacts facts_of(const fs::path& path) {
   }
   if (!known.error.empty()) throw Error(known.error);
   return known.facts;
+}
+
+ModelFacts facts_if_any(const fs::path& path) try { return facts_of(path); } catch (const std::runtime_error&) {
+  return {};
+}
+
+Abilities chat_abilities(const fs::path& path, const std::string& chat_template) {
+  static std::mutex mutex;
+  static std::map<std::pair<fs::path, std::string>, std::pair<std::vector<FileStamp>, Abilities>> memo;
+
+  Abilities abilities = facts_of(path).abilities;
+  if (abilities.task != Abilities::Task::generation) return abilities;
+  const std::vector<FileStamp> stamp = stamps_of(path);
+  const std::scoped_lock lock(mutex);
+  auto& known = memo[{path, chat_template}];
+  if (known.first == stamp) return known.second;
+  try {
+    const Chat chat(read_text_settings(open_model_files(path), chat_template));
+    abilities.tools = chat.lists_tools();
+    abilities.reasoning = chat.reply_format().reasons();
+  } catch (const Error&) {
+    abilities.tools = abilities.reasoning = false;  // it takes only plain prompts
+  }
+  trim_heap();
+  known = {stamp, abilities};
+  return abilities;
 }
 
 ModelFacts facts_of(const CatalogueModel& model, const CatalogueModel::Edition& edition) {

@@ -43,8 +43,14 @@ struct ModelFacts {
 // In Ollama's words, where it has them: completion, vision, insert, embedding and reranking.
 std::vector<std::string> capabilities(const Abilities& abilities);
 
+// With `tools` and `reasoning`, which the facts lack, since finding them takes a tokenizer. `chat_template` is as in
+// EngineOptions.
+Abilities chat_abilities(const std::filesystem::path& path, const std::string& chat_template);
+
 // From a model's headers, which are read once while they stay the same. Throws if Hone cannot run the model.
 ModelFacts facts_of(const std::filesystem::path& path);
+// For a model that is loaded. All is empty if its file has gone since.
+ModelFacts facts_if_any(const std::filesystem::path& path);
 ModelFacts facts_of(const CatalogueModel& model, const CatalogueModel::Edition& edition);
 
 }  // namespace hone

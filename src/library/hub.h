@@ -25,6 +25,13 @@ struct Revision {
   std::map<std::string, HubFile> files;
 };
 
+// Where some files are served.
+struct FileSource {
+  std::string server;  // these two are for messages
+  std::string folder;
+  std::function<void(const HubFile&, HttpGet)> fetch;  // fills in the request's address
+};
+
 // Hugging Face, or a mirror of it, as the variables that its own tools read describe it.
 class Hub {
  public:
@@ -38,6 +45,11 @@ class Hub {
   [[nodiscard]] Revision list(const HubName& name, const std::function<void()>& pulse) const;
   // Fills in the request's address and token.
   void fetch(const Revision& revision, const HubFile& file, HttpGet request) const;
+  // It refers to this and to `revision`.
+  [[nodiscard]] FileSource source(const Revision& revision) const {
+    return {endpoint_, revision.repository,
+            [&](const HubFile& file, HttpGet request) { fetch(revision, file, std::move(request)); }};
+  }
 
  private:
   [[nodiscard]] HttpReply get(const std::string& repository, HttpGet request) const;

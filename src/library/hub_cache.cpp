@@ -135,7 +135,7 @@ void HubCache::add_file(const Revision& revision, const HubFile& file, Trust tru
   fs::path path = stored(revision, file);
   if (size_of(path) != file.size || (trust == Trust::hash && !is_intact(path, file, progress))) {
     const bool repairs_theirs = size_of(path) && !is_ours(path);
-    download(hub_, revision, file, partial(file), progress);
+    download(hub_.source(revision), file, partial(file), progress);
     if (!repairs_theirs) claim(partial(file));
     path = blob(file);
     fs::rename(partial(file), path);

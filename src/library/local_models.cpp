@@ -9,6 +9,7 @@
 #include "base/folders.h"
 #include "format/names.h"
 #include "library/catalogue.h"
+#include "library/created_models.h"
 #include "library/facts.h"
 #include "library/hub_cache.h"
 #include "text/characters.h"
@@ -38,14 +39,9 @@ std::string plain(std::string_view name) {
 
 std::optional<LocalModel> find_among(const std::vector<LocalModel>& models, std::string_view name) {
   const std::string exact = lower_case(name);
-  const std::string loose = plain(name);
-  const auto is_meant = [&](const std::string& other) { return plain(other) == loose; };
   auto found = std::ranges::find_if(models, [&](const LocalModel& model) { return lower_case(model.name) == exact; });
-  if (found == models.end()) {
-    found = std::ranges::find_if(models, [&](const LocalModel& model) {
-      return is_meant(model.name) || std::ranges::any_of(model.aliases, is_meant);
-    });
-  }
+  if (found == models.end())
+    found = std::ranges::find_if(models, [&](const LocalModel& model) { return model.answers_to(name); });
   return found == models.end() ? std::nullopt : std::optional(*found);
 }
 
@@ -57,8 +53,14 @@ std::string chosen_default() {
 
 }  // namespace
 
+bool LocalModel::answers_to(std::string_view other) const {
+  const auto is_meant = [loose = plain(other)](const std::string& own) { return plain(own) == loose; };
+  return is_meant(name) || std::ranges::any_of(aliases, is_meant);
+}
+
 std::string_view title_of(LocalModel::Source source) {
-  constexpr std::string_view kTitles[] = {"Hone", "Hugging Face", "LM Studio", "Ollama", "llama.cpp"};
+  constexpr std::string_view kTitles[] = {"Hone",      "Hugging Face", "LM Studio",   "Ollama",
+                                          "llama.cpp", "Hone",         "--models-dir"};
   return kTitles[static_cast<int>(source)];
 }
 
@@ -98,9 +100,13 @@ Draft catalogue_draft(const fs::path& path) {
 size_t remove_model(std::string_view name) {
   const LocalModel meant = local_model(name);
   if (!meant.removable()) {
-    throw InvalidRequest("model", fmt::format("Hone did not download the model {}; remove it with {}'s own tools",
-                                              meant.name, title_of(meant.source)));
+    throw InvalidRequest("model",
+                         fmt::format("Hone did not download the model {}; {}", meant.name,
+                                     meant.source == LocalModel::Source::folder
+                                         ? "delete " + meant.path.string()
+                                         : fmt::format("remove it with {}'s own tools", title_of(meant.source))));
   }
+  if (meant.source == LocalModel::Source::created) return remove_created_model(meant.path);
   const Hub hub;
   size_t freed = 0;
   const std::vector<LocalModel> all = scan_stores();
@@ -112,7 +118,7 @@ size_t remove_model(std::string_view name) {
     });
   };
   for (LocalModel revision : all) {
-    if (revision.name != meant.name || !revision.removable()) continue;
+    if (revision.name != meant.name || revision.source != meant.source) continue;
     std::erase_if(revision.files, is_anothers);
     freed += HubCache(hub, revision.repository).remove(revision.files);
   }
@@ -127,7 +133,7 @@ std::optional<LocalModel> default_model(Abilities::Task task) {
     const CatalogueModel* entry = find_in_catalogue(model.name);
     return std::tuple(chat && entry != nullptr && !entry->can("completion"),
                       entry != nullptr ? entry - catalogue().data() : std::ssize(catalogue()),
-                      -model.modified.time_since_epoch(), model.name);
+                      -model.modified.time_since_epoch(), model.source == LocalModel::Source::created, model.name);
   });
   const auto found = std::ranges::find_if(
       models, [&](const LocalModel& model) { return runs(model) && facts_of(model.path).abilities.task == task; });

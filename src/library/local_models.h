@@ -14,7 +14,7 @@
 namespace hone {
 
 struct LocalModel {
-  enum class Source { hone, hugging_face, lm_studio, ollama, llama_cpp };
+  enum class Source { hone, hugging_face, lm_studio, ollama, llama_cpp, created, folder };
 
   std::string name;  // unique, in any letter case, and good wherever a MODEL is
   Source source = Source::hone;
@@ -25,7 +25,9 @@ struct LocalModel {
   std::vector<std::string> aliases;          // other names that mean it
   std::vector<std::filesystem::path> files;  // the weights last
 
-  [[nodiscard]] bool removable() const { return source == Source::hone; }
+  [[nodiscard]] bool removable() const { return source == Source::hone || source == Source::created; }
+  // Whether a user who writes `other` means it.
+  [[nodiscard]] bool answers_to(std::string_view other) const;
 };
 
 // Such as "LM Studio".
@@ -45,7 +47,8 @@ LocalModel local_model(std::string_view name);
 // The draft model that the catalogue pairs with the model at this path, if both are among them. Nothing is downloaded.
 Draft catalogue_draft(const std::filesystem::path& path);
 
-// Deletes a model that Hone downloaded, and returns the bytes freed. Throws InvalidRequest for any other name.
+// Deletes a model that Hone downloaded or created, and returns the bytes freed. Throws InvalidRequest for any other
+// name.
 size_t remove_model(std::string_view name);
 
 // The one that the user chose, if it is still here; else the best of the catalogue's; else the newest. Only one
@@ -56,7 +59,11 @@ std::optional<LocalModel> chosen_default_model();
 // Lasts across restarts. Throws InvalidRequest unless the model is here, and writes text.
 void choose_default_model(std::string_view name);
 
-// Hugging Face's cache, LM Studio's, llama.cpp's and then Ollama's. Names may repeat. What cannot be read is left out.
+// From now on, this process finds the GGUF files in this folder, and a model in each folder of it.
+void add_models_folder(const std::filesystem::path& folder);
+
+// Those folders, Hone's created models, Hugging Face's cache, LM Studio's, llama.cpp's and then Ollama's. Names may
+// repeat. What cannot be read is left out.
 std::vector<LocalModel> scan_stores();
 
 // The path that other programs take: of an Ollama model, its GGUF file and not its manifest.

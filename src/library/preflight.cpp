@@ -15,15 +15,11 @@
 namespace hone {
 namespace {
 
-// A file on the hub, of which as much of the start is fetched as has been read.
+// A file on a server, of which as much of the start is fetched as has been read.
 class RemoteFile final : public File {
  public:
-  RemoteFile(const Hub& hub, const Revision& revision, const HubFile& file, const OnProgress& progress)
-      : File(revision.repository + "/" + file.name, file.size),
-        hub_(hub),
-        revision_(revision),
-        file_(file),
-        progress_(progress) {}
+  RemoteFile(const FileSource& source, const HubFile& file, const OnProgress& progress)
+      : File(source.folder + "/" + file.name, file.size), source_(source), file_(file), progress_(progress) {}
 
   // Each request at least doubles what is held, since the hub counts requests.
   void read(uint64_t offset, std::span<std::byte> out) const override {
@@ -32,14 +28,13 @@ class RemoteFile final : public File {
     if (end > size()) fail_truncated(*this, end);
     if (end > start_.size()) {
       const uint64_t wanted = std::max<uint64_t>({end, 2 * start_.size(), kFirstBytes});
-      download_start(hub_, revision_, file_, std::min(wanted, size()), start_, progress_);
+      download_start(source_, file_, std::min(wanted, size()), start_, progress_);
     }
     std::ranges::copy(std::as_bytes(std::span(start_)).subspan(offset, out.size()), out.begin());
   }
 
  private:
-  const Hub& hub_;
-  const Revision& revision_;
+  const FileSource& source_;
   const HubFile& file_;
   const OnProgress& progress_;
   mutable std::string start_;
@@ -62,9 +57,9 @@ void add_stand_ins(Shard& shard, ModelFiles& model) {
 
 }  // namespace
 
-void preflight(const Hub& hub, const Revision& revision, std::span<const std::string> shards,
+void preflight(const FileSource& source, std::span<const HubFile> shards,
                const std::optional<std::filesystem::path>& folder, const OnProgress& progress) {
-  ModelFiles model{.format = ModelFiles::Format::gguf, .path = revision.repository + "/" + shards[0]};
+  ModelFiles model{.format = ModelFiles::Format::gguf, .path = source.folder + "/" + shards[0].name};
   if (folder) {
     model = {.format = ModelFiles::Format::safetensors,
              .path = *folder,
@@ -72,11 +67,11 @@ void preflight(const Hub& hub, const Revision& revision, std::span<const std::st
     add_sentence_transformers_modules(model);
     check_config(model);
   }
-  for (const std::string& name : shards) {
-    const auto file = std::make_shared<RemoteFile>(hub, revision, revision.files.at(name), progress);
+  for (const HubFile& part : shards) {
+    const auto file = std::make_shared<RemoteFile>(source, part, progress);
     Shard shard = folder ? read_safetensors(file) : read_gguf(file);
     add_stand_ins(shard, model);
-    if (folder || name != shards[0]) continue;
+    if (folder || part.name != shards[0].name) continue;
     model.metadata = std::move(shard.metadata);
     check_config(model);
   }

@@ -10,9 +10,9 @@
 
 namespace hone {
 
-// Puts a model that is still on the hub through the checks of loading, for which only its headers are fetched.
+// Puts a model that is still on a server through the checks of loading, for which only its headers are fetched.
 // Throws as loading would. `folder` already holds a safetensors model's configuration and tokenizer; a GGUF has none.
-void preflight(const Hub& hub, const Revision& revision, std::span<const std::string> shards,
+void preflight(const FileSource& source, std::span<const HubFile> shards,
                const std::optional<std::filesystem::path>& folder, const OnProgress& progress);
 
 }  // namespace hone

@@ -4,11 +4,14 @@
 
 #include "base/fail.h"
 #include "base/folders.h"
+#include "base/log.h"
 #include "format/names.h"
 #include "library/catalogue.h"
+#include "library/created_models.h"
 #include "library/hub_cache.h"
 #include "library/local_models.h"
 #include "library/preflight.h"
+#include "library/registry.h"
 
 namespace hone {
 namespace {
@@ -49,11 +52,20 @@ fs::path fetch(const Hub& hub, const HubName& name, HubCache::Trust trust, const
   std::vector<std::string> large = shards;
   if (!choice.projector.empty()) large.insert(large.begin(), choice.projector);
   if (cache.require_space(revision, large) > 0) {
-    preflight(hub, revision, shards, choice.is_gguf() ? std::nullopt : std::optional(snapshot), progress);
+    std::vector<HubFile> parts;
+    for (const std::string& shard : shards) parts.push_back(revision.files.at(shard));
+    preflight(hub.source(revision), parts, choice.is_gguf() ? std::nullopt : std::optional(snapshot), progress);
   }
   cache.add(revision, large, trust, progress);
   cache.set_ref(name.revision, revision);
   return choice.path_in(snapshot);
+}
+
+[[noreturn]] void refuse_name(std::string_view name) {
+  fail(
+      "there is no file or folder {}; name a GGUF file, a safetensors folder, org/repo[:quant], a model of Ollama's, "
+      "or one of 'hone models'",
+      name);
 }
 
 // The model that an address stands for, if some program has it.
@@ -68,19 +80,26 @@ std::optional<LocalModel> find_by_address(const HubName& name) {
   return std::nullopt;
 }
 
+Pulled pull_or_keep(std::string_view name, const std::optional<LocalModel>& local, const OnProgress& progress) try {
+  if (std::optional<fs::path> pulled = pull_from_registry(name, progress)) return {*pulled};
+  if (local) return {local->path, "Ollama's registry does not offer it"};
+  refuse_name(name);
+} catch (const NetworkError& cause) {
+  if (local) return {local->path, cause.what()};
+  fail("there is no file or model {} here, and Ollama's registry is out of reach ({})", name, cause.what());
+}
+
 Pulled resolve_name(std::string_view text, bool refresh, const OnProgress& progress) {
   std::optional<LocalModel> local = find_local_model(text);
   const std::optional<HubName> name = hub_name_of(local && find_in_catalogue(text) ? local->name : text);
   if (!local && name && !find_in_catalogue(text)) local = find_by_address(*name);
   const Hub hub;
   const std::optional<fs::path> cached = name ? find_cached(hub, *name) : std::nullopt;
+  const bool own = local && local->source == LocalModel::Source::created;
+  if (own && !(refresh && came_from_registry(local->path))) return {local->path};
+  if (own || (!local && !name && may_be_in_registry(text))) return pull_or_keep(text, local, progress);
   if (local && !cached) return {local->path, fmt::format("it belongs to {}", title_of(local->source))};
-  if (!name) {
-    fail(
-        "there is no file or folder {}; name a GGUF file, a safetensors folder, org/repo[:quant], or one of "
-        "'hone models'",
-        text);
-  }
+  if (!name) refuse_name(text);
   if (cached && !refresh) return {*cached};
   if (cached && hub.offline()) return {*cached, "HF_HUB_OFFLINE is set"};
   if (hub.offline()) fail("{} is not in {}; unset HF_HUB_OFFLINE to download it", text, hub.cache().string());
@@ -117,6 +136,18 @@ std::optional<HubName> hub_name_of(std::string_view name) {
 
 fs::path download_model(std::string_view name, const OnProgress& progress) {
   return resolve_name(name, false, progress).path;
+}
+
+Pulled pull_as_ollama(std::string_view name, const OnProgress& progress) {
+  const std::optional<OllamaName> parts = OllamaName::parse(name);
+  if (parts && parts->in_registry() && name.find('/') != std::string_view::npos && !find_local_model(name)) {
+    try {
+      if (std::optional<fs::path> pulled = pull_from_registry(name, progress)) return {*pulled};
+    } catch (const NetworkError& cause) {
+      logger().info("Ollama's registry is out of reach: {}", cause.what());
+    }
+  }
+  return resolve_name(name, true, progress);
 }
 
 fs::path resolve_model(std::string_view name, const OnProgress& progress) {

@@ -26,9 +26,9 @@ using OnProgress = std::function<void(const DownloadProgress&)>;
 // For a catalogue name, or what HubName parses. An address may also be that of the mirror in use.
 std::optional<HubName> hub_name_of(std::string_view name);
 
-// The file or folder that `name` stands for: a path, a local model's name, a catalogue name, or org/repo[:quant] on
-// Hugging Face. Uses the network only if no program on this machine has the model, and downloads no weights that Hone
-// cannot run.
+// The file or folder that `name` stands for: a path, a local model's name, a catalogue name, org/repo[:quant] on
+// Hugging Face, or a name in Ollama's registry. Uses the network only if no program on this machine has the model, and
+// downloads no weights that Hone cannot run.
 std::filesystem::path resolve_model(std::string_view name, const OnProgress& progress);
 // The same, but never takes `name` for a path.
 std::filesystem::path download_model(std::string_view name, const OnProgress& progress);
@@ -41,5 +41,8 @@ struct Pulled {
 // As resolve_model, but asks the hub for its newest revision, and hashes cached files so as to replace damaged ones.
 // A cached model still does when the hub is out of reach.
 Pulled pull_model(std::string_view name, const OnProgress& progress);
+
+// The same, but never takes `name` for a path, and looks for owner/name in Ollama's registry before the hub.
+Pulled pull_as_ollama(std::string_view name, const OnProgress& progress);
 
 }  // namespace hone

@@ -4,13 +4,17 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <mutex>
+#include <set>
 
+#include "base/fail.h"
 #include "base/folders.h"
 #include "base/variables.h"
 #include "format/json_file.h"
 #include "format/modelfile.h"
 #include "format/names.h"
 #include "library/catalogue.h"
+#include "library/created_models.h"
 #include "library/hub_cache.h"
 #include "library/local_models.h"
 
@@ -145,12 +149,22 @@ void add_llama_cpp(Models& models) {
   }
 }
 
+// The files in and below a folder, the largest last.
+std::vector<std::string> weights_last(const fs::path& folder) {
+  std::vector<std::string> files = files_under(folder);
+  if (files.empty()) fail("{} is empty", folder.string());
+  std::ranges::stable_sort(files, {}, [&](const std::string& file) { return fs::file_size(folder / file); });
+  return files;
+}
+
 // The manifest is HOST/NAMESPACE/MODEL/TAG. It is the model's path, since several Modelfiles may share one GGUF file.
-void add_ollama_model(Models& models, const fs::path& store, std::string manifest) {
+void add_ollama_model(Models& models, Source source, const fs::path& store, std::string manifest) {
   if (std::ranges::count(manifest, '/') != 3) return;
   const fs::path path = store / "manifests" / manifest;
   const fs::path weights = ollama_weights(path);
-  LocalModel model = measured(Source::ollama, path, weights.parent_path(), std::array{weights.filename().string()});
+  const bool own = source == Source::created;  // so the whole store is this model's
+  LocalModel model = own ? measured(source, path, store / "blobs", weights_last(store / "blobs"))
+                         : measured(source, path, weights.parent_path(), std::array{weights.filename().string()});
   model.name = manifest.replace(manifest.rfind('/'), 1, ":");
   for (const std::string_view usual : {"registry.ollama.ai/library/", "registry.ollama.ai/"}) {
     if (model.name.starts_with(usual)) model.name.erase(0, usual.size());
@@ -159,27 +173,75 @@ void add_ollama_model(Models& models, const fs::path& store, std::string manifes
   models.push_back(std::move(model));
 }
 
+void add_ollama_store(Models& models, Source source, const fs::path& store) {
+  for (const std::string& manifest : files_under(store / "manifests"))
+    if_readable([&] { add_ollama_model(models, source, store, manifest); });
+}
+
 void add_ollama(Models& models) {
   std::vector<fs::path> stores{home_folder() / ".ollama/models", "/usr/share/ollama/.ollama/models"};
   if (const auto chosen = variable("OLLAMA_MODELS")) stores = {fs::absolute(*chosen)};
-  for (const fs::path& store : stores) {
-    for (const std::string& manifest : files_under(store / "manifests")) {
-      if_readable([&] { add_ollama_model(models, store, manifest); });
+  for (const fs::path& store : stores) add_ollama_store(models, Source::ollama, store);
+}
+
+void add_created(Models& models) {
+  for (const fs::path& store : list_folder(created_models_folder())) add_ollama_store(models, Source::created, store);
+}
+
+struct UserFolders {
+  std::mutex mutex;
+  std::set<fs::path> paths;
+};
+
+UserFolders& user_folders() {
+  static UserFolders folders;
+  return folders;
+}
+
+// As in llama-server, a model has the name of its file or, if it lies in a folder of its own, of that.
+void add_user_folder(Models& models, const fs::path& root) {
+  const auto add = [&](const fs::path& folder, const Choice& choice, std::span<const std::string> files,
+                       std::string name) {
+    if (const auto needed = whole_model(folder, choice, files))
+      models.emplace_back(measured(Source::folder, choice.path_in(folder), folder, *needed)).name = std::move(name);
+  };
+  std::vector<std::string> loose;
+  for (const fs::path& entry : list_folder(root)) {
+    if (is_file(entry)) {
+      loose.push_back(entry.filename().string());
+      continue;
     }
+    if_readable([&] {
+      const std::vector<std::string> files = files_under(entry);
+      add(entry, choose_model({}, files), files, entry.filename().string());
+    });
   }
+  for (const GgufName& gguf : gguf_models(loose))
+    if_readable([&] { add(root, choice_of(gguf, loose), loose, gguf.stem); });
+}
+
+void add_user_folders(Models& models) {
+  const std::scoped_lock lock(user_folders().mutex);
+  for (const fs::path& root : user_folders().paths) add_user_folder(models, root);
 }
 
 }  // namespace
 
+void add_models_folder(const fs::path& folder) {
+  const std::scoped_lock lock(user_folders().mutex);
+  user_folders().paths.insert(absolute(folder).lexically_normal());
+}
+
 std::vector<LocalModel> scan_stores() {
   Models models;
+  for (const auto add : {add_user_folders, add_created}) if_readable([&] { add(models); });
   if_readable([&] { add_hub_cache(models, Source::hugging_face, Hub().cache()); });
   for (const auto add : {add_lm_studio, add_llama_cpp, add_ollama}) if_readable([&] { add(models); });
   return models;
 }
 
 fs::path weights_path(const LocalModel& model) {
-  return model.source == Source::ollama ? model.files.back() : model.path;
+  return is_ollama_manifest(model.path) ? ollama_weights(model.path) : model.path;
 }
 
 }  // namespace hone

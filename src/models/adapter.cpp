@@ -27,6 +27,7 @@ struct Adapter {
   std::shared_ptr<const File> file;
   bool gguf = false;
   bool by_root = false;                    // rsLoRA divides alpha by the root of the rank
+  double scale = 1;                        // the user's
   std::map<std::string, Factors> factors;  // by Adaptable::gguf or Adaptable::hf
 };
 
@@ -154,13 +155,14 @@ Value add_adapted(Graph& graph, op::Matmul op, Value x, const Adaptable& target,
   if (op.cap > 0) sum = op.soft_cap().substitute({&sum, 1});
   op.cap = 0;
   const Value base = graph.add(std::move(op), {x});
-  return graph.add(op::Elementwise{sum, 2, {{static_cast<float>(scale)}}}, {base, change});
+  return graph.add(op::Elementwise{sum, 2, {{static_cast<float>(scale * adapter.scale)}}}, {base, change});
 }
 
 }  // namespace
 
-void apply_adapter(const fs::path& path, const Adaptables& adaptables, Model& model) try {
-  const Adapter adapter = read_adapter(path, model.family);
+void apply_adapter(const fs::path& path, double scale, const Adaptables& adaptables, Model& model) try {
+  Adapter adapter = read_adapter(path, model.family);
+  adapter.scale = scale;
   std::set<std::string> used;
   Graph graph;
   std::vector<Value> renamed;

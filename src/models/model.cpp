@@ -100,7 +100,10 @@ Model build_model(const ModelFiles& files, const EngineOptions& options) try {
   if (builder.pooler && options.context > 0) builder.context = std::min(options.context, builder.most_context);
   Model model{std::string(family.gguf), builder.context, std::move(builder.graph), std::move(builder.pooler)};
   for (const auto* paths : {&files.modelfile.adapters, &options.adapters}) {
-    for (const std::filesystem::path& path : *paths) apply_adapter(path, weights.adaptables(), model);
+    for (const std::filesystem::path& path : *paths) {
+      const auto scaled = options.adapter_scales.find(path);
+      apply_adapter(path, scaled == options.adapter_scales.end() ? 1 : scaled->second, weights.adaptables(), model);
+    }
   }
   model.graph = with_rotation(files, std::move(model.graph));
   return model;

@@ -41,8 +41,10 @@ ApiError ApiError::current() {
     return {400, named ? message : fmt::format("{}: {}", error.field, message), error.field};
   } catch (const ContextOverflow& error) {
     // Agents decide to compact by matching Anthropic's words or OpenAI's, so both are here.
-    return {400, fmt::format("{}. This model's maximum context length is {} tokens.", error.what(), error.limit), "",
-            "context_length_exceeded"};
+    return {
+        400,          fmt::format("{}. This model's maximum context length is {} tokens.", error.what(), error.limit),
+        "",           "context_length_exceeded",
+        error.tokens, error.limit};
   } catch (const ModelChanged& error) {
     return {503, error.what(), "", std::string(kModelFailed)};
   } catch (const QueueFull& error) {
@@ -53,9 +55,9 @@ ApiError ApiError::current() {
 }
 
 std::string ApiError::openai_body() const {
-  return to_text(
-      {{"error",
-        {{"message", message}, {"type", error_type(status)}, {"param", or_null(field)}, {"code", or_null(code)}}}});
+  Json error{{"message", message}, {"type", error_type(status)}, {"param", or_null(field)}, {"code", or_null(code)}};
+  if (context > 0) error.update({{"n_prompt_tokens", prompt_tokens}, {"n_ctx", context}});  // as in llama-server
+  return to_text({{"error", std::move(error)}});
 }
 
 std::string ApiError::anthropic_body() const {
@@ -65,7 +67,8 @@ std::string ApiError::anthropic_body() const {
 std::string ApiError::ollama_body() const { return to_text({{"error", message}}); }
 
 HttpResponse ApiError::response(const HttpRequest& request) const {
-  const bool anthropic = request.path.starts_with("/v1/messages") || !request.header("anthropic-version").empty();
+  const bool anthropic = request.path.starts_with("/v1/messages") || request.path.starts_with("/messages") ||
+                         !request.header("anthropic-version").empty();
   const bool ollama = request.path.starts_with("/api/") && !request.path.starts_with("/api/v1/");
   HttpResponse response{status, ollama ? ollama_body() : anthropic ? anthropic_body() : openai_body()};
   if (status == 429 || status == 503) response.headers["Retry-After"] = "1";

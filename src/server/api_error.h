@@ -16,6 +16,8 @@ struct ApiError {
   std::string message;
   std::string field;
   std::string code;
+  int prompt_tokens = 0;  // these two are of a prompt that is too long
+  int context = 0;
 
   // From the exception being handled.
   static ApiError current();

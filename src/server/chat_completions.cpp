@@ -4,8 +4,10 @@
 #include <cmath>
 #include <span>
 
+#include "base/log.h"
 #include "server/attachments.h"
 #include "server/common_fields.h"
+#include "server/plain_prompts.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"
 #include "text/characters.h"
@@ -31,10 +33,33 @@ class ChoiceWriter : public ReplyWriter {
   ChoiceWriter(std::string_view id_prefix, const char* chunk_type, const Field& body)
       : ReplyWriter(id_prefix),
         chunk_type_(chunk_type),
-        streams_usage_(body["stream_options"]["include_usage"].flag().value_or(false)) {}
+        streams_usage_(body["stream_options"]["include_usage"].flag().value_or(false)),
+        times_each_(body["timings_per_token"].flag().value_or(false)),
+        verbose_(body["verbose"].flag().value_or(logger().should_log(spdlog::level::debug))) {}
+
+  void prepare(const Engine& engine, const Request& request) override {
+    if (verbose_) prompt_ = engine.render(request);
+  }
 
   void keep_alive() override { send_choice(empty_choice()); }
   void fail(const ApiError& error) override { send(error.openai_body()); }
+
+  void conclude(const Writers& all) override {
+    if (streams_usage_) {
+      Json chunk = envelope(chunk_type_, Json::array());
+      chunk.update({{"usage", usage(all)}, {"timings", timings()}});
+      send(to_text(chunk));
+    }
+    send("[DONE]");
+  }
+
+  [[nodiscard]] Json join(const Writers& all) const override {
+    Json body = whole();
+    for (const auto& other : std::span(all).subspan(1)) body["choices"].push_back(other->whole()["choices"][0]);
+    body.update({{"usage", usage(all)}, {"timings", timings()}});
+    if (verbose_) body["__verbose"] = {{"prompt", prompt_}};
+    return body;
+  }
 
  protected:
   [[nodiscard]] virtual Json empty_choice() const = 0;
@@ -42,32 +67,29 @@ class ChoiceWriter : public ReplyWriter {
 
   void send_choice(Json choice) {
     const Scores fresh = Scores(logprobs_).subspan(std::exchange(scores_sent_, logprobs_.size()));
-    send(to_text(envelope(chunk_type_, choices(std::move(choice), fresh, finished_))));
+    Json chunk = envelope(chunk_type_, choices(std::move(choice), fresh, finished_));
+    if ((finished_ && !streams_usage_) || (times_each_ && started_)) chunk["timings"] = timings();
+    send(to_text(chunk));
   }
 
   [[nodiscard]] Json whole_with(const char* type, Json choice) const {
-    Json body = envelope(type, choices(std::move(choice), logprobs_, true));
-    body["usage"] = usage();
-    return body;
+    return envelope(type, choices(std::move(choice), logprobs_, true));
   }
 
  private:
-  void finished() override {
-    send_choice(empty_choice());
-    if (streams_usage_) {
-      Json chunk = envelope(chunk_type_, Json::array());
-      chunk["usage"] = usage();
-      send(to_text(chunk));
-    }
-    send("[DONE]");
-  }
+  void finished() override { send_choice(empty_choice()); }
 
   [[nodiscard]] Json envelope(const char* type, Json choices) const {
-    return {{"id", id_}, {"object", type}, {"created", created_}, {"model", model}, {"choices", std::move(choices)}};
+    return {{"id", id_},
+            {"object", type},
+            {"created", created_},
+            {"model", model},
+            {"system_fingerprint", "hone-" HONE_VERSION},
+            {"choices", std::move(choices)}};
   }
 
   [[nodiscard]] Json choices(Json choice, Scores tokens, bool last) const {
-    choice["index"] = 0;
+    choice["index"] = index;
     choice["logprobs"] = tokens.empty() ? Json() : scores(tokens);
     choice["finish_reason"] = last ? Json(finish_reason()) : Json();
     return Json::array({std::move(choice)});
@@ -78,8 +100,17 @@ class ChoiceWriter : public ReplyWriter {
     return end_.reason == FinishReason::tool_calls ? "tool_calls" : "stop";
   }
 
-  [[nodiscard]] Json usage() const {
-    const Usage& usage = end_.usage;
+  // A prompt counts once, however many choices it has.
+  static Json usage(const Writers& all) {
+    Usage usage;
+    for (const auto& writer : all) {
+      const Usage& own = writer->reply->stats().usage;
+      usage.completion_tokens += own.completion_tokens;
+      usage.reasoning_tokens += own.reasoning_tokens;
+      if (writer->repeats_prompt) continue;
+      usage.prompt_tokens += own.prompt_tokens;
+      usage.cached_tokens += own.cached_tokens;
+    }
     return {{"prompt_tokens", usage.prompt_tokens},
             {"completion_tokens", usage.completion_tokens},
             {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
@@ -89,12 +120,17 @@ class ChoiceWriter : public ReplyWriter {
 
   const char* chunk_type_;
   bool streams_usage_;
+  bool times_each_;
+  bool verbose_;
+  std::string prompt_;  // if so
   size_t scores_sent_ = 0;
 };
 
 class CompletionWriter final : public ChoiceWriter {
  public:
   explicit CompletionWriter(const Field& body) : ChoiceWriter("cmpl-", "text_completion", body) {}
+
+  [[nodiscard]] std::unique_ptr<ReplyWriter> copy() const override { return std::make_unique<CompletionWriter>(*this); }
 
   [[nodiscard]] Json whole() const override {
     return whole_with("text_completion", {{"text", parts_.empty() ? "" : parts_.front().text}});
@@ -121,6 +157,8 @@ class CompletionWriter final : public ChoiceWriter {
 class ChatWriter final : public ChoiceWriter {
  public:
   explicit ChatWriter(const Field& body) : ChoiceWriter("chatcmpl-", "chat.completion.chunk", body) {}
+
+  [[nodiscard]] std::unique_ptr<ReplyWriter> copy() const override { return std::make_unique<ChatWriter>(*this); }
 
   void begin() override { send_delta({{"role", "assistant"}, {"content", ""}}); }
 
@@ -179,24 +217,19 @@ class ChatWriter final : public ChoiceWriter {
   }
 };
 
-void read_prompt(const Field& prompt, Request& request) {
-  if (prompt.is_text()) {
-    request.prompt = prompt.text();
-    return;
-  }
-  const Json& list = prompt.json();
-  if (list.is_array() && std::ranges::all_of(list, [](const Json& id) { return id.is_number_unsigned(); })) {
-    auto& tokens = request.prompt.emplace<std::vector<Token>>();
-    for (const Json& id : list) tokens.push_back(static_cast<Token>(std::min<uint64_t>(id.get<uint64_t>(), INT_MAX)));
-    return;
-  }
-  if (!list.is_array() || list.size() > 1) prompt.refuse("must be one string or one array of token ids");
-  read_prompt(prompt.items().front(), request);
+// How the prompt ends, in the words of Transformers.
+void read_ending(const Field& body, Conversation& conversation) {
+  const Field continues = body["continue_final_message"];
+  const std::optional<bool> opens = body["add_generation_prompt"].flag();
+  conversation.continues = continues.is_text() ? true : continues.flag();  // llama-server's may name a part
+  conversation.opens_reply = opens.value_or(true);
+  if (conversation.continues == true && opens == true) continues.refuse("cannot go with add_generation_prompt");
 }
 
 }  // namespace
 
-Exchange read_completion(const Field& body) {
+Exchange read_completion(const RouteCall& call) {
+  const Field& body = call.body;
   if (body["echo"].flag() == true) body["echo"].refuse("is not supported");
   Exchange exchange{Request{}, std::make_unique<CompletionWriter>(body)};
   if (std::string suffix = body["suffix"].text_or_empty(); !suffix.empty()) {
@@ -204,7 +237,7 @@ Exchange read_completion(const Field& body) {
     const bool listed = prompt.is_list() && prompt.json().size() == 1;
     exchange.request.prompt = Infill{(listed ? prompt.items()[0] : prompt).text(), std::move(suffix)};
   } else {
-    read_prompt(body["prompt"], exchange.request);
+    read_prompts(call, exchange);
   }
   read_generation(body, exchange);
   exchange.request.logprobs = body["logprobs"].integer(0, kMaxTopLogprobs);
@@ -221,6 +254,7 @@ Exchange read_chat_completion(const Field& body) {
     conversation.tools.push_back(read_tool(tool["function"], tool["function"]["parameters"]));
   }
   read_reasoning(body, body["reasoning_effort"], conversation);
+  read_ending(body, conversation);
 
   Exchange exchange{Request{std::move(conversation)}, std::make_unique<ChatWriter>(body)};
   exchange.unless_vision = check_new_attachments(body["messages"]);

@@ -6,44 +6,11 @@
 
 #include "server/attachments.h"
 #include "server/reply_limits.h"
+#include "server/sampling_fields.h"
 #include "text/characters.h"
 
 namespace hone {
 namespace {
-
-std::map<Token, float> read_logit_bias(const Field& field) {
-  std::map<Token, float> biases;
-  if (!field) return biases;
-  for (const auto& [key, bias] : field.object().get_ref<const Json::object_t&>()) {
-    Token token = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (error != std::errc() || *end != '\0' || !bias.is_number() || std::abs(bias.get<double>()) > 100) {
-      field.refuse("must map token ids to numbers from -100 to 100");
-    }
-    biases[token] = bias.get<float>();
-  }
-  return biases;
-}
-
-Sampling read_sampling(const Field& body) {
-  Sampling sampling{
-      .temperature = body["temperature"].number(0, 100),
-      .top_k = body["top_k"].integer(-1),
-      .top_p = body["top_p"].number(0, 1),
-      .min_p = body["min_p"].number(0, 1),
-      .repetition_penalty = (body["repetition_penalty"] | body["repeat_penalty"]).number(0.01, 100),
-      .presence_penalty = body["presence_penalty"].number(-2, 2),
-      .frequency_penalty = body["frequency_penalty"].number(-2, 2),
-      .logit_bias = read_logit_bias(body["logit_bias"]),
-      .repeat_last_n = body["repeat_last_n"].integer(-1),
-  };
-  if (sampling.top_k == -1) sampling.top_k = 0;  // two spellings of "no limit"
-  if (const Field seed = body["seed"]) {
-    if (!seed.json().is_number_integer()) seed.refuse("must be an integer");
-    if (seed.integer(INT_MIN) != -1) sampling.seed = seed.json().get<uint64_t>();  // -1 asks for a random one
-  }
-  return sampling;
-}
 
 // The line changes with each session, and stands before all else that sessions could share.
 std::string without_billing_line(std::string text) {
@@ -56,6 +23,10 @@ std::string without_billing_line(std::string text) {
 void read_generation(const Field& fields, Exchange& exchange) {
   exchange.request.sampling = read_sampling(fields);
   exchange.request.ignore_eos = fields["ignore_eos"].flag().value_or(false);
+  if (const Field format = fields["reasoning_format"]) {
+    exchange.reasoning_place = reasoning_place_named(format.text());
+    if (!exchange.reasoning_place) format.refuse("must be auto, deepseek, deepseek-legacy or none");
+  }
   read_limits(fields, exchange);
 }
 
@@ -147,6 +118,7 @@ void read_reasoning(const Field& body, const Field& effort, Conversation& conver
     conversation.template_arguments = to_text(variables.object());
   }
   pass_effort(effort, conversation);
+  conversation.reasoning_budget_message = body["reasoning_budget_message"].text_or_empty();
 }
 
 Message read_chat_message(const Field& field) {

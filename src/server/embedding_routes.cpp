@@ -4,43 +4,30 @@
 #include <numeric>
 
 #include "base/base64.h"
-#include "base/log.h"
+#include "server/plain_prompts.h"
 #include "server/protocols.h"
+#include "server/request_log.h"
 #include "server/server.h"
 
 namespace hone {
 namespace {
 
-EmbeddingRequest::Input read_input(const Field& input) {
-  if (input.is_text()) return input.text();
-  std::vector<Token> tokens;
-  if (!input.is_list()) input.refuse("must be a string, an array of token ids, or an array of those");
-  for (const Json& id : input.json()) {
-    if (!id.is_number_unsigned()) input.refuse("must hold only token ids");
-    tokens.push_back(static_cast<Token>(std::min<uint64_t>(id.get<uint64_t>(), INT_MAX)));
-  }
-  return tokens;
-}
-
 struct Embedded : Embeddings {
   std::string model;
 };
 
-void log_texts(const RouteCall& call, size_t texts, int tokens, std::chrono::steady_clock::time_point start) {
-  logger().info("{}: {} texts of {} tokens, {:.2f} s", call.request.path, texts, tokens,
-                std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+void log_texts(const RouteCall& call, size_t texts, int tokens) {
+  call.record->texts = static_cast<int>(texts);
+  call.record->text_tokens = tokens;
 }
 
 Embedded embed(const RouteCall& call, const Field& input, EmbeddingRequest request) {
-  const bool several = input.is_list() && (input.json().empty() || !input.json()[0].is_number());
-  for (const Field& one : several ? input.items() : input ? std::vector{input} : std::vector<Field>())
-    request.inputs.push_back(read_input(one));
+  if (input) request.inputs = read_plain_prompts(call, input, Abilities::Task::embedding);
   request.dimensions = call.body["dimensions"].integer(1);
   request.cancelled = call.request.abandoned;
   const Lease lease = lease_for(call, Abilities::Task::embedding);
-  const auto start = std::chrono::steady_clock::now();
   Embedded result{lease.engine->embed(request), lease.name};
-  log_texts(call, result.vectors.size(), result.tokens, start);
+  log_texts(call, result.vectors.size(), result.tokens);
   return result;
 }
 
@@ -130,9 +117,8 @@ HttpResponse rerank(const RouteCall& call) {
   const bool echo = (body["return_documents"] | body["return_text"]).flag() == true;
 
   const Lease lease = lease_for(call, Abilities::Task::reranking);
-  const auto start = std::chrono::steady_clock::now();
   const Relevance relevance = lease.engine->rerank(request);
-  log_texts(call, request.documents.size(), relevance.tokens, start);
+  log_texts(call, request.documents.size(), relevance.tokens);
   std::vector<size_t> order(relevance.scores.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t index) { return relevance.scores[index]; });

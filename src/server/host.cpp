@@ -35,12 +35,6 @@ struct Finally {
   ~Finally() { action(); }
 };
 
-[[noreturn]] void refuse_name(std::string_view name) {
-  std::vector<std::string> names;
-  for (LocalModel& model : local_models()) names.push_back(std::move(model.name));
-  throw UnknownModel(name, names);
-}
-
 LocalModel model_for(std::string_view name, Abilities::Task task) {
   if (std::optional<LocalModel> model = find_local_model(name)) return std::move(*model);
   std::optional<LocalModel> model = default_model(task);
@@ -49,23 +43,13 @@ LocalModel model_for(std::string_view name, Abilities::Task task) {
     throw InvalidRequest("model", fmt::format("this machine has no {} yet; download one with 'hone pull'",
                                               kKinds[static_cast<int>(task)]));
   }
-  if (!stands_for_default(name)) refuse_name(name);
+  if (!stands_for_default(name)) throw UnknownModel(name);
   logger().info("a request for {:?} goes to the default model, {:?}", name, model->name);
   return std::move(*model);
 }
 
-// Without those that are meant for a chat model.
-EngineOptions options_for_encoder(const EngineOptions& all) {
-  return {.threads = all.threads,
-          .context = all.context,
-          .cache = all.cache,
-          .tuning = all.tuning,
-          .max_queue = all.max_queue,
-          .device = all.device};
-}
-
 int context_for(const ModelFacts& facts, const EngineOptions& options) {
-  return options.context > 0 ? std::min(options.context, facts.context) : facts.context;
+  return options.context > 0 ? options.context : facts.context;
 }
 
 }  // namespace
@@ -74,6 +58,7 @@ class ModelHost::Impl {
   struct Slot {
     std::string name;
     fs::path path;
+    std::shared_ptr<const ModelSetup> setup;
     size_t budget = 0;               // its part of the options' memory, if that is set
     std::unique_ptr<Engine> engine;  // null while it loads or unloads
     int users = 0;
@@ -94,9 +79,10 @@ class ModelHost::Impl {
   explicit Impl(Options chosen)
       : options(std::move(chosen)), reaper_([this](const std::stop_token& stop) { reap(stop); }) {}
 
-  void fix(Engine engine, std::string name, const fs::path& path) {
+  void fix(Engine engine, std::string name, const fs::path& path, ModelSetup setup) {
     const Lock lock(mutex_);
-    slots_.push_back({std::move(name), path, 0, std::make_unique<Engine>(std::move(engine))});
+    slots_.push_back({std::move(name), path, std::make_shared<const ModelSetup>(std::move(setup)), 0,
+                      std::make_unique<Engine>(std::move(engine))});
     fixed = slots_.back().fixed = true;
     tune_when_idle(slots_.back());
   }
@@ -112,6 +98,7 @@ class ModelHost::Impl {
     if (fixed && facts.abilities.task == Abilities::Task::generation)
       throw InvalidRequest("model",
                            fmt::format("{} is a model that writes text, and this needs another kind", model.name));
+    const ModelSetup setup = options.setup(model);
     ++requests;
     const Finally waited{[this] { --requests; }};
     lock.lock();
@@ -119,7 +106,7 @@ class ModelHost::Impl {
       Slot* slot = find(model.name);
       if (slot != nullptr && is_ready(*slot)) return lend(*slot);
       give_up_if(abandoned);  // before anything is unloaded for it
-      if (slot == nullptr && !loading_) return load(model, facts, lock, abandoned);
+      if (slot == nullptr && !loading_) return load(model, facts, setup, lock, abandoned);
       wait(lock, abandoned);
     }
   }
@@ -201,7 +188,7 @@ class ModelHost::Impl {
       }
       changed_.notify_all();
     };
-    return {{slot.engine.get(), give_back}, slot.name};
+    return {{slot.engine.get(), give_back}, slot.name, slot.setup, slot.path};
   }
 
   static void give_up_if(const std::function<bool()>& abandoned) {
@@ -259,9 +246,10 @@ class ModelHost::Impl {
   }
 
   // Under one budget, a model takes what several of its longest conversations would, and leaves the rest to others.
-  [[nodiscard]] size_t budget_for(const ModelFacts& facts) const {
+  [[nodiscard]] size_t budget_for(const ModelFacts& facts, const EngineOptions& own) const {
     constexpr size_t kConversations = 4;
-    if (options.engine.memory == 0) return 0;
+    if (options.engine.memory == 0) return own.memory;
+    if (own.memory != options.engine.memory && own.memory != 0) return std::min(own.memory, free_memory());
     if (facts.abilities.task != Abilities::Task::generation)
       return std::min(free_memory(), facts.memory_for(0, options.engine.cache));
     return std::min(free_memory() - room_for_embedding(facts),
@@ -270,28 +258,25 @@ class ModelHost::Impl {
   }
 
   // One at a time, so that each sees the memory that the last has left.
-  Lease load(const LocalModel& model, const ModelFacts& facts, Lock& lock, const std::function<bool()>& abandoned) {
+  Lease load(const LocalModel& model, const ModelFacts& facts, ModelSetup setup, Lock& lock,
+             const std::function<bool()>& abandoned) {
     loading_ = true;
     const Finally turn{[this] {
       loading_ = false;
       changed_.notify_all();
     }};
-    EngineOptions engine_options = options.engine;
+    EngineOptions& own = setup.options;
     const bool encoder = facts.abilities.task != Abilities::Task::generation;
-    if (encoder) engine_options = options_for_encoder(options.engine);
-    if (engine_options.context > 0) engine_options.context = context_for(facts, options.engine);
-    const int context = std::min(kUsefulContext, context_for(facts, options.engine));
-    make_room(facts.memory_for(context, engine_options.cache), encoder, lock, abandoned);
-    engine_options.memory = budget_for(facts);
-
-    const auto slot = slots_.insert(slots_.end(), {model.name, model.path, engine_options.memory});
+    make_room(facts.memory_for(std::min(kUsefulContext, context_for(facts, own)), own.cache), encoder, lock, abandoned);
+    own.memory = budget_for(facts, own);
+    const auto slot =
+        slots_.insert(slots_.end(), {model.name, model.path, std::make_shared<const ModelSetup>(setup), own.memory});
     if (options.unload_after.count() > 0) slot->stay = options.unload_after;
     std::unique_ptr<Engine> engine;
     lock.unlock();
     try {
       logger().info("loading {:?}", model.name);
-      engine_options.draft = catalogue_draft(model.path);
-      engine = std::make_unique<Engine>(model.path, engine_options);
+      engine = std::make_unique<Engine>(setup.open(model.path, [](const DownloadProgress&) {}));
     } catch (...) {
       lock.lock();
       slots_.erase(slot);
@@ -305,14 +290,15 @@ class ModelHost::Impl {
 
   // For the model that was loaded last: two searches at once would spoil each other's timings.
   void tune_when_idle(const Slot& slot) {
-    if (options.engine.tuning != Tuning::automatic || options.tune_options.empty()) return;
+    const ModelSetup& setup = *slot.setup;
+    if (setup.options.tuning != Tuning::automatic || setup.tune_options.empty()) return;
     const bool on_gpu = slot.engine->info().on_gpu;
     // The tuner loads a few layers beside the model, for which a limit on the GPU's memory leaves no room.
-    if (on_gpu && (options.engine.memory != 0 || options.engine.device.find('=') != std::string::npos)) return;
+    if (on_gpu && (setup.options.memory != 0 || setup.options.device.find('=') != std::string::npos)) return;
     std::vector<std::string> command{
         executable_path().string(), "tune", absolute(slot.path).string(), "--quiet", "--budget", "30"};
-    command.insert(command.end(), options.tune_options.begin(), options.tune_options.end());
-    command.insert(command.end(), {"--device", on_gpu ? options.engine.device : "cpu"});
+    command.insert(command.end(), setup.tune_options.begin(), setup.tune_options.end());
+    command.insert(command.end(), {"--device", on_gpu ? setup.options.device : "cpu"});
     if (on_gpu && slot.engine->info().abilities.task == Abilities::Task::generation) command.emplace_back("--sample");
     const auto activity_count = [this] { return requests > 0 ? ++activity : activity.load(); };
     tuning_ = std::make_unique<IdleTuning>(std::move(command), IdleTuning::Conditions{.activity = activity_count});
@@ -363,8 +349,8 @@ class ModelHost::Impl {
 ModelHost::ModelHost(Options options) : impl_(std::make_unique<Impl>(std::move(options))) {}
 ModelHost::~ModelHost() = default;
 
-void ModelHost::fix(Engine engine, std::string name, const fs::path& path) {
-  impl_->fix(std::move(engine), std::move(name), path);
+void ModelHost::fix(Engine engine, std::string name, const fs::path& path, ModelSetup setup) {
+  impl_->fix(std::move(engine), std::move(name), path, std::move(setup));
 }
 
 Lease ModelHost::acquire(std::string_view name, const std::function<bool()>& abandoned, Abilities::Task task) {
@@ -395,20 +381,21 @@ std::vector<OfferedModel> ModelHost::available() const {
   const std::vector<HostedModel> in_memory = loaded();
   if (is_fixed()) return {{in_memory[0].info, in_memory[0].path}};
 
-  const EngineOptions& engine = options().engine;
   const std::optional<LocalModel> first = default_model();
   for (const LocalModel& model : local_models()) {
     const ModelFacts facts = facts_of(model.path);
+    const EngineOptions engine = options().setup(model).options;
     const int fitting = facts.context_in(usual_memory(engine), engine.cache);
     OfferedModel offered{{.name = model.name,
                           .family = facts.family,
                           .context = context_for(facts, engine),
                           .abilities = facts.abilities,
                           .dimensions = facts.dimensions},
-                         model.path};
+                         model.path,
+                         engine.chat_template};
     if (fitting > 0 && fitting < facts.context) offered.context = std::min(offered.context, fitting);
     for (const HostedModel& hosted : in_memory) {
-      if (hosted.info.name == model.name && !hosted.loading) offered = {hosted.info, model.path};
+      if (hosted.info.name == model.name && !hosted.loading) offered = {hosted.info, model.path, engine.chat_template};
     }
     models.insert(first && first->name == model.name ? models.begin() : models.end(), std::move(offered));
   }
@@ -419,11 +406,18 @@ OfferedModel ModelHost::offered(std::string_view name) const {
   const std::vector<OfferedModel> models = available();
   if (is_fixed()) return models.front();
   const std::optional<LocalModel> local = find_local_model(name);
-  if (!local && (models.empty() || !stands_for_default(name))) refuse_name(name);
+  if (!local && (models.empty() || !stands_for_default(name))) throw UnknownModel(name);
   const auto found =
       std::ranges::find(models, (local ? local : default_model()).value_or(LocalModel()).name, &OfferedModel::name);
-  if (found == models.end()) refuse_name(name);
+  if (found == models.end()) throw UnknownModel(name);
   return *found;
+}
+
+std::string ModelHost::name_of(std::string_view name) const {
+  for (const HostedModel& model : loaded()) {
+    if (LocalModel{.name = model.info.name}.answers_to(name)) return model.info.name;
+  }
+  return offered(name).name;
 }
 
 void ModelHost::keep(std::string_view name, std::optional<std::chrono::seconds> stay) { impl_->keep(name, stay); }

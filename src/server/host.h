@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "hone/engine.h"
+#include "library/local_models.h"
+#include "server/model_setup.h"
 
 namespace hone {
 
@@ -25,12 +27,15 @@ struct HostedModel {
 // A model that a request may name. Its context is the one that will be served.
 struct OfferedModel : ModelInfo {
   std::filesystem::path path;
+  std::string chat_template;  // the user's, if any
 };
 
 // Keeps a model in memory while it lives. It must not outlive its host.
 struct Lease {
   std::shared_ptr<Engine> engine;
   std::string name;
+  std::shared_ptr<const ModelSetup> setup;
+  std::filesystem::path path;
 };
 
 // The models that a server answers with: one that is fixed, or any of those on this machine, each loaded when a
@@ -38,10 +43,11 @@ struct Lease {
 class ModelHost {
  public:
   struct Options {
-    EngineOptions engine;                     // `memory` is for all models together, and `context` an upper bound
+    EngineOptions engine;                     // of models in general. `memory` is for all of them together
     std::chrono::seconds unload_after{1800};  // without a request. 0: only to make room
     int max_models = 4;
     std::vector<std::string> tune_options;  // for `hone tune`, which runs while the machine is idle. Empty: never
+    std::function<ModelSetup(const LocalModel&)> setup;  // of a model that is not fixed; asked anew for each load
   };
 
   explicit ModelHost(Options options);
@@ -49,11 +55,12 @@ class ModelHost {
 
   // From now on this model answers to every name, and stays in memory. An embedding model or a reranker of this
   // machine may still be loaded beside it, unless `memory` is set.
-  void fix(Engine engine, std::string name, const std::filesystem::path& path);
+  void fix(Engine engine, std::string name, const std::filesystem::path& path, ModelSetup setup);
   [[nodiscard]] bool is_fixed() const;
 
   // The model of that name, or the default one for the task if the name stands for that. Loads it if need be, first
-  // unloading others to make room, and waiting for them to finish their requests until `abandoned`. Never downloads.
+  // unloading others to make room, and waiting for them to finish their requests until `abandoned`. Downloads only a
+  // draft model that the settings name.
   // Unless it is fixed, a model whose file has changed is loaded again.
   // Throws UnknownModel for any other name, and InvalidRequest if this machine has no model.
   Lease acquire(std::string_view name, const std::function<bool()>& abandoned = {},
@@ -72,6 +79,9 @@ class ModelHost {
   [[nodiscard]] std::vector<OfferedModel> available() const;
   // The one that `acquire` would give. Loads none. Throws UnknownModel if there is none.
   [[nodiscard]] OfferedModel offered(std::string_view name) const;
+  // That one's name, or that of a loaded model which has been removed since.
+  [[nodiscard]] std::string name_of(std::string_view name) const;
+
   // Of all models together. The counters include those that have been unloaded.
   [[nodiscard]] Status status() const;
   // Why a loaded model cannot answer, if one cannot.

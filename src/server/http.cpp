@@ -93,8 +93,8 @@ class HttpServer::Impl {
     // The default, SO_REUSEPORT, would let a second server share the port in silence.
     server_.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
     server_.set_tcp_nodelay(true);
-    server_.set_payload_max_length(kMaxBody);
-    server_.set_keep_alive_timeout(75s);  // longer than clients keep theirs, so that they close first
+    server_.set_payload_max_length(SIZE_MAX);  // `route` has the limit
+    server_.set_keep_alive_timeout(75s);       // longer than clients keep theirs, so that they close first
     server_.set_read_timeout(30s);
     server_.set_write_timeout(60s);
   }
@@ -107,15 +107,23 @@ class HttpServer::Impl {
       }
       HttpRequest request = head_of(in);
       std::optional<HttpResponse> response = handler_.screen(request);
-      if (!response && in.get_header_value_u64("Content-Length") > kMaxBody) response = too_large(request);
-      if (!response && in.method != "POST") response = handler_.answer(request);
+      if (!response && in.get_header_value_u64("Content-Length") > kMaxBody && !handler_.is_upload(request))
+        response = too_large(request);
+      if (!response && in.method != "POST" && in.method != "DELETE") response = handler_.answer(request);
       if (!response) return Handled::Unhandled;
       deliver(std::move(*response), out);
       return Handled::Handled;
     });
     // Read as plain bytes whatever their type, since `curl -d` calls JSON a form.
-    server_.Post(".*", [this](const httplib::Request& in, httplib::Response& out, const httplib::ContentReader& read) {
+    const auto with_body = [this](const httplib::Request& in, httplib::Response& out,
+                                  const httplib::ContentReader& read) {
       HttpRequest request = head_of(in);
+      if (handler_.is_upload(request) && !in.is_multipart_form_data()) {
+        request.read_upload = [&](const auto& take) {
+          return read([&](const char* bytes, size_t size) { return take({bytes, size}); });
+        };
+        return deliver(handler_.answer(request), out);
+      }
       const bool whole = !in.is_multipart_form_data() && read([&](const char* bytes, size_t size) {
         return request.body.append(bytes, size).size() <= kMaxBody;
       });
@@ -126,11 +134,16 @@ class HttpServer::Impl {
       } else {
         deliver(handler_.refuse(request, 400, "the body could not be read; send it as uncompressed JSON"), out);
       }
-    });
+    };
+    server_.Post(".*", with_body);
+    server_.Delete(".*", with_body);
   }
 
   HttpRequest head_of(const httplib::Request& in) const {
-    HttpRequest request{.method = in.method, .path = in.path};
+    HttpRequest request{.method = in.method,
+                        .path = handler_.plain_path(in.path),
+                        .client = in.remote_addr,
+                        .query = {in.params.begin(), in.params.end()}};
     for (const auto& [name, value] : in.headers) request.headers[httplib::detail::case_ignore::to_lower(name)] = value;
     request.abandoned = [this, closed = in.is_connection_closed] { return stopping_ || closed(); };
     return request;
@@ -160,6 +173,7 @@ std::optional<HttpResponse> http_call(const std::string& host, int port, const H
   httplib::Request out;
   out.method = request.method;
   out.path = request.path;
+  out.body = request.body;
   out.headers.insert(request.headers.begin(), request.headers.end());
   httplib::Result in = client.send(out);
   if (!in) return std::nullopt;

@@ -15,6 +15,11 @@ struct HttpRequest {
   std::map<std::string, std::string> headers;  // names in lower case
   std::string body;
   std::function<bool()> abandoned;  // whether the client has left or the server is stopping
+  std::string client;               // its address
+  std::map<std::string, std::string> query;
+  // For an upload, in place of `body`: gives each piece to a function until that returns false. Returns whether all
+  // came.
+  std::function<bool(const std::function<bool(std::string_view)>&)> read_upload;
 
   // Empty if it is absent.
   [[nodiscard]] std::string_view header(const std::string& name) const {
@@ -38,6 +43,10 @@ struct HttpResponse {
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
+  // The path as its routes spell it.
+  [[nodiscard]] virtual std::string plain_path(std::string path) const = 0;
+  // Whether the body has no limit, and is left to `read_upload`.
+  [[nodiscard]] virtual bool is_upload(const HttpRequest& request) const = 0;
   // Sees a request before its body is read, and may answer it there.
   virtual std::optional<HttpResponse> screen(const HttpRequest& request) = 0;
   virtual HttpResponse answer(HttpRequest& request) = 0;
@@ -61,7 +70,7 @@ class HttpServer {
   std::unique_ptr<Impl> impl_;
 };
 
-// Sends a request with no body, past any proxy. Nothing if no server answers.
+// Sends a request, past any proxy. Nothing if no server answers.
 std::optional<HttpResponse> http_call(const std::string& host, int port, const HttpRequest& request);
 
 }  // namespace hone

@@ -32,6 +32,7 @@ class MessageWriter final : public ReplyWriter {
     for (const ReplyPart& part : parts_) content.push_back(block(part));
     message.update(stop());
     message["usage"] = usage();
+    if (finished_) message["timings"] = timings();
     return message;
   }
 
@@ -56,7 +57,7 @@ class MessageWriter final : public ReplyWriter {
   }
 
   void finished() override {
-    send_typed({{"type", "message_delta"}, {"delta", stop()}, {"usage", usage()}});
+    send_typed({{"type", "message_delta"}, {"delta", stop()}, {"usage", usage()}, {"timings", timings()}});
     send_typed({{"type", "message_stop"}});
   }
 

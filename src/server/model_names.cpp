@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "format/names.h"
+#include "library/local_models.h"
 
 namespace hone {
 namespace {
@@ -69,7 +70,15 @@ std::string unknown_model_message(std::string_view name, std::span<const std::st
                      nearest.empty() ? "" : ". Name one of those, or ");
 }
 
+std::vector<std::string> local_names() {
+  std::vector<std::string> names;
+  for (LocalModel& model : local_models()) names.push_back(std::move(model.name));
+  return names;
+}
+
 }  // namespace
+
+UnknownModel::UnknownModel(std::string_view name) : UnknownModel(name, local_names()) {}
 
 UnknownModel::UnknownModel(std::string_view name, std::span<const std::string> names)
     : InvalidRequest("model", unknown_model_message(name.substr(0, kMaxModelNameBytes), names)) {}

@@ -13,6 +13,8 @@ namespace hone {
 class UnknownModel : public InvalidRequest {
  public:
   UnknownModel(std::string_view name, std::span<const std::string> names);
+  // With the names of the models on this machine.
+  explicit UnknownModel(std::string_view name);
 };
 
 // No name, "default", or the name of a model that only its maker hosts, which agents send unasked.

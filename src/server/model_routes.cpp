@@ -11,7 +11,7 @@
 namespace hone {
 namespace {
 
-constexpr std::string_view kModelPrefix = "/v1/models/";
+constexpr std::string_view kModelPrefix = "/models/";
 
 // Clients look for the context length under several names.
 Json describe(const ModelInfo& model) {
@@ -21,11 +21,20 @@ Json describe(const ModelInfo& model) {
           {"owned_by", "hone"},
           {"context_length", model.context},
           {"max_model_len", model.context},
-          {"capabilities", capabilities(model.abilities)}};
+          {"capabilities", capabilities(model.abilities)},
+          {"meta", {{"n_ctx", model.context}}}};
 }
 
 HttpResponse list_models(const RouteCall& call) {
-  Json data = to_array(call.host.available(), [](const ModelInfo& model) { return describe(model); });
+  const std::vector<HostedModel> hosted = call.host.loaded();
+  Json data = to_array(call.host.available(), [&](const ModelInfo& model) {
+    const auto found = std::ranges::find(hosted, model.name, [](const HostedModel& one) { return one.info.name; });
+    const char* state = found == hosted.end() ? "unloaded" : "loaded";
+    Json described = describe(model);
+    described["status"] = {
+        {"value", found != hosted.end() && found->loading ? "loading" : state}};  // as in llama-server
+    return described;
+  });
   return json_response({{"object", "list"},
                         {"owned_by", "hone"},
                         {"answers_any_name", call.host.is_fixed()},
@@ -33,7 +42,7 @@ HttpResponse list_models(const RouteCall& call) {
 }
 
 HttpResponse show_model(const RouteCall& call) {
-  const std::string name = call.request.path.substr(kModelPrefix.size());
+  const std::string name = call.request.path.substr(call.request.path.find(kModelPrefix) + kModelPrefix.size());
   const OfferedModel model = call.host.offered(name);
   // OpenAI's clients ask this to learn whether a model exists.
   if (call.host.is_fixed() && name != model.name && !stands_for_default(name))
@@ -49,16 +58,16 @@ Json piece_of(const Engine& engine, Token token) {
 
 // This and the next are as in llama-server.
 HttpResponse tokenize(const RouteCall& call) {
-  if (call.body["parse_special"].flag() == false) call.body["parse_special"].refuse("must be true");
   const Request text{.prompt = call.body["content"].text_or_empty()};
   validate_prompt(text);
   const auto& content = std::get<std::string>(text.prompt);
   const Lease lease = lease_for(call);
   const Engine& engine = *lease.engine;
 
-  std::vector<Token> tokens = engine.tokenize(content);
-  const bool start_was_added = !content.starts_with(engine.detokenize(engine.tokenize("")));
-  if (start_was_added && call.body["add_special"].flag() != true) tokens.erase(tokens.begin());
+  const std::vector<Token> tokens =
+      engine.tokenize(content, {.add_start = call.body["add_special"].flag() == true,
+                                .parse_control = call.body["parse_special"].flag() != false});
+
   // Written token by token, since a Json of them all would take many times the text's size.
   const bool with_pieces = call.body["with_pieces"].flag() == true;
   std::string reply = R"({"tokens":[)";
@@ -88,8 +97,10 @@ HttpResponse detokenize(const RouteCall& call) {
 }  // namespace
 
 void add_model_routes(Server& server) {
-  server.add({"GET", "/v1/models", list_models});
-  server.add({"GET", "/v1/models/*", show_model});
+  for (const std::string version : {"/v1", ""}) {
+    server.add({"GET", version + "/models", list_models});
+    server.add({"GET", version + "/models/*", show_model});
+  }
   server.add({"POST", "/tokenize", tokenize});
   server.add({"POST", "/detokenize", detokenize});
 }

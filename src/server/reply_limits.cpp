@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include "server/reply_writer.h"
 
 namespace hone {
 namespace {
@@ -21,19 +22,17 @@ struct Unsupported {
   int idle = 0;  // the largest number that asks for nothing
 };
 
-constexpr const char* kUseSchema = "use a JSON schema";
+constexpr const char* kUseSchema = "use a JSON schema, or a grammar in GBNF";
 constexpr const char* kUseStop = "use stop strings";
 constexpr const char* kUseBias = "use logit_bias";
-constexpr const char* kOneChoice = "send one request for each choice";
 constexpr const char* kLeaveOut = "leave it out";
 
 constexpr Unsupported kUnsupported[] = {
-    {"grammar", kUseSchema},
+    {"grammar_lazy", kLeaveOut},
     {"regex", kUseSchema},
     {"ebnf", kUseSchema},
     {"choice", kUseSchema},
     {"structural_tag", kUseSchema},
-    {"guided_grammar", kUseSchema},
     {"guided_regex", kUseSchema},
     {"guided_choice", kUseSchema},
     {"stop_token_ids", kUseStop},
@@ -51,9 +50,8 @@ constexpr Unsupported kUnsupported[] = {
     {"no_stop_trim", kLeaveOut},
     {"use_beam_search", kLeaveOut},
     {"lora", kLeaveOut},
-    {"n", kOneChoice, 1},
-    {"n_cmpl", kOneChoice, 1},
-    {"best_of", kOneChoice, 1},
+    {"min_keep", kLeaveOut, 1},
+    {"best_of", "use n", 1},
 };
 
 // Clients send every field that they know, most of them with a value that asks for nothing.
@@ -110,6 +108,20 @@ void read_schemas(const Field& fields, Exchange& exchange) {
   }
 }
 
+void read_grammar(const Field& fields, Exchange& exchange) {
+  const Field grammar = fields["grammar"] | fields["guided_grammar"] | fields["structured_outputs"]["grammar"];
+  if (!grammar || grammar == "") return;
+  exchange.request.grammar = grammar.text();
+  exchange.field_names["grammar"] = grammar.path();
+}
+
+void read_choices(const Field& fields, Exchange& exchange) {
+  const Field count = fields["n_cmpl"] | fields["n"];
+  exchange.choices = std::max(exchange.choices, count.integer(0, kMaxReplies).value_or(1));
+  if (exchange.choices > 1 && !exchange.writer->copy())
+    count.refuse("above 1 is not supported in this protocol; send one request for each choice");
+}
+
 // Any of these replaces the budget that an effort gives.
 void read_reasoning_budget(const Field& fields, Conversation& conversation) {
   std::optional<int> tightest;
@@ -130,6 +142,8 @@ void read_limits(const Field& fields, Exchange& exchange) {
   for (const char* name : kTokenLimits) read_token_limit(fields[name], exchange.request);
   for (const char* name : {"stop", "stop_sequences"}) read_stop_strings(fields[name], exchange);
   read_schemas(fields, exchange);
+  read_grammar(fields, exchange);
+  read_choices(fields, exchange);
   if (auto* chat = std::get_if<Conversation>(&exchange.request.prompt)) read_reasoning_budget(fields, *chat);
 }
 

@@ -7,8 +7,8 @@
 
 namespace hone {
 
-// Adds the token limits, stop strings, answer schema and reasoning budget among `fields` to the exchange's request,
-// whose prompt is already set. Of several limits the tightest holds.
+// Adds the token limits, stop strings, answer's schema or grammar, choices and reasoning budget among `fields` to the
+// exchange's request, whose prompt is already set. Of several limits the tightest holds.
 void read_limits(const Field& fields, Exchange& exchange);
 
 // Holds the answer to `schema`: an object, or its text. Does nothing if that is absent.

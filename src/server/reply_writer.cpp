@@ -8,10 +8,12 @@ namespace hone {
 ReplyWriter::ReplyWriter(std::string_view id_prefix) : id_(random_id(id_prefix)), created_(std::time(nullptr)) {}
 
 void ReplyWriter::add(const Event& event) {
+  const bool says = !std::holds_alternative<event::Logprobs>(event) && !std::holds_alternative<event::Started>(event);
+  if (says && reasons_in_text) set_think_tag(std::holds_alternative<event::Reasoning>(event));
   if (const auto* text = std::get_if<event::Text>(&event)) {
     extend(ReplyPart::Kind::text, text->text);
   } else if (const auto* reasoning = std::get_if<event::Reasoning>(&event)) {
-    extend(ReplyPart::Kind::reasoning, reasoning->text);
+    extend(reasons_in_text ? ReplyPart::Kind::text : ReplyPart::Kind::reasoning, reasoning->text);
   } else if (const auto* call = std::get_if<event::ToolCallBegun>(&event)) {
     open({.kind = ReplyPart::Kind::call, .call_id = call->id, .name = call->name, .call_index = call->index});
   } else if (const auto* arguments = std::get_if<event::ToolCallArguments>(&event)) {
@@ -28,6 +30,26 @@ void ReplyWriter::add(const Event& event) {
     if (!parts_.empty()) closed(parts_.back());
     finished();
   }
+}
+
+void ReplyWriter::set_think_tag(bool open) {
+  if (std::exchange(in_think_tag_, open) != open) extend(ReplyPart::Kind::text, open ? "<think>\n" : "\n</think>\n\n");
+}
+
+Json ReplyWriter::timings() const {
+  const ReplyStats& stats = reply->stats();
+  Json all{{"cache_n", stats.usage.cached_tokens}};
+  const auto add = [&](const std::string& name, int tokens, double seconds, double rate) {
+    all.update({{name + "_n", tokens},
+                {name + "_ms", 1000 * seconds},
+                {name + "_per_token_ms", rate > 0 ? 1000 / rate : 0},
+                {name + "_per_second", rate}});
+  };
+  add("prompt", stats.usage.prompt_tokens - stats.usage.cached_tokens, stats.prefill_seconds, stats.prefill_rate());
+  add("predicted", stats.usage.completion_tokens, stats.decode_seconds, stats.decode_rate());
+  if (stats.drafted_tokens > 0)
+    all.update({{"draft_n", stats.drafted_tokens}, {"draft_n_accepted", stats.accepted_tokens}});
+  return all;
 }
 
 void ReplyWriter::open(ReplyPart part) {

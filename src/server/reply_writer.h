@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include <memory>
+#include "hone/engine.h"
 #include "hone/events.h"
 #include "server/api_error.h"
 #include "server/json.h"
@@ -25,6 +27,8 @@ struct ReplyPart {
 // and `whole` to write them at once.
 class ReplyWriter {
  public:
+  using Writers = std::vector<std::unique_ptr<ReplyWriter>>;
+
   explicit ReplyWriter(std::string_view id_prefix);
   virtual ~ReplyWriter() = default;
 
@@ -42,7 +46,20 @@ class ReplyWriter {
   // The unstreamed body, after event::Finished.
   [[nodiscard]] virtual Json whole() const = 0;
 
+  // Where a request may have several replies, each has a copy of the writer. Null if the protocol has no such.
+  [[nodiscard]] virtual std::unique_ptr<ReplyWriter> copy() const { return nullptr; }
+  // Once all have finished, the first ends the stream, or else makes the body.
+  virtual void conclude(const Writers& /*all*/) {}
+  [[nodiscard]] virtual Json join(const Writers& /*all*/) const { return whole(); }
+
+  // Sees the request as the engine gets it.
+  virtual void prepare(const Engine& /*engine*/, const Request& /*request*/) {}
+
   std::string model;
+  int index = 0;                 // among the request's replies
+  bool repeats_prompt = false;   // an earlier one has the same
+  bool reasons_in_text = false;  // within <think> tags
+  const Reply* reply = nullptr;
 
  protected:
   // Each hook is about the last of `parts_`.
@@ -51,6 +68,9 @@ class ReplyWriter {
   virtual void extended(const ReplyPart& part, const std::string& piece) = 0;
   virtual void closed(const ReplyPart& /*part*/) {}
   virtual void finished() = 0;
+
+  // As llama-server reports speed.
+  [[nodiscard]] Json timings() const;
 
   void extend(ReplyPart::Kind kind, const std::string& piece);
   void send(std::string_view data, std::string_view event_name = {});
@@ -69,8 +89,10 @@ class ReplyWriter {
 
  private:
   void open(ReplyPart part);
+  void set_think_tag(bool open);
 
   std::string stream_;
+  bool in_think_tag_ = false;
 };
 
 }  // namespace hone

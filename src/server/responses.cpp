@@ -9,6 +9,7 @@
 #include "server/common_fields.h"
 #include "server/protocols.h"
 #include "server/reply_writer.h"
+#include "server/server.h"
 
 namespace hone {
 namespace {
@@ -62,10 +63,13 @@ class InputDecoder {
 
 class ResponseWriter final : public ReplyWriter {
  public:
-  ResponseWriter(const Field& body, Declarations tools) : ReplyWriter("resp_"), tools_(std::move(tools)) {
-    echoed_ = {{"tools", Json::array()}, {"tool_choice", "auto"}, {"parallel_tool_calls", true}, {"store", false}};
+  // With a `store`, the response goes there at its end, together with `history`.
+  ResponseWriter(const Field& body, Declarations tools, ResponseStore* store, std::vector<Message> history)
+      : ReplyWriter("resp_"), tools_(std::move(tools)), store_(store), history_(std::move(history)) {
+    echoed_ = {
+        {"tools", Json::array()}, {"tool_choice", "auto"}, {"parallel_tool_calls", true}, {"store", store != nullptr}};
     for (const char* key : {"tools", "tool_choice", "parallel_tool_calls", "instructions", "max_output_tokens",
-                            "metadata", "reasoning", "temperature", "text", "top_p"}) {
+                            "metadata", "reasoning", "temperature", "text", "top_p", "previous_response_id"}) {
       if (body[key]) echoed_[key] = body[key].json();
     }
   }
@@ -94,6 +98,7 @@ class ResponseWriter final : public ReplyWriter {
                      {"output_tokens", usage.completion_tokens},
                      {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
                      {"total_tokens", usage.prompt_tokens + usage.completion_tokens}};
+    body["timings"] = timings();
     return body;
   }
 
@@ -143,7 +148,10 @@ class ResponseWriter final : public ReplyWriter {
     done_.push_back(std::move(done));
   }
 
-  void finished() override { emit(status(), {{"response", whole()}}); }
+  void finished() override {
+    if (store_ != nullptr) store_->add({id_, whole(), std::move(history_)});
+    emit(status(), {{"response", whole()}});
+  }
 
   [[nodiscard]] bool cut_short() const { return end_.reason == FinishReason::length; }
   [[nodiscard]] const char* status() const { return cut_short() ? "incomplete" : "completed"; }
@@ -197,6 +205,8 @@ class ResponseWriter final : public ReplyWriter {
   }
 
   Declarations tools_;
+  ResponseStore* store_;
+  std::vector<Message> history_;
   Json echoed_;
   Json done_ = Json::array();
   int sequence_ = 0;
@@ -265,16 +275,46 @@ void read_item(const Field& item, std::vector<Message>& messages) {
                                                        : to_text({{"input", item["input"].text_or_empty()}})});
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
     messages.emplace_back(read_content(Role::tool, item["output"])).tool_call_id = item["call_id"].text_or_empty();
-  } else if (type == "item_reference") {
-    item.refuse("refers to a stored item, and this server stores none; send the item itself");
   }
+}
+
+constexpr std::string_view kNotStored =
+    "is not stored here, since only the latest responses are, until the server stops; send the whole input";
+
+// An item's id has that of its response after its own prefix, and then its index.
+void read_reference(const Field& id, ResponseStore& store, std::vector<Message>& messages) {
+  constexpr size_t kIdDigits = 24;
+  const std::string text = id.text();
+  if (const auto stored = store.find("resp_" + text.substr(text.find('_') + 1, kIdDigits))) {
+    for (const Field& item : Field(stored->body)["output"].items()) {
+      if (item["id"] == text) return read_item(item, messages);
+    }
+  }
+  id.refuse(kNotStored);
+}
+
+// All that the response answers, but for its instructions.
+std::vector<Message> read_history(const Field& body, ResponseStore& store) {
+  std::vector<Message> messages;
+  if (const Field previous = body["previous_response_id"]) {
+    const std::shared_ptr<const StoredResponse> stored = store.find(previous.text());
+    if (!stored) previous.refuse(kNotStored);
+    messages = stored->history;
+    for (const Field& item : Field(stored->body)["output"].items()) read_item(item, messages);
+  }
+  const Field input = body["input"];
+  if (input.is_text()) messages.push_back(read_content(Role::user, input));
+  for (const Field& item : input.is_text() ? std::vector<Field>() : input.items())
+    item["type"] == "item_reference" ? read_reference(item["id"], store, messages) : read_item(item, messages);
+  return messages;
 }
 
 }  // namespace
 
-Exchange read_response(const Field& body) {
-  for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
-    if (body[key]) body[key].refuse("is not supported, since this server stores nothing; send the whole input");
+Exchange read_response(const RouteCall& call) {
+  const Field& body = call.body;
+  for (const char* key : {"conversation", "prompt"}) {
+    if (body[key]) body[key].refuse("is not supported; send the whole input, or a previous_response_id");
   }
   if (body["background"].flag() == true) body["background"].refuse("is not supported");
 
@@ -287,15 +327,15 @@ Exchange read_response(const Field& body) {
   read_reasoning(body, body["reasoning"]["effort"], conversation);
 
   if (body["instructions"]) conversation.messages.push_back(read_content(Role::system, body["instructions"]));
-  if (const Field input = body["input"]; input.is_text()) {
-    conversation.messages.push_back(read_content(Role::user, input));
-  } else {
-    for (const Field& item : input.items()) read_item(item, conversation.messages);
-  }
+  ResponseStore& store = call.server.responses();
+  const bool stored = body["store"].flag().value_or(true);
+  std::vector<Message> history = read_history(body, store);
+  conversation.messages.insert(conversation.messages.end(), history.begin(), history.end());
   if (conversation.messages.empty()) body["input"].refuse("must hold at least one message");
 
   Exchange exchange{Request{std::move(conversation)},
-                    std::make_unique<ResponseWriter>(body, std::move(declarations)),
+                    std::make_unique<ResponseWriter>(body, std::move(declarations), stored ? &store : nullptr,
+                                                     stored ? std::move(history) : std::vector<Message>()),
                     {{"messages", "input"}}};
   exchange.unless_vision = check_new_attachments(body["input"]);
   read_generation(body, exchange);

@@ -12,7 +12,7 @@ namespace {
 // The tokens that a model's KV cache has room for.
 double capacity_of(const HostedModel& model, CacheType cache) {
   const MemoryUse& memory = model.status.memory;
-  const size_t position_bytes = std::max<size_t>(facts_of(model.path).bytes_of_positions(1, cache), 1);
+  const size_t position_bytes = std::max<size_t>(facts_if_any(model.path).bytes_of_positions(1, cache), 1);
   return static_cast<double>(memory.budget - memory.weights - memory.scratch) / static_cast<double>(position_bytes);
 }
 
@@ -64,7 +64,7 @@ HttpResponse clear_cache(const RouteCall& call) {
 }  // namespace
 
 void add_status_routes(Server& server) {
-  server.add({"GET", "/health", show_health, Route::Callers::anyone});
+  for (const char* path : {"/health", "/v1/health"}) server.add({"GET", path, show_health, Route::Callers::anyone});
   server.add({"GET", "/status", show_status});
   server.add({"GET", "/metrics", show_metrics});
   server.add({"GET", "/v1/loads", show_load});

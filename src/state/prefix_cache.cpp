@@ -118,7 +118,9 @@ PrefixCache::Source PrefixCache::find(Match match, size_t tokens) {
 PrefixCache::Hit PrefixCache::look_up(std::span<const Token> tokens) {
   Match match = store_.tree().match(tokens);
   const auto fork = match.diverged ? std::optional(match.length) : std::nullopt;
-  return {find(std::move(match), tokens.size()).position, fork};
+  Hit hit{.fork = fork, .matched = match.length, .rewritten = match.rewritten};
+  hit.position = find(std::move(match), tokens.size()).position;
+  return hit;
 }
 
 Room PrefixCache::open(Lease& lease, std::span<const Token> tokens, int prompt_end, const Digest& tag) {

@@ -47,6 +47,8 @@ class PrefixCache {
   struct Hit {
     int position = 0;         // tokens cached. If that is all of them, `logits` has their output
     std::optional<int> fork;  // where the tokens diverge from a cached prompt
+    int matched = 0;          // tokens that the tree holds, whether or not they can be resumed from
+    bool rewritten = false;   // they diverge there from a cached reply
   };
   enum class Load { pending, done, failed };
 

@@ -19,10 +19,12 @@ Match PrefixTree::match(std::span<const Token> tokens) const {
     Node* best = nullptr;
     int longest = 0;
     int longest_in_prompt = -1;
+    int longest_whole = 0;
     for (Node* child : node->children) {
       if (!child->page.exists()) continue;
       const auto common = static_cast<int>(common_prefix(child->tokens, rest));
       if (common == std::ssize(child->tokens) && child->snapshot.exists()) match.snapshots.push_back(child);
+      if (common == std::ssize(child->tokens)) longest_whole = std::max(longest_whole, common);
       if (common < child->prompt_tokens && common < std::ssize(rest))
         longest_in_prompt = std::max(longest_in_prompt, common);
       if (common > longest || (common == longest && common > 0 && child->page.memory != nullptr)) {
@@ -33,6 +35,7 @@ Match PrefixTree::match(std::span<const Token> tokens) const {
     if (best != nullptr) match.pages.push_back(best);
     match.length += longest;
     match.diverged = longest_in_prompt == longest;
+    match.rewritten = !match.diverged && longest_whole < longest && longest < std::ssize(rest);
     node = longest == kPageTokens ? best : nullptr;
   }
   std::ranges::sort(match.snapshots, {}, &Node::end);

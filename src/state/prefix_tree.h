@@ -67,7 +67,8 @@ struct Match {
   std::vector<Node*> pages;      // the last may match only in part
   std::vector<Node*> snapshots;  // on the way, in order
   int length = 0;
-  bool diverged = false;  // the tokens and a cached prompt continue differently
+  bool diverged = false;   // the tokens and a cached prompt continue differently
+  bool rewritten = false;  // or else they and a cached reply do
 };
 
 size_t common_prefix(std::span<const Token> a, std::span<const Token> b);

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <random>
+#include <ranges>
 
 namespace hone {
 namespace {
@@ -53,6 +54,14 @@ std::string json_escape(std::string_view text) {
     }
   }
   return escaped;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(text, separator)) {
+    if (!part.empty()) parts.emplace_back(part.begin(), part.end());
+  }
+  return parts;
 }
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {

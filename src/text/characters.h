@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace hone {
 
@@ -49,6 +50,9 @@ std::string json_escape(std::string_view text);
 inline std::string json_quote(std::string_view text) { return '"' + json_escape(text) + '"'; }
 
 inline bool is_utf8(std::string_view bytes) { return Utf8Decoder().decode(bytes) == bytes; }
+
+// Without the empty parts.
+std::vector<std::string> split(std::string_view text, char separator);
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 // `text`, with some characters spelled another way.

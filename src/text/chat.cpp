@@ -52,6 +52,8 @@ class Chat::Impl {
   }
 
   [[nodiscard]] const ReplyFormat& format() const { return dialect_.reply; }
+  [[nodiscard]] bool lists_tools() const { return abilities_.tools; }
+  [[nodiscard]] WrittenCalls* written_calls() const { return abilities_.in_words ? &written_ : nullptr; }
 
   [[nodiscard]] Prompt prompt(const Conversation& conversation, std::optional<int> context,
                               const ImageStyle& images) const {
@@ -75,22 +77,28 @@ class Chat::Impl {
     std::erase_if(tools, [&](const Tool& tool) { return hide_tools || tool.deferred; });
     std::span<const Message> messages = conversation.messages;
     Message begun;
-    if (!messages.empty() && messages.back().role == Role::assistant && messages.back().tool_calls.empty()) {
+    const bool continues = conversation.continues.value_or(conversation.opens_reply);
+    if (continues && !messages.empty() && messages.back().role == Role::assistant &&
+        messages.back().tool_calls.empty()) {
       begun = messages.back();
       messages = messages.first(messages.size() - 1);
     }
 
-    std::vector<Message> history = adapt_history(with_models_own(messages), tools, abilities_, example_call());
+    std::vector<Message> history = with_models_own(messages);
+    const std::vector<std::vector<Token>> written = recall_calls(history);
+    history = adapt_history(history, tools, abilities_, example_call());
     const std::vector<std::string> remarks = take_remarks(history);
     std::string text;
     try {
-      text = render(history, abilities_.tools ? tools : std::span<const Tool>(), std::move(variables));
+      text = render(history, abilities_.tools ? tools : std::span<const Tool>(), std::move(variables),
+                    conversation.opens_reply || continues);
     } catch (const Error& error) {
       throw InvalidRequest("messages", error.what());
     }
     text = with_remarks(text, remarks);
-    begin_reply(begun, text, prompt);
-    encode(text, history, images, context, prompt);
+    if (conversation.opens_reply || continues) begin_reply(begun, text, prompt);
+    encode(text, history, written, images, context, prompt);
+    prompt.text = spelled_out(std::move(text), written);
     find_messages(prompt);
     return prompt;
   }
@@ -104,6 +112,41 @@ class Chat::Impl {
     all.insert(all.end(), settings_.messages.begin(), settings_.messages.end());
     all.insert(all.end(), said, messages.end());
     return all;
+  }
+
+  // A reply whose tokens are known goes through the template as a numbered placeholder.
+  [[nodiscard]] std::vector<std::vector<Token>> recall_calls(std::vector<Message>& history) const {
+    std::vector<std::vector<Token>> written;
+    for (Message& message : history) {
+      std::optional<std::vector<Token>> tokens = abilities_.in_words ? written_.recall(message) : std::nullopt;
+      if (!tokens) continue;
+      message.content = fmt::format("{}{}.", placeholder_, written.size());
+      message.tool_calls.clear();
+      written.push_back(std::move(*tokens));
+    }
+    return written;
+  }
+
+  // Gives `read` the text before each placeholder, and the tokens that it stands for. Returns the text after the last.
+  template <class Read>
+  std::string_view split_at_written(std::string_view text, std::span<const std::vector<Token>> written,
+                                    const Read& read) const {
+    for (size_t at = 0; !written.empty() && (at = text.find(placeholder_)) != std::string_view::npos;) {
+      const size_t number = at + placeholder_.size();
+      const size_t end = text.find('.', number);
+      read(text.substr(0, at), written[std::stoul(std::string(text.substr(number, end - number)))]);
+      text.remove_prefix(end + 1);
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string spelled_out(std::string text, std::span<const std::vector<Token>> written) const {
+    if (written.empty()) return text;
+    std::string whole;
+    const std::string_view rest = split_at_written(text, written, [&](std::string_view before, const auto& tokens) {
+      whole.append(before) += tokenizer_.escape(tokenizer_.decode(tokens));
+    });
+    return whole.append(rest);
   }
 
   [[nodiscard]] std::string render(const std::vector<Message>& messages, std::span<const Tool> tools = {},
@@ -169,15 +212,20 @@ class Chat::Impl {
   }
 
   // Each marker gives way to its image's tiles. Users' text is escaped, so it holds none.
-  void encode(std::string_view text, std::span<const Message> history, const ImageStyle& images,
-              std::optional<int> context, Prompt& prompt) const {
+  void encode(std::string_view text, std::span<const Message> history, std::span<const std::vector<Token>> written,
+              const ImageStyle& images, std::optional<int> context, Prompt& prompt) const {
     std::vector<Token>& tokens = prompt.tokens;
     std::string unread;
-    const auto read = [&] {
-      const std::vector<Token> more = tokenizer_.encode(std::exchange(unread, {}), context, /*escaped=*/true);
+    const auto append = [&](std::string_view part, std::span<const Token> after) {
+      const std::vector<Token> more = tokenizer_.encode(part, context, /*escaped=*/true);
       const bool first = tokens.empty();
       tokens.insert(tokens.end(), more.begin(), more.end());
       if (first) tokens = tokenizer_.with_start(std::move(tokens));
+      tokens.insert(tokens.end(), after.begin(), after.end());
+    };
+    const auto read = [&] {
+      append(split_at_written(unread, written, append), {});
+      unread.clear();
     };
     for (const Message& message : history) {
       for (const Image& image : message.images) {
@@ -379,6 +427,8 @@ class Chat::Impl {
   TemplateAbilities abilities_;
   Dialect dialect_;
   std::vector<Json> refused_efforts_;
+  mutable WrittenCalls written_;
+  std::string placeholder_ = random_id("written");  // which no user's text can hold
 };
 
 Chat::Chat(const TextSettings& settings, std::string image_marker)
@@ -389,5 +439,9 @@ Prompt Chat::prompt(const Conversation& conversation, std::optional<int> context
   return impl_->prompt(conversation, context, images);
 }
 const ReplyFormat& Chat::reply_format() const { return impl_->format(); }
+
+bool Chat::lists_tools() const { return impl_->lists_tools(); }
+
+WrittenCalls* Chat::written_calls() const { return impl_->written_calls(); }
 
 }  // namespace hone

@@ -9,6 +9,7 @@
 #include "hone/request.h"
 #include "text/reply_format.h"
 #include "text/text_settings.h"
+#include "text/written_calls.h"
 
 namespace hone {
 
@@ -20,6 +21,7 @@ struct Prompt {
   std::optional<int> reasoning_budget;
   std::string answer_so_far;  // the last message, if the reply continues it
   std::vector<int> tiles;     // where the tokens of each tile of each image start
+  std::string text;           // as the template wrote it, escaped. Only a conversation has one
 };
 
 // How a model with a vision tower writes images.
@@ -41,11 +43,14 @@ class Chat {
   explicit Chat(const TextSettings& settings, std::string image_marker = {});
   ~Chat();
 
-  // The tokens depend on the conversation alone, and on the date if the template prints it. `context` is as for
-  // Tokenizer::encode.
+  // The tokens depend on the conversation alone, on the date if the template prints it, and on `written_calls`.
+  // `context` is as for Tokenizer::encode.
   [[nodiscard]] Prompt prompt(const Conversation& conversation, std::optional<int> context = {},
                               const ImageStyle& images = {}) const;
   [[nodiscard]] const ReplyFormat& reply_format() const;
+  [[nodiscard]] bool lists_tools() const;
+  // Where replies with calls are to be remembered. Null if the template has a form for calls.
+  [[nodiscard]] WrittenCalls* written_calls() const;
 
  private:
   class Impl;

@@ -52,6 +52,16 @@ std::string chatml_template(const ModelFiles& files, std::string_view architectu
 
 }  // namespace
 
+std::string named_template(std::string_view name) {
+  constexpr std::pair<std::string_view, std::string_view> kNames[] = {
+      {"chatml", "chatml"},   {"deepseek3", "deepseek"}, {"gemma", "gemma3"},
+      {"gpt-oss", "gpt_oss"}, {"llama3", "llama3"},      {"mistral-v7-tekken", "mistral"}};
+  for (const auto& [known, file] : kNames) {
+    if (lower_case(name) == known) return embedded(file);
+  }
+  return "";
+}
+
 std::string family_template(const ModelFiles& files, const Tokenizer& tokenizer) {
   const bool gguf = files.format == ModelFiles::Format::gguf;
   const std::string architecture = lower_case_value(files.metadata, gguf ? "general.architecture" : "model_type");

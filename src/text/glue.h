@@ -84,6 +84,8 @@ bool hone_picture_resize(Slice<uint8_t> rgb, Size from, Size to, uint32_t lobes,
 // A key is its parts, from the outermost table in, and values are as the file spells them. An empty key checks the
 // file.
 bool hone_settings_find(Syntax syntax, Text file, Slice<Text> key, Found* found, Sink<char> value, Sink<char> error);
+// A TOML file as JSON, in which each member of a table is {"line": N, "value": ...}.
+bool hone_settings_outline(Text toml, Sink<char> json, Sink<char> error);
 // Makes the tables that are missing. A null `value` removes the key.
 bool hone_settings_set(Syntax syntax, Text file, Slice<Text> key, const Text* value, Sink<char> edited,
                        Sink<char> error);

@@ -91,6 +91,7 @@ struct ReplyFormat {
   Phrases phrases;
   CallMarkup call;
 
+  [[nodiscard]] bool reasons() const { return !phrases.open_reasoning.empty(); }
   [[nodiscard]] bool has_channels() const { return !channels.body.empty(); }
   [[nodiscard]] bool has_json_arguments() const {
     return syntax == CallSyntax::json || syntax == CallSyntax::addressed || syntax == CallSyntax::named;

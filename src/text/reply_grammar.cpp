@@ -274,7 +274,16 @@ Matcher compile_envelope(const GrammarCompiler& compiler, const ReplySetting& se
   return compiler.compile(format("start: {} {}\n{}", lark::any_of(choices), lark::marker(channels.body), rules));
 }
 
-std::string answer_grammar(const ReplySetting& setting, bool call_required, const std::string& json_schema) {
+// Defines `answer`.
+std::string schema_rules(const std::string& json_schema) {
+  const SchemaDocument document(parse_schema(json_schema, "json_schema"));
+  size_t steps_left = kMaxSchemaSteps;
+  lark::Rules answer;
+  define_json(answer, "answer", normal_form(document, document.root(), true, steps_left), true);
+  return answer.text();
+}
+
+std::string answer_grammar(const ReplySetting& setting, bool call_required, const AnswerForm& form) {
   const ReplyFormat& reply = setting.format;
   std::vector<std::string> choices;
   std::string rules;
@@ -282,11 +291,7 @@ std::string answer_grammar(const ReplySetting& setting, bool call_required, cons
     // The parser drops the line breaks that follow reasoning.
     const bool framed = setting.start != ReplyStart::answer && !reply.has_channels();
     choices.emplace_back(framed ? R"(/\n{1,2}/? answer)" : "answer");
-    const SchemaDocument document(parse_schema(json_schema, "json_schema"));
-    size_t steps_left = kMaxSchemaSteps;
-    lark::Rules answer;
-    define_json(answer, "answer", normal_form(document, document.root(), true, steps_left), true);
-    rules += answer.text();
+    rules += form.json_schema.empty() ? form.rules : schema_rules(form.json_schema);
   }
   if (reply.has_channels()) {
     // A call is a message of its own, so an answer that the prompt has begun must end.
@@ -301,10 +306,10 @@ std::string answer_grammar(const ReplySetting& setting, bool call_required, cons
 }  // namespace
 
 ReplyGrammars compile_reply_grammars(const GrammarCompiler& compiler, ReplySetting& setting, bool call_required,
-                                     const std::string& json_schema) {
+                                     const AnswerForm& form) {
   ReplyGrammars grammars;
   if (!setting.tools.empty()) grammars.call = compile_or_repair_call(compiler, setting);
-  const bool free = !call_required && json_schema.empty();
+  const bool free = !call_required && form.empty();
   if (setting.format.has_channels()) {
     EnvelopeKinds kinds{.answer = !call_required, .remark = free && !setting.tools.empty()};
     grammars.envelope_after_reasoning = compile_envelope(compiler, setting, kinds);
@@ -314,10 +319,11 @@ ReplyGrammars compile_reply_grammars(const GrammarCompiler& compiler, ReplySetti
   if (free) return grammars;
 
   try {
-    grammars.answer = compiler.compile(answer_grammar(setting, call_required, json_schema));
+    grammars.answer = compiler.compile(answer_grammar(setting, call_required, form));
   } catch (const InvalidRequest&) {
     throw;
   } catch (const Error& error) {
+    if (!form.rules.empty()) throw InvalidRequest("grammar", format("the grammar {}; simplify it", error.what()));
     throw InvalidRequest(call_required ? "tools" : "json_schema", format("the schema {}; simplify it", error.what()));
   }
   return grammars;

@@ -15,9 +15,17 @@ struct ReplyGrammars {
   std::optional<Matcher> envelope, envelope_after_reasoning;
 };
 
+// What an answer must satisfy: a JSON schema, or Lark rules that define `answer`, or neither.
+struct AnswerForm {
+  std::string json_schema;
+  std::string rules;
+
+  [[nodiscard]] bool empty() const { return json_schema.empty() && rules.empty(); }
+};
+
 // Relaxes, in `setting`, each parameter of a tool that is not strict whose schema cannot be enforced.
-// Throws InvalidRequest for a strict tool's, and for `json_schema`.
+// Throws InvalidRequest for a strict tool's, and for `form`.
 ReplyGrammars compile_reply_grammars(const GrammarCompiler& compiler, ReplySetting& setting, bool call_required,
-                                     const std::string& json_schema);
+                                     const AnswerForm& form);
 
 }  // namespace hone

@@ -8,13 +8,12 @@
 #include "format/json_file.h"
 #include "format/model_files.h"
 #include "text/chat_template.h"
+#include "text/sampling_options.h"
 
 namespace hone {
 namespace {
 
 using nlohmann::json;
-
-constexpr int kDefaultRepeatLastN = 64;  // as in llama.cpp and Ollama
 
 // Files often name only one of the tokens with which their model ends a turn.
 constexpr std::array kEndsOfTurn{"<|im_end|>",
@@ -39,20 +38,19 @@ json value_at(const json& object, const std::string& key) { return object.value(
 
 // A value that is missing, or makes no sense, gives way to Hone's own.
 template <class T>
-T number_or(const json& value, double lowest, double highest, T fallback) {
-  return value.is_number() && value >= lowest && value <= highest ? value.get<T>() : fallback;
+std::optional<T> number_in(const json& value, double lowest, double highest) {
+  return value.is_number() && value >= lowest && value <= highest ? std::optional(value.get<T>()) : std::nullopt;
 }
 
 Sampling sampling_defaults(const json& temperature, const json& top_k, const json& top_p, const json& min_p,
-                           const json& repetition_penalty) {
-  return {.temperature = number_or(temperature, 0, 100, 0.8F),
-          .top_k = std::max(0, number_or(top_k, -1, 1e9, 40)),
-          .top_p = number_or(top_p, 1e-6, 1, 0.95F),
-          .min_p = number_or(min_p, 0, 1, 0.0F),
-          .repetition_penalty = number_or(repetition_penalty, 1e-3, 100, 1.0F),
-          .presence_penalty = 0,
-          .frequency_penalty = 0,
-          .repeat_last_n = kDefaultRepeatLastN};
+                           const json& repetition_penalty, const json& repeat_last_n = {}) {
+  return with_defaults({.temperature = number_in<float>(temperature, 0, 100),
+                        .top_k = number_in<int>(top_k, -1, 1e9),
+                        .top_p = number_in<float>(top_p, 1e-6, 1),
+                        .min_p = number_in<float>(min_p, 0, 1),
+                        .repetition_penalty = number_in<float>(repetition_penalty, 1e-3, 100),
+                        .repeat_last_n = number_in<int>(repeat_last_n, -1, 1e9)},
+                       usual_sampling());
 }
 
 // `listed` is null, one token or a list.
@@ -72,8 +70,7 @@ TextSettings from_gguf(const json& metadata) {
   add_tokens(value_at(metadata, "tokenizer.ggml.suppress_tokens"), *settings.tokenizer, settings.suppressed_tokens);
   const auto sampling = [&](const std::string& name) { return value_at(metadata, "general.sampling." + name); };
   settings.sampling = sampling_defaults(sampling("temp"), sampling("top_k"), sampling("top_p"), sampling("min_p"),
-                                        sampling("penalty_repeat"));
-  settings.sampling.repeat_last_n = number_or(sampling("penalty_last_n"), -1, 1e9, kDefaultRepeatLastN);
+                                        sampling("penalty_repeat"), sampling("penalty_last_n"));
   return settings;
 }
 
@@ -151,15 +148,6 @@ TextSettings read_files_settings(const ModelFiles& files, std::string_view chat_
 TextSettings read_text_settings(const ModelFiles& files, std::string_view chat_template) {
   if (!chat_template.empty()) check_chat_template(chat_template, "the chat template that was given");
   return read_files_settings(files, chat_template);
-}
-
-Sampling with_defaults(Sampling sampling, const Sampling& defaults) {
-  const auto fill = [&](auto... fields) {
-    ((sampling.*fields = sampling.*fields ? sampling.*fields : defaults.*fields), ...);
-  };
-  fill(&Sampling::temperature, &Sampling::top_k, &Sampling::top_p, &Sampling::min_p, &Sampling::repetition_penalty,
-       &Sampling::presence_penalty, &Sampling::frequency_penalty, &Sampling::seed, &Sampling::repeat_last_n);
-  return sampling;
 }
 
 }  // namespace hone

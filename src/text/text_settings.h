@@ -37,7 +37,4 @@ struct TextSettings {
 // `chat_template`, unless empty, takes the place of the model's.
 TextSettings read_text_settings(const ModelFiles& files, std::string_view chat_template = {});
 
-// Gives each unset field its value in `defaults`.
-Sampling with_defaults(Sampling sampling, const Sampling& defaults);
-
 }  // namespace hone

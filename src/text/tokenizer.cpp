@@ -66,18 +66,6 @@ bool is_html_tag(std::string_view spelling) {
   return spelling.ends_with('>') && contains(kElements, fmt::format(" {} ", name));
 }
 
-std::string unescape(std::string_view text) {
-  std::string plain;
-  for (size_t at = text.find(kBreak); at != std::string_view::npos; at = text.find(kBreak)) {
-    plain += text.substr(0, at);
-    text.remove_prefix(at + kBreak.size());
-    if (!text.starts_with(kBreak)) continue;
-    plain += kBreak;
-    text.remove_prefix(kBreak.size());
-  }
-  return plain += text;
-}
-
 // Up to `bytes` of the text, in whole characters.
 std::string_view first_characters(std::string_view text, size_t bytes) {
   for (int back = 0; back < 3 && bytes < text.size() && is_continuation(text[bytes]); ++back) --bytes;
@@ -183,6 +171,18 @@ std::string Tokenizer::escape(std::string_view text) const {
     at += taken.size();
   }
   return escaped += text.substr(trimmed.size());
+}
+
+std::string Tokenizer::unescape(std::string_view text) {
+  std::string plain;
+  for (size_t at = text.find(kBreak); at != std::string_view::npos; at = text.find(kBreak)) {
+    plain += text.substr(0, at);
+    text.remove_prefix(at + kBreak.size());
+    if (!text.starts_with(kBreak)) continue;
+    plain += kBreak;
+    text.remove_prefix(kBreak.size());
+  }
+  return plain += text;
 }
 
 std::vector<Token> Tokenizer::with_start(std::vector<Token> tokens) const {

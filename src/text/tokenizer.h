@@ -35,6 +35,8 @@ class Tokenizer {
   // Marks a text so that, wherever a template puts it, `encode` with `escaped` finds no control token or tag in it.
   [[nodiscard]] std::string escape(std::string_view text) const;
 
+  static std::string unescape(std::string_view text);
+
   // Not always whole characters. Empty for a token that the vocabulary lacks.
   [[nodiscard]] std::string_view bytes(Token token) const;
   // What a reply shows: the same, but nothing for a control token.

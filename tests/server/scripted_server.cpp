@@ -212,7 +212,7 @@ class ServeScripts final : public Verb {
     model_.declare(arguments);
     address_.declare(arguments);
     arguments.text("--scripts", "FOLDER", folder_, "");
-    arguments.flag("--ollama", address_.options.ollama, "");
+    model_.declare_replies(arguments);
     arguments.number("--step-ms", step_ms_, "", 0);
     arguments.number("--keep-alive-ms", address_.options.keep_alive, "", 1);
     arguments.number("--max-queue", model_.options.max_queue, "", 0);
@@ -220,7 +220,7 @@ class ServeScripts final : public Verb {
 
   int run() override {
     if (step_ms_ > 0) model_.options.speculate = false;  // a slow model is slow for every token
-    Server server(address_.options);
+    Server server(address_.options, {.setup = [](const LocalModel&) { return ModelSetup(); }});
     const auto tokenizer = read_text_settings(open_model_files(model_.name)).tokenizer;
     model_.options.device = "cpu";  // the script keeps its place in the state's own bytes
     Engine engine = open_engine(model_.name, model_.options, [&](std::unique_ptr<Runner> runner) {
@@ -228,7 +228,7 @@ class ServeScripts final : public Verb {
     });
     Interrupts interrupts;
     std::string name = engine.info().name;
-    server.models().fix(std::move(engine), std::move(name), model_.name);
+    server.models().fix(std::move(engine), std::move(name), model_.name, model_);
     server.open();
     logger().info("serving scripts at {}", server.url());
     interrupts.wait();

@@ -12,7 +12,7 @@
 #include <random>
 #include <thread>
 
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "engine/step_loop.h"
 #include "graph/lone_sequence.h"
 

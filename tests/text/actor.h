@@ -56,12 +56,13 @@ class Actor {
 
   // What `tokenizer().escape` has marked in the script is spelled out as text.
   [[nodiscard]] Transcript play(const Request& request, const std::string& script, unsigned seed = 1) const {
-    auto [job, parser] = jobs_.make(request, kContext, tokenizer_->size());
+    auto [job, parser, written] = jobs_.make(request, kContext, tokenizer_->size());
     const auto channel = std::make_shared<Channel>([] {});
     channel->send(update::Admitted{});
     channel->send(speak(job, tokenizer_->encode(script + "<|im_end|>", {}, /*escaped=*/true), seed, *channel));
-    Reply reply(std::make_unique<Reply::Impl>(Updates(channel), std::move(parser), *tokenizer_, job.prompt.size(),
-                                              job.stop_tokens, job.logprobs.has_value()));
+    Reply reply(std::make_unique<Reply::Impl>(Updates(channel), std::move(parser), *tokenizer_,
+                                              Reply::Impl::Options{static_cast<int>(job.prompt.size()), job.stop_tokens,
+                                                                   job.logprobs.has_value(), false, written}));
     Transcript transcript;
     while (const std::optional<Event> event = reply.next()) transcript.add(*event);
     return transcript;

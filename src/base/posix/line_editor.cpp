@@ -7,12 +7,47 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/console.h"
 #include "base/folders.h"
+#include "base/variables.h"
 
 namespace hone {
 namespace {
 
 const char* prompt(EditLine* /*editor*/) { return "> "; }
+
+// A terminal that is asked to brackets what is pasted.
+constexpr const char* kBracketPastes = "\033[?2004h";
+constexpr const char* kStopBracketing = "\033[?2004l";
+constexpr std::wstring_view kPasteEnd = L"\033[201~";
+
+void insert_pasted(EditLine* editor, const std::wstring& text) {
+  std::wstring plain;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != L'\n' || at == 0 || text[at - 1] != L'\r') plain += text[at] == L'\r' ? L'\n' : text[at];
+  }
+  el_winsertstr(editor, plain.c_str());
+}
+
+unsigned char paste(EditLine* editor, int /*key*/) {
+  std::wstring text;
+  for (wchar_t typed = 0; !text.ends_with(kPasteEnd) && el_wgetc(editor, &typed) == 1;) text += typed;
+  insert_pasted(editor, text.substr(0, text.rfind(kPasteEnd)));
+  return CC_REFRESH;
+}
+
+// In any other terminal, more input comes at once after a pasted line, and never after a typed one.
+unsigned char end_line(EditLine* editor, int /*key*/) {
+  const LineInfoW* line = el_wline(editor);
+  const std::wstring_view so_far(line->buffer, line->lastchar);
+  if ((so_far.starts_with(L'/') && !so_far.starts_with(L"//") && !so_far.starts_with(L"/*")) ||
+      !input_arrives(std::chrono::milliseconds(10))) {
+    el_push(editor, "\033[0~");
+    return CC_NORM;
+  }
+  insert_pasted(editor, L"\n");
+  return CC_REFRESH;
+}
 
 }  // namespace
 
@@ -34,6 +69,11 @@ LineEditor::LineEditor() : state_(std::make_unique<State>()) {
   el_set(editor, EL_EDITOR, "emacs");
   el_set(editor, EL_PROMPT, prompt);
   el_set(editor, EL_SIGNAL, 1);
+  el_set(editor, EL_ADDFN, "paste", "Insert what is pasted", paste);
+  el_set(editor, EL_ADDFN, "end-line", "End the line, unless it was pasted", end_line);
+  el_set(editor, EL_BIND, "\\e[200~", "paste", nullptr);
+  el_set(editor, EL_BIND, "\\e[0~", "ed-newline", nullptr);  // no key sends it, so only `end_line` does
+  for (const char* key : {"^J", "^M"}) el_set(editor, EL_BIND, key, "end-line", nullptr);
 }
 
 LineEditor::~LineEditor() {
@@ -43,9 +83,13 @@ LineEditor::~LineEditor() {
 
 std::optional<std::string> LineEditor::read() {
   int count = 0;
+  const bool brackets = is_terminal(Stream::errors) && variable("TERM").value_or("dumb") != "dumb";
+  if (brackets) std::fputs(kBracketPastes, stderr);
   const char* typed = el_gets(state_->editor, &count);
+  const int cause = errno;
+  if (brackets) std::fputs(kStopBracketing, stderr);
   if (typed == nullptr) {
-    const bool interrupted = count < 0 && errno == EINTR;
+    const bool interrupted = count < 0 && cause == EINTR;
     std::fputc('\n', stderr);
     return interrupted ? std::optional<std::string>("") : std::nullopt;
   }

@@ -94,8 +94,9 @@ RopeScaling own_scaling(const Config& config, std::string_view name) {
 void stretch(const Config& config, const RopeScaling& own, const RopeScaling& asked, double base, RopeSettings& rope) {
   const RopeScaling::Type type = asked.type.value_or(own.type.value_or(RopeScaling::Type::linear));
   if (type == RopeScaling::Type::none || !(own.given() || asked.given())) return;
+  if (!asked.factor && !own.factor) return;  // nothing is stretched, as in llama.cpp
   const double factor = asked.factor.value_or(own.factor.value_or(0));
-  if (!(factor > 0 && std::isfinite(factor))) fail("it names no factor for RoPE scaling; give one with --rope-scale");
+  if (!(factor > 0 && std::isfinite(factor))) fail("the factor of RoPE scaling is {}; give a positive one", factor);
   const double original = asked.original_context.value_or(own.original_context.value_or(rope.context));
   if (original < 1) fail("the original context is {} tokens; give a positive number", original);
 

@@ -47,7 +47,8 @@ void build_qwen_tower(TowerBuilder& builder) {
   tower.merge = config.count({"spatial_merge_size", "spatial_merge_size", 8}, 2);
   const int side = tower.patch * tower.merge;
   tower.most_tokens = builder.token_limit(builder.setting("/size/longest_edge", 1 << 24) / (side * side));
-  const int fewest = std::min(builder.setting("/size/shortest_edge", 1 << 16) / (side * side), tower.most_tokens);
+  const int own = builder.setting("/size/shortest_edge", 1 << 16) / (side * side);
+  const int fewest = std::min(builder.fewest_image_tokens > 0 ? builder.fewest_image_tokens : own, tower.most_tokens);
   tower.tiling = [side, fewest, most = tower.most_tokens](Size image) {
     const Size size = resized_for_qwen(image, side, fewest, most);
     return Tiling{{size}, size, false, {"<|vision_start|>", "<|vision_end|>"}};

@@ -82,7 +82,8 @@ int image_row_width(const Graph& text) {
   return width;
 }
 
-Vision build_vision(const ModelFiles& files, std::string_view architecture, const Graph& text, int image_tokens) try {
+Vision build_vision(const ModelFiles& files, std::string_view architecture, const Graph& text,
+                    const EngineOptions& options) try {
   const std::string type =
       files.metadata.value("clip.vision.projector_type", files.metadata.value("clip.projector_type", ""));
   const auto family = std::ranges::find_if(kTowers, [&](const TowerFamily& one) {
@@ -96,7 +97,8 @@ Vision build_vision(const ModelFiles& files, std::string_view architecture, cons
   const Config config = Config::vision(files);
   WeightReader weights(vision.files.tensors, config.gguf());
   const int text_width = std::ranges::find_if(text.nodes(), &Node::is<op::Embedding>)->width;
-  TowerBuilder builder(files, config, weights, text_width, image_tokens);
+  TowerBuilder builder(files, config, weights, text_width, options.image_tokens);
+  builder.fewest_image_tokens = options.image_min_tokens;
   family->build(builder);
   if (builder.tower.projector.nodes().back().width != image_row_width(text)) fail("it is another model's");
   vision.tower = std::move(builder.tower);
@@ -111,9 +113,7 @@ Vision build_vision(const ModelFiles& files, std::string_view architecture, cons
 
 std::optional<Vision> find_vision(const ModelFiles& model, const Graph& text, const EngineOptions& options) {
   const std::string architecture = Config(model).architecture();
-  const auto build = [&](const ModelFiles& files) {
-    return build_vision(files, architecture, text, options.image_tokens);
-  };
+  const auto build = [&](const ModelFiles& files) { return build_vision(files, architecture, text, options); };
   if (options.projector)
     return options.projector->empty() ? std::nullopt : std::optional(build(open_model_files(*options.projector)));
   if (std::ranges::none_of(kTowers, [&](const TowerFamily& one) { return architecture.starts_with(one.text); }))

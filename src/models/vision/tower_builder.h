@@ -37,7 +37,8 @@ struct TowerBuilder : GraphBuilder {
   const ModelFiles& files;
   nlohmann::json processor;  // empty for a GGUF
   int text_width;
-  int image_tokens;  // as the user asked, or 0
+  int image_tokens;             // as the user asked, or 0
+  int fewest_image_tokens = 0;  // likewise
   VisionTower tower;
 };
 

@@ -34,8 +34,7 @@ Endpoint endpoint(Server& server) {
   if (models.empty() || models.front().abilities.task != Abilities::Task::generation)
     throw InvalidRequest("", "there is no model yet; download one first");
   const ServerOptions& options = server.options();
-  const std::string host = options.host == "0.0.0.0" ? "127.0.0.1" : options.host == "::" ? "::1" : options.host;
-  return {"http://" + authority(host, server.port()), options.access.api_key, models.front().name,
+  return {"http://" + authority(reachable(options.host), server.port()), options.access.api_key, models.front().name,
           models.front().context, models.front().abilities.vision};
 }
 

@@ -2,6 +2,7 @@
 #include "server/app/routes.h"
 #include "server/app/web_files.h"
 #include "server/server.h"
+#include "text/characters.h"
 
 namespace hone {
 namespace {
@@ -12,7 +13,10 @@ constexpr const char* kPolicy =
     "'none'; "
     "require-trusted-types-for 'script'";
 
-HttpResponse respond(const app::WebFile& file) {
+HttpResponse respond(const app::WebFile& file, const RouteCall& call) {
+  // Ollama's clients know their server by these words.
+  if (call.server.options().ollama && file.path == "/" && !contains(call.request.header("accept"), "text/html"))
+    return {.body = "Ollama is running", .content_type = "text/plain; charset=utf-8"};
   const bool named_by_content = file.path.starts_with("/assets/");
   return {.body = std::string(file.bytes),
           .content_type = std::string(file.type),
@@ -34,8 +38,8 @@ void app::add_route(Server& server, const char* method, const std::string& path,
 
 void add_interface_routes(Server& server) {
   for (const app::WebFile& file : app::web_files()) {
-    server.add(
-        {"GET", std::string(file.path), [&file](const RouteCall&) { return respond(file); }, Route::Callers::anyone});
+    server.add({"GET", std::string(file.path), [&file](const RouteCall& call) { return respond(file, call); },
+                Route::Callers::anyone});
   }
   app::add_library_routes(server);
   app::add_agent_routes(server);

@@ -60,17 +60,10 @@ Json describe_installation(const Installation& one) {
           {"kernel", one.kernel}, {"tuned", one.tuned}};
 }
 
-// 0 if the model's file has gone since it was loaded.
-double step_bytes(const HostedModel& model) try {
-  return facts_of(model.path).read_bytes;
-} catch (const std::exception&) {
-  return 0;
-}
-
 Json describe_hosted(const HostedModel& model) {
   return {{"name", model.info.name},
           {"status", model.loading ? Json() : Json::parse(status_json(model.status, {}))},
-          {"step_bytes", step_bytes(model)}};
+          {"step_bytes", facts_if_any(model.path).read_bytes}};
 }
 
 Installer::Options installer_options(const ModelHost& host) {

@@ -77,6 +77,8 @@ HttpResponse answer_chat(const RouteCall& call) {
   const ChatVersion chat(place);
   Exchange exchange = read_chat_completion(call.body);
   exchange.request.cache_tag = chat.id;
+  exchange.choices = 1;
+  exchange.reasoning_place = RequestDefaults::ReasoningPlace::own_field;
   exchange.writer =
       std::make_unique<SavedReply>(chat, read_messages(place["history"]), place["replaces"].flag().value_or(false));
   HttpResponse response = generate(call, lease_for(call), std::move(exchange), true);

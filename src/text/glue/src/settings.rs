@@ -1,7 +1,7 @@
 //! Edits one key of a settings file, and keeps the comments and order of the rest.
 
 use crate::settings_json::Json;
-use crate::settings_toml::Toml;
+use crate::settings_toml::{Toml, outline};
 use crate::settings_yaml::Yaml;
 use crate::{Result, Sink, Slice, Text, guard};
 
@@ -102,4 +102,13 @@ pub extern "C" fn hone_settings_set(
         let Some(value) = value else { return editor.erase(text, tables, name) };
         editor.set(text, tables, name, strict(*value)?)
     })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hone_settings_outline(toml: Text, json: Sink<u8>, error: Sink<u8>) -> bool {
+    guard(&error, || {
+        json.write(outline(strict(toml)?)?.as_bytes());
+        Ok(())
+    })
+    .is_some()
 }

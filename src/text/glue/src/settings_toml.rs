@@ -1,14 +1,40 @@
 use crate::Result;
 use crate::settings::{Editor, Found, Kind, NO_KEY, NO_TABLE};
-use toml_edit::{Document, DocumentMut, Item, Table, TableLike, Value};
+use serde_json::{Map, json};
+use std::ops::Range;
+use toml_edit::{Document, DocumentMut, Item, Key, Table, TableLike, Value};
 
 pub struct Toml;
 
+fn line_of(text: &str, span: Option<Range<usize>>) -> usize {
+    text.as_bytes()[..span.map_or(0, |span| span.start)].split(|byte| *byte == b'\n').count()
+}
+
 fn parse(text: &str) -> Result<Document<&str>> {
-    Document::parse(text).map_err(|error| {
-        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-        format!("{} on line {}", error.message(), before.split(|byte| *byte == b'\n').count()).into()
-    })
+    Document::parse(text).map_err(|error| format!("{} on line {}", error.message(), line_of(text, error.span())).into())
+}
+
+fn outline_of(text: &str, item: &Item) -> serde_json::Value {
+    if let Some(table) = item.as_table_like() {
+        let member = |(name, inner): (&str, &Item)| {
+            let line = line_of(text, table.key(name).and_then(Key::span));
+            (name.to_owned(), json!({"line": line, "value": outline_of(text, inner)}))
+        };
+        return table.iter().map(member).collect::<Map<_, _>>().into();
+    }
+    match item.as_value() {
+        Some(Value::String(string)) => string.value().as_str().into(),
+        Some(Value::Integer(number)) => (*number.value()).into(),
+        Some(Value::Float(number)) => (*number.value()).into(),
+        Some(Value::Boolean(flag)) => (*flag.value()).into(),
+        Some(Value::Array(list)) => list.iter().map(|value| outline_of(text, &value.clone().into())).collect(),
+        _ => serde_json::Value::Null,
+    }
+}
+
+/// The file as JSON, in which each member of a table is its `line` and its `value`. A date is null.
+pub fn outline(text: &str) -> Result<String> {
+    Ok(outline_of(text, parse(text)?.as_item()).to_string())
 }
 
 fn descend<'a>(document: &'a mut DocumentMut, tables: &[&str]) -> Result<&'a mut dyn TableLike> {

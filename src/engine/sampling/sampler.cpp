@@ -1,4 +1,4 @@
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 
 #include <algorithm>
 #include <array>
@@ -14,9 +14,6 @@
 namespace hone {
 namespace {
 
-using Candidate = Sampler::Candidate;
-using Candidates = std::vector<Candidate>;
-
 // Four lanes are what every baseline instruction set has.
 using Floats = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
@@ -25,7 +22,6 @@ using Words = uint32_t __attribute__((vector_size(16)));
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr size_t kScanBlock = kRunLogits;
 constexpr size_t kSumBlock = 256;
-constexpr float kGreedyBelow = 1e-5F;
 
 Floats load(const float* values) {
   Floats lanes;
@@ -52,10 +48,6 @@ void for_each_above(std::span<const float> values, std::span<const float> bounds
     }
   }
 }
-
-constexpr auto kLikelier = [](const Candidate& a, const Candidate& b) {
-  return a.value > b.value || (a.value == b.value && a.token < b.token);
-};
 
 // The `count` highest logits, in order; fewer if the rest are forbidden, but at least one.
 void find_top(std::span<const float> logits, std::span<const float> maxima, size_t count, Candidates& top) {
@@ -110,41 +102,16 @@ double weigh(std::span<const float> logits, float highest, float scale, Sampler:
   return total;
 }
 
-double total_weight(std::span<const Candidate> candidates) {
-  double total = 0;
-  for (const Candidate& candidate : candidates) total += candidate.value;
-  return total;
-}
-
-// Keeps the fewest likeliest candidates that weigh `mass` together, by halving rather than sorting.
-void keep_nucleus(Candidates& candidates, double mass) {
-  auto first = candidates.begin();  // all before it are in, and fall short
-  auto last = candidates.end();     // all from it on are out
-  while (last - first > 1) {
-    const auto middle = first + (last - first) / 2;
-    std::nth_element(first, middle, last, kLikelier);
-    if (const double weight = total_weight({first, middle}); weight >= mass) {
-      last = middle;
-    } else {
-      mass -= weight;
-      first = middle;
-    }
+// The probabilities with which the token was drawn.
+void report_weights(Candidates& weighed, size_t count, update::Sampled& sampled) {
+  const double total = total_weight(weighed);
+  const auto logprob = [&](const Candidate& one) { return static_cast<float>(std::log(one.value / total)); };
+  sampled.logprob = logprob(*std::ranges::find(weighed, sampled.token, &Candidate::token));
+  const auto top = std::span(weighed).first(std::min(count, weighed.size()));
+  std::ranges::partial_sort(weighed, weighed.begin() + std::ssize(top), kLikelier);
+  for (const Candidate& one : top) {
+    if (one.value > 0) sampled.top.emplace_back(one.token, logprob(one));
   }
-  candidates.erase(last, candidates.end());
-}
-
-// The index at which the running sum of weights passes `point`, which is left as the distance into it.
-template <class Range, class Weight = std::identity>
-size_t locate(const Range& range, double& point, Weight weight_of = {}) {
-  size_t last_possible = 0;
-  for (size_t i = 0; i < range.size(); ++i) {
-    const double weight = std::invoke(weight_of, range[i]);
-    if (point < weight) return i;
-    point -= weight;
-    if (weight > 0) last_possible = i;
-  }
-  point = kInfinity;  // rounding has carried it past the end
-  return last_possible;
 }
 
 // SplitMix64's output function.
@@ -172,7 +139,12 @@ Sampler::Sampler(const Job& job)
       frequency_penalty_(job.sampling.frequency_penalty.value_or(0)),
       seed_(job.sampling.seed.value_or(0)),
       logprobs_(job.logprobs),
-      constraint_(job.constraint.get()) {
+      constraint_(job.constraint.get()),
+      logprobs_after_sampling_(job.logprobs && job.logprobs_after_sampling) {
+  if (job.sampling.dry_multiplier.value_or(0) != 0) dry_.emplace(job);
+  if (SamplerChain::is_needed(job.sampling) || logprobs_after_sampling_) {
+    first_penalties_ = chain_.emplace(job.sampling).take_first_penalties();
+  }
   for (const auto& [token, bias] : job.sampling.logit_bias) bias_.push_back({token, bias});
   const auto covered = std::span(job.prompt).last(std::min(repeat_last_n_, job.prompt.size()));
   recent_.assign(covered.begin(), covered.end());
@@ -185,7 +157,7 @@ update::Sampled Sampler::sample(std::span<float> logits, int position, Scratch& 
   update::Sampled result;
   float highest = 0;
   float log_total = 0;
-  if (logprobs_) {
+  if (logprobs_ && !logprobs_after_sampling_) {
     scratch.logits.assign(logits.begin(), logits.end());
     find_top(logits, maxima, std::max(*logprobs_, 1), scratch.candidates);
     highest = scratch.candidates.front().value;
@@ -193,10 +165,16 @@ update::Sampled Sampler::sample(std::span<float> logits, int position, Scratch& 
     if (*logprobs_ <= 0) scratch.candidates.clear();
     for (const auto [token, logit] : scratch.candidates) result.top.emplace_back(token, logit - highest - log_total);
   }
+  if (dry_) dry_->find_repeats();
   adjust(logits, maxima);
   if (constraint_ != nullptr) constraint_->restrict(logits);  // raises none, so the maxima still bound them
-  result.token = choose(logits, maxima, uniform(seed_, position), scratch);
-  if (logprobs_) result.logprob = scratch.logits[result.token] - highest - log_total;
+  result.token = chain_ ? choose_by_chain(logits, maxima, position, scratch)
+                        : choose(logits, maxima, uniform(seed_, position), scratch);
+  if (logprobs_after_sampling_) {
+    report_weights(scratch.weighed, logprobs_.value_or(0), result);
+  } else if (logprobs_) {
+    result.logprob = scratch.logits[result.token] - highest - log_total;
+  }
   if (constraint_ != nullptr) constraint_->accept(result.token);
   remember(result.token);
   return result;
@@ -214,15 +192,29 @@ void Sampler::adjust(std::span<float> logits, std::span<float> maxima) const {
     logits[token] += bias;
     bound(token);
   }
-  for (const auto [token, times, times_recent] : seen_) {
-    float& logit = logits[token];
-    if (times_recent > 0) logit = logit > 0 ? logit / repetition_penalty_ : logit * repetition_penalty_;
-    if (times > 0) logit -= presence_penalty_ + frequency_penalty_ * static_cast<float>(times);
-    bound(token);
+  for (const SamplerStage stage : first_penalties_) {
+    const auto penalise = [&](Token token) {
+      logits[token] = penalised(stage, {token, logits[token]});
+      bound(token);
+    };
+    if (stage == SamplerStage::penalties) std::ranges::for_each(seen_, penalise, &Seen::token);
+    if (stage == SamplerStage::dry && dry_) std::ranges::for_each(dry_->repeats(), penalise, &Candidate::token);
   }
 }
 
+float Sampler::penalised(SamplerStage stage, Candidate candidate) const {
+  auto [token, logit] = candidate;
+  if (stage == SamplerStage::dry) return dry_ ? logit - dry_->penalty(token) : logit;
+  const auto found = std::ranges::lower_bound(seen_, token, {}, &Seen::token);
+  if (found == seen_.end() || found->token != token) return logit;
+  if (found->times_recent > 0) logit = logit > 0 ? logit / repetition_penalty_ : logit * repetition_penalty_;
+  if (found->times_sampled > 0)
+    logit -= presence_penalty_ + frequency_penalty_ * static_cast<float>(found->times_sampled);
+  return logit;
+}
+
 void Sampler::remember(Token token) {
+  if (dry_) dry_->add(token);
   if (presence_penalty_ != 0 || frequency_penalty_ != 0) ++seen(token).times_sampled;
   if (repeat_last_n_ == 0) return;
   recent_.push_back(token);
@@ -236,6 +228,26 @@ void Sampler::remember(Token token) {
 Sampler::Seen& Sampler::seen(Token token) {
   const auto found = std::ranges::lower_bound(seen_, token, {}, &Seen::token);
   return found != seen_.end() && found->token == token ? *found : *seen_.insert(found, {token});
+}
+
+// Only tokens that the chain could choose become its candidates.
+Token Sampler::choose_by_chain(std::span<const float> logits, std::span<const float> maxima, int position,
+                               Scratch& scratch) {
+  SamplerChain& chain = chain_.value();
+  Candidates& candidates = scratch.candidates;
+  const size_t top = std::min(chain.first_top_k(), logits.size());
+  find_top(logits, maxima, std::max<size_t>(top, 1), candidates);
+  if (top == 0) {
+    const float floor = candidates.front().value - chain.reach();
+    candidates.clear();
+    for_each_above(logits, maxima, floor, [&](Candidate found) { candidates.push_back(found); });
+  }
+  const SamplerChain::Draw draw{
+      .choice = uniform(seed_, position),
+      .chance = uniform(~seed_, position),
+      .vocabulary = logits.size(),
+      .penalised = [this](SamplerStage stage, Candidate one) { return penalised(stage, one); }};
+  return chain.choose(candidates, scratch.weighed, draw);
 }
 
 // Temperature, top-k, top-p, min-p: Transformers' order. The likeliest token weighs 1.

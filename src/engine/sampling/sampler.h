@@ -6,19 +6,18 @@
 #include <vector>
 
 #include "engine/job.h"
+#include "engine/sampling/chain.h"
+#include "engine/sampling/dry.h"
 
 namespace hone {
 
 // Chooses one sequence's tokens. A choice depends on the logits, the tokens so far, the seed and the position alone.
 class Sampler {
  public:
-  struct Candidate {
-    Token token = 0;
-    float value = 0;  // a logit, later a weight
-  };
   // Memory that samplers on one thread share, so that none allocates for a token.
   struct Scratch {
-    std::vector<Candidate> candidates;
+    Candidates candidates;
+    Candidates weighed;
     std::vector<float> logits;
     std::vector<float> weights;
     std::vector<double> block_weights;
@@ -41,6 +40,8 @@ class Sampler {
 
   void adjust(std::span<float> logits, std::span<float> maxima) const;
   Token choose(std::span<const float> logits, std::span<const float> maxima, double random, Scratch& scratch) const;
+  Token choose_by_chain(std::span<const float> logits, std::span<const float> maxima, int position, Scratch& scratch);
+  [[nodiscard]] float penalised(SamplerStage stage, Candidate candidate) const;
   void remember(Token token);
   Seen& seen(Token token);
 
@@ -58,6 +59,10 @@ class Sampler {
   std::vector<Seen> seen_;    // in order of token; empty without penalties
   std::deque<Token> recent_;  // what the repetition penalty covers
   Constraint* constraint_;
+  std::optional<Dry> dry_;
+  std::optional<SamplerChain> chain_;                                                      // in place of `choose`
+  std::vector<SamplerStage> first_penalties_{SamplerStage::penalties, SamplerStage::dry};  // before all else
+  bool logprobs_after_sampling_;
 };
 
 }  // namespace hone

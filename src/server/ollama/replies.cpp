@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <algorithm>
+#include <map>
 #include "server/attachments.h"
 #include "server/common_fields.h"
 #include "server/protocols.h"
@@ -25,10 +27,6 @@ class OllamaWriter final : public ReplyWriter {
   [[nodiscard]] Json whole() const override { return last(line(parts_)); }
 
  private:
-  void opened(const ReplyPart& /*part*/) override {
-    if (!first_token_) first_token_ = Clock::now();
-  }
-
   void extended(const ReplyPart& part, const std::string& piece) override {
     const ReplyPart fresh{part.kind, piece};
     if (part.kind != Kind::call) send_line(to_text(line({&fresh, 1})));
@@ -62,24 +60,26 @@ class OllamaWriter final : public ReplyWriter {
   }
 
   [[nodiscard]] Json last(Json body) const {
-    const Clock::time_point now = Clock::now();
-    const Clock::time_point first = first_token_.value_or(now);
-    const auto nanoseconds = [](Clock::duration time) { return std::chrono::nanoseconds(time).count(); };
+    const ReplyStats& stats = reply->stats();
+    const auto nanoseconds = [](auto time) {
+      return std::chrono::duration_cast<std::chrono::nanoseconds>(time).count();
+    };
+    using Seconds = std::chrono::duration<double>;
     body.update(Json{{"done", true},
                      {"done_reason", end_.reason == FinishReason::length ? "length" : "stop"},
-                     {"total_duration", nanoseconds(now - arrived_)},
+                     {"total_duration", nanoseconds(Clock::now() - arrived_)},
                      {"load_duration", nanoseconds(submitted_ - arrived_)},
                      {"prompt_eval_count", end_.usage.prompt_tokens},
-                     {"prompt_eval_duration", nanoseconds(first - submitted_)},
+                     {"prompt_eval_duration", nanoseconds(Seconds(stats.prefill_seconds))},
                      {"eval_count", end_.usage.completion_tokens},
-                     {"eval_duration", nanoseconds(now - first)}});
+                     // Clients divide by it.
+                     {"eval_duration", std::max<int64_t>(nanoseconds(Seconds(stats.decode_seconds)), 1)}});
     return body;
   }
 
   bool chat_;
   Clock::time_point arrived_ = Clock::now();
   Clock::time_point submitted_;
-  std::optional<Clock::time_point> first_token_;
 };
 
 Message read_ollama_message(const Field& field) {
@@ -88,11 +88,43 @@ Message read_ollama_message(const Field& field) {
   return message;
 }
 
+// Ollama's calls need no ids, and a result names only its tool. Templates pair the two by id or by order, so this gives
+// each result its call's id, and its call's place among the turn's results.
+void pair_results(std::vector<Message>& messages, const std::vector<Field>& fields) {
+  for (size_t turn = 0; turn < messages.size(); ++turn) {
+    std::vector<ToolCall>& calls = messages[turn].tool_calls;
+    std::map<std::string, size_t> places;         // by id
+    std::multimap<std::string, size_t> awaiting;  // by name
+    for (size_t at = 0; at < calls.size(); ++at) {
+      if (calls[at].id.empty()) calls[at].id = fmt::format("call{:05}{:04}", turn, at);
+      places.emplace(calls[at].id, at);
+      awaiting.emplace(calls[at].name, at);
+    }
+    size_t end = turn + 1;
+    for (; !calls.empty() && end < messages.size() && messages[end].role == Role::tool; ++end) {
+      if (!messages[end].tool_call_id.empty()) continue;
+      const std::string name = (fields[end]["tool_name"] | fields[end]["name"]).text_or_empty();
+      const auto named = awaiting.lower_bound(name);
+      const bool known = named != awaiting.end() && named->first == name;
+      const size_t at = known ? awaiting.extract(named).mapped() : end - turn - 1;
+      if (at < calls.size()) messages[end].tool_call_id = calls[at].id;
+    }
+    std::ranges::stable_sort(std::span(messages).subspan(turn + 1, end - turn - 1), {}, [&](const Message& result) {
+      const auto place = places.find(result.tool_call_id);
+      return place == places.end() ? calls.size() : place->second;
+    });
+  }
+}
+
 // True or false, or a level.
 void read_think(const Field& body, Conversation& conversation) {
   const Field think = body["think"];
   read_reasoning(body, think.is_text() ? think : body["reasoning_effort"], conversation);
   if (think && !think.is_text()) conversation.reasoning = think.flag();
+  if (!think) return;
+  Json variables = parse_object(conversation.template_arguments).value_or(Json::object());
+  variables.emplace("enable_thinking", conversation.reasoning == true);  // the user has chosen, so it beats a setting
+  conversation.template_arguments = to_text(variables);
 }
 
 Exchange exchange_of(const Field& body, decltype(Request::prompt) prompt, bool chat) {
@@ -111,7 +143,9 @@ Exchange exchange_of(const Field& body, decltype(Request::prompt) prompt, bool c
 
 Exchange read_ollama_chat(const Field& body) {
   Conversation conversation{.tool_choice = read_tool_choice(body)};
-  for (const Field& message : body["messages"].items()) conversation.messages.push_back(read_ollama_message(message));
+  const std::vector<Field> messages = body["messages"].items();
+  for (const Field& message : messages) conversation.messages.push_back(read_ollama_message(message));
+  pair_results(conversation.messages, messages);
   for (const Field& tool : body["tools"].items()) {
     conversation.tools.push_back(read_tool(tool["function"], tool["function"]["parameters"]));
   }

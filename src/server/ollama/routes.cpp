@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/hash.h"
+#include "format/modelfile.h"
 #include "library/facts.h"
 #include "server/json.h"
 #include "server/protocols.h"
@@ -50,7 +51,7 @@ HttpResponse answer(const RouteCall& call, bool chat) {
   Exchange exchange = chat ? read_ollama_chat(call.body) : read_ollama_generate(call.body);
 
   const bool unloads = empty && stay == 0;
-  Lease lease = unloads ? Lease{.name = call.host.offered(call.body["model"].text_or_empty()).name} : lease_for(call);
+  Lease lease = unloads ? Lease{.name = call.host.name_of(call.body["model"].text_or_empty())} : lease_for(call);
   if (stay) keep_for(call.host, lease.name, *stay);
   if (!empty) return generate(call, std::move(lease), std::move(exchange), streamed);
 
@@ -60,36 +61,39 @@ HttpResponse answer(const RouteCall& call, bool chat) {
   return {.body = to_text(reply) + "\n"};
 }
 
-Json details_of(const fs::path& path) {
-  const ModelFacts facts = facts_of(path);
+Json details_of(const ModelInfo& model, const fs::path& path) {
+  const ModelFacts facts = facts_if_any(path);
   const bool billions = facts.parameters >= 1e9;
   return {{"parent_model", ""},
           {"format", fs::is_directory(path) ? "safetensors" : "gguf"},
-          {"family", facts.family},
-          {"families", Json::array({facts.family})},
+          {"family", model.family},
+          {"families", Json::array({model.family})},
           {"parameter_size", fmt::format("{:.1f}{}", facts.parameters / (billions ? 1e9 : 1e6), billions ? 'B' : 'M')},
           {"quantization_level", facts.quant}};
 }
 
 std::string modified_at(const fs::path& path) {
-  const auto age = fs::file_time_type::clock::now() - fs::last_write_time(path);
-  return timestamp(std::chrono::round<std::chrono::seconds>(system_clock::now() - age));
+  std::error_code gone;
+  const fs::file_time_type modified = fs::last_write_time(path, gone);
+  const auto age = gone ? fs::file_time_type::duration() : fs::file_time_type::clock::now() - modified;
+  return timestamp(std::chrono::floor<std::chrono::seconds>(system_clock::now() - age));
 }
 
 // The digest tells models apart. It is no hash of their contents, which would take minutes.
-Json describe(const std::string& name, const fs::path& path) {
+Json describe(const ModelInfo& model, const fs::path& path, size_t bytes) {
   const Digest half = digest(path.string());
-  return {{"name", name},
-          {"model", name},
-          {"digest", half.hex() + digest(name, half).hex()},
-          {"size", facts_of(path).weight_bytes},
-          {"details", details_of(path)}};
+  return {{"name", model.name},
+          {"model", model.name},
+          {"digest", half.hex() + digest(model.name, half).hex()},
+          {"size", bytes},
+          {"details", details_of(model, path)}};
 }
 
 HttpResponse list_tags(const RouteCall& call) {
   Json models = Json::array();
   for (const OfferedModel& model : call.host.available()) {
-    models.emplace_back(describe(model.name, model.path))["modified_at"] = modified_at(model.path);
+    models.emplace_back(describe(model, model.path, facts_if_any(model.path).weight_bytes))["modified_at"] =
+        modified_at(model.path);
   }
   return json_response({{"models", std::move(models)}});
 }
@@ -99,27 +103,63 @@ HttpResponse list_loaded(const RouteCall& call) {
   for (const HostedModel& model : call.host.loaded()) {
     if (model.loading) continue;
     const auto left = model.unloads_in.value_or(std::chrono::seconds(static_cast<int>(kForGood)));
-    models.emplace_back(describe(model.info.name, model.path))
-        .update(Json{{"expires_at", timestamp(system_clock::now() + left)}, {"context_length", model.info.context}});
+    const size_t bytes = model.status.memory.weights;
+    models.emplace_back(describe(model.info, model.path, bytes))
+        .update(Json{{"expires_at", timestamp(system_clock::now() + left)},
+                     {"size_vram", std::min(model.info.gpu_weight_bytes, bytes)},
+                     {"context_length", model.info.context}});
   }
   return json_response({{"models", std::move(models)}});
 }
 
+// The parts of a model's Modelfile, and one that would create it again.
+Json modelfile_of(const OfferedModel& model) {
+  Json parts = Json::object();
+  std::string source = fmt::format("FROM {}\n", model.name);
+  for (const OllamaLayer& layer :
+       is_ollama_manifest(model.path) ? ollama_layers(model.path) : std::vector<OllamaLayer>()) {
+    if (!exists(layer.blob)) continue;
+    if (layer.kind == "system" || layer.kind == "template" || layer.kind == "license") parts[layer.kind] = layer.text();
+    if (layer.kind == "messages") parts["messages"] = parse_json(layer.text());
+    if (layer.kind != "params") continue;
+    std::string lines;
+    for (const Json parameters = parse_json(layer.text()); const auto& [name, values] : parameters.items()) {
+      for (const Json& value : values) {  // one that is no list counts as a list of itself
+        lines += fmt::format("{:<30} {}\n", name, to_text(value));
+        source += fmt::format("PARAMETER {} {}\n", name, to_text(value));
+      }
+    }
+    parts["parameters"] = lines;
+  }
+  if (parts.contains("system")) source += fmt::format("SYSTEM \"\"\"{}\"\"\"\n", parts["system"].get<std::string>());
+  parts["modelfile"] = source;
+  return parts;
+}
+
 HttpResponse show_ollama_model(const RouteCall& call) {
-  const OfferedModel model = call.host.offered((call.body["model"] | call.body["name"]).text());
-  std::vector<std::string> able = capabilities(model.abilities);
-  if (model.abilities.task == Abilities::Task::generation) able.insert(able.end(), {"tools", "thinking"});
+  const OfferedModel model = call.host.offered(model_name_in(call.body));
+  const Abilities abilities = call.host.is_fixed() ? model.abilities : chat_abilities(model.path, model.chat_template);
+  std::vector<std::string> able = capabilities(abilities);
+  if (abilities.tools) able.emplace_back("tools");
+  if (abilities.reasoning) able.emplace_back("thinking");
   Json info{{"general.architecture", model.family},
-            {"general.parameter_count", static_cast<uint64_t>(facts_of(model.path).parameters)},
+            {"general.parameter_count", static_cast<uint64_t>(facts_if_any(model.path).parameters)},
             {model.family + ".context_length", model.context}};
   if (model.dimensions > 0) info[model.family + ".embedding_length"] = model.dimensions;
-  return json_response({{"modified_at", modified_at(model.path)},
-                        {"details", details_of(model.path)},
-                        {"model_info", info},
-                        {"capabilities", able}});
+  Json shown = modelfile_of(model);
+  shown.update({{"modified_at", modified_at(model.path)},
+                {"details", details_of(model, model.path)},
+                {"model_info", info},
+                {"capabilities", able}});
+  return json_response(shown);
 }
 
 }  // namespace
+
+std::string model_name_in(const Field& body) {
+  const Field model = body["model"];
+  return (model == "" || (!model && body["name"]) ? body["name"] : model).text();
+}
 
 std::optional<double> read_keep_alive(const Field& body) {
   return body["keep_alive"] ? std::optional(read_seconds(body["keep_alive"])) : std::nullopt;
@@ -138,6 +178,7 @@ void add_ollama_routes(Server& server) {
   server.add({"GET", "/api/ps", list_loaded});
   server.add({"GET", "/api/version",
               [](const RouteCall&) { return json_response({{"version", kOllamaVersion}, {"hone", HONE_VERSION}}); }});
+  add_ollama_library_routes(server);
 }
 
 }  // namespace hone
