@@ -138,12 +138,21 @@ JobMaker::Made JobMaker::make(const Request& request, int context, int vocabular
   std::vector<Token> stop_tokens = text_.stop_tokens;
   if (std::holds_alternative<Infill>(request.prompt))
     std::ranges::copy(text_.infill->ends, std::back_inserter(stop_tokens));
+  Sampling sampling = complete(request.sampling, text_, vocabulary);
+  if (request.ignore_eos && request.grammar.empty() && request.json_schema.empty()) {
+    stop_tokens.clear();
+  } else if (request.ignore_eos) {
+    constexpr float kLastResort = -1e4F;  // the reply still ends where its grammar allows nothing else
+    for (const Token token : stop_tokens) {
+      if (token < vocabulary) sampling.logit_bias.emplace(token, kLastResort);
+    }
+  }
   return {Job{.prompt = std::move(prompt.tokens),
               .message_starts = std::move(prompt.message_starts),
               .preamble = prompt.preamble,
-              .sampling = complete(request.sampling, text_, vocabulary),
+              .sampling = std::move(sampling),
               .max_tokens = std::min(max_tokens, context - length),
-              .stop_tokens = request.ignore_eos ? std::vector<Token>() : stop_tokens,
+              .stop_tokens = std::move(stop_tokens),
               .logprobs = request.logprobs,
               .constraint = std::move(constraint),
               .images = images.empty() ? SequenceImages() : images_->place(images, prompt.tiles, whole_images_),

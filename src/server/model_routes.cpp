@@ -13,8 +13,10 @@ namespace {
 
 constexpr std::string_view kModelPrefix = "/models/";
 
-// Clients look for the context length under several names.
-Json describe(const ModelInfo& model) {
+// Clients look for the context length under several names. The last two members are llama-server's.
+Json describe(const ModelInfo& model, const std::vector<HostedModel>& hosted) {
+  const auto found = std::ranges::find(hosted, model.name, [](const HostedModel& one) { return one.info.name; });
+  const char* state = found == hosted.end() ? "unloaded" : found->loading ? "loading" : "loaded";
   return {{"id", model.name},
           {"object", "model"},
           {"created", 0},
@@ -22,19 +24,13 @@ Json describe(const ModelInfo& model) {
           {"context_length", model.context},
           {"max_model_len", model.context},
           {"capabilities", capabilities(model.abilities)},
-          {"meta", {{"n_ctx", model.context}}}};
+          {"meta", {{"n_ctx", model.context}}},
+{"status", {{"value", state}}}};
 }
 
 HttpResponse list_models(const RouteCall& call) {
   const std::vector<HostedModel> hosted = call.host.loaded();
-  Json data = to_array(call.host.available(), [&](const ModelInfo& model) {
-    const auto found = std::ranges::find(hosted, model.name, [](const HostedModel& one) { return one.info.name; });
-    const char* state = found == hosted.end() ? "unloaded" : "loaded";
-    Json described = describe(model);
-    described["status"] = {
-        {"value", found != hosted.end() && found->loading ? "loading" : state}};  // as in llama-server
-    return described;
-  });
+  Json data = to_array(call.host.available(), [&](const ModelInfo& model) { return describe(model, hosted); });
   return json_response({{"object", "list"},
                         {"owned_by", "hone"},
                         {"answers_any_name", call.host.is_fixed()},
@@ -47,7 +43,7 @@ HttpResponse show_model(const RouteCall& call) {
   // OpenAI's clients ask this to learn whether a model exists.
   if (call.host.is_fixed() && name != model.name && !stands_for_default(name))
     throw UnknownModel(name, {&model.name, 1});
-  return json_response(describe(model));
+  return json_response(describe(model, call.host.loaded()));
 }
 
 // A string, or its bytes if it is not whole characters.

@@ -89,6 +89,8 @@ const ApiError& RequestRecord::failed(const ApiError& error) {
 }
 
 void RequestRecord::add(const ReplyStats& reply, FinishReason reason) {
+  constexpr int kClientLeft = 499;  // as in nginx's log
+  if (reason == FinishReason::cancelled && !error_) status = kClientLeft;
   if (replies_++ == 0) {
     stats_ = reply;
     reason_ = reason;

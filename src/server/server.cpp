@@ -115,7 +115,7 @@ HttpResponse Server::answer(HttpRequest& request) {
     const bool has_body = request.method == "POST" ? !route.upload : !request.body.empty();
     const Json body = has_body ? parse_body(std::move(request.body)) : Json();
     HttpResponse response = route.answer({*this, models_, request, Field(body), record});
-    record->status = response.status;
+    if (record->status == 200) record->status = response.status;
     return with_cors(request, std::move(response));
   } catch (const std::exception&) {
     return with_cors(request, record->failed(ApiError::current()).response(request));

@@ -51,7 +51,7 @@ class Client:
         self.home = home
         self.cache = home / ".cache/huggingface/hub"
         self.folder = self.cache / "models--Org--Tiny"
-        self.variables = {"HOME": str(home), "HF_ENDPOINT": hub.endpoint}
+        self.variables = {"HOME": str(home), "HF_ENDPOINT": hub.endpoint, "HONE_OLLAMA_REGISTRY": "off"}
 
     def start(self, *arguments, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, "text": True}

@@ -142,5 +142,5 @@ def test_flags_scale_as_transformers_does(evaluate, tiny_model, own, flags, like
     assert figures["perplexity"] == pytest.approx(perplexity(*predict(oracle, 128)), rel=1e-4)
 
 
-def test_scaling_needs_a_factor(evaluate, tiny_model):
+def test_scaling_with_no_factor_is_pointed_out(evaluate, tiny_model):
     assert "--rope-scale" in evaluate(tiny_model("qwen2").gguf, "--rope-scaling", "yarn").stderr

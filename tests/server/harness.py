@@ -149,7 +149,7 @@ class Server:
 
     def _announcement(self):
         assert self.process.poll() is None, self.log.read_text()
-        return re.search(r"serving .* at http://[\d.]+:(\d+)", self.log.read_text())
+        return re.search(r"serving .* at http://[\w.]+:(\d+)", self.log.read_text())
 
     def play(self, *replies):
         """Returns the text that makes the model give these replies, one for each of its turns after it."""

@@ -9,7 +9,7 @@ ROOMY = 70000  # a context that every agent accepts
 class Person:
     def __init__(self, hone, home, port):
         self.hone, self.home, self.port = hone, home, port
-        self.environment = {"HOME": str(home), "PATH": str(home / "bin")}
+        self.environment = {"HOME": str(home), "PATH": str(home / "bin"), "HONE_OLLAMA_REGISTRY": "off"}
         home.mkdir()
 
     def write(self, name, content):

@@ -7,23 +7,16 @@ import pty
 import re
 import select
 import subprocess
-import sys
 import termios
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from harness import call, say, wait_for
+from sandbox import ISOLATED, Sandbox
 
 pytestmark = pytest.mark.full
 
-# Brings loopback up (SIOCSIFFLAGS), then becomes the server.
-LOOPBACK = """
-import fcntl, os, socket, struct, sys
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sh22x", b"lo", 1))
-os.execv(sys.argv[1], sys.argv[1:])
-"""
-ISOLATED = ["unshare", "--map-root-user", "--net", sys.executable, "-c", LOOPBACK]
 # With no network, their checks for updates would only waste time.
 OFFLINE = {
     "CLINE_NO_AUTO_UPDATE": "1",
@@ -110,31 +103,9 @@ def at_rest(terminal):
     return not (select.select([terminal], [], [], 2)[0] and os.read(terminal, 65536))
 
 
-class Sandbox:
+class AgentSandbox(Sandbox):
     def __init__(self, server, home, path):
-        self.server, self.home = server, home
-        self.environment = OFFLINE | {"HOME": str(home), "PATH": f"{path}:/usr/bin:/bin", "LANG": "C.UTF-8"}
-
-    def confined(self, command):
-        # In a PID namespace too, so that no helper process of an agent's outlives it.
-        inside = ["nsenter", "-t", self.server.process.pid, "-U", "-n", "--preserve-credentials"]
-        inside += ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        return [*map(str, [*inside, *command])]
-
-    def run(self, folder, *command):
-        result = subprocess.run(
-            self.confined(command),
-            cwd=folder,
-            env=self.environment | {"PWD": str(folder)},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=900,
-            check=False,
-        )
-        assert result.returncode == 0, result.stdout
-        return result.stdout
+        super().__init__(server, home, path, **OFFLINE)
 
     def converse(self, folder, command, task, questions):
         """Types each question into the agent's terminal interface, once the server has answered all before it."""
@@ -191,7 +162,7 @@ def reread(requests):
 def test_agent(name, hone, scripted, worded_model, agents_path, tmp_path):
     agent = AGENTS[name]
     with scripted("--ctx", 131072, model=worded_model, wrapper=ISOLATED) as server:
-        sandbox = Sandbox(server, tmp_path, agents_path)
+        sandbox = AgentSandbox(server, tmp_path, agents_path)
         launch = [hone, "launch", name, "--port", server.port, "--"]
         sandbox.do_task(agent, "first", launch, ["And tomorrow?", "Thank you."])
         launched = sandbox.requests()
@@ -229,7 +200,7 @@ def test_a_screenshot_reaches_the_model(name, hone, scripted, chat_model, real_m
     model = chat_model(tokenizer=transformers.AutoTokenizer.from_pretrained(real_model), sees=True)
     picture(640, 320).save(tmp_path / "shot.png")
     with scripted("--ctx", 131072, model=model, wrapper=ISOLATED) as server:
-        sandbox = Sandbox(server, tmp_path, agents_path)
+        sandbox = AgentSandbox(server, tmp_path, agents_path)
         launch = [hone, "launch", name, "--port", server.port, "--"]
         task = server.play(say(LOOKS[name](f"{tmp_path}/shot.png")), say("It is noise."))
         assert "It is noise." in sandbox.run(tmp_path, *launch, *AGENTS[name].start, f"Look. {task}")
@@ -247,7 +218,7 @@ def test_claude_code_set_up_for_a_cloud_asks_only_the_connected_model(
     (tmp_path / ".claude/agents").mkdir(parents=True)
     (tmp_path / ".claude/settings.json").write_text('{"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}}')
     with scripted("--ctx", 131072, model=worded_model, wrapper=ISOLATED) as server:
-        sandbox = Sandbox(server, tmp_path, agents_path)
+        sandbox = AgentSandbox(server, tmp_path, agents_path)
         sandbox.environment |= {"CLAUDE_CODE_USE_BEDROCK": "1", "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1"}
         command = [hone, verb, "claude", "--port", server.port]
         if verb == "connect":

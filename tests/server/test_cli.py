@@ -124,6 +124,36 @@ def test_chat_edits_lines_remembers_and_stops_on_ctrl_c(hone, model):
         terminal.process.kill()
 
 
+def test_chat_takes_a_paste_whole_and_has_commands(hone, model, chat_model, tmp_path):
+    summary, saved = rb"\[prompt: \d+ tokens", tmp_path / "my chât.json"
+    terminal = Terminal([hone, "run", model, *QUICK, "--reasoning", "off", "--max-tokens", "2"])
+    try:
+        for keys, shown in [
+            ("/help\r", rb"/system"),
+            ("/system Be brief.\r", rb"\n"),
+            ("\x1b[200~one\r\n\ttwo é\r/exit\x1b[201~!\r", summary),
+            ("three\rfour\r", summary),  # a terminal that does not bracket
+            ('"""five\r', rb"\n"),
+            ('six"""\r', summary),
+            ("/modle\r", rb"no command /modle"),
+            (f"/model {tmp_path}/absent.gguf\r", rb"no file"),
+            (f"/model {chat_model('gemma3')}\r", rb"goes on from here"),
+            ("/etc/hosts?\r", summary),
+            (f"/save {model}/config.json\r", rb"exists"),
+            (f"/save {saved}\r", rb"Saved 9 messages"),
+            ("/clear\r", rb"\n"),
+            (f"/open {saved}\r", rb"Opened 9 messages"),
+        ]:
+            terminal.type(keys.encode())
+            terminal.expect(shown)
+        terminal.type(b"/bye\r")
+        assert terminal.process.wait(60) == 0
+    finally:
+        terminal.process.kill()
+    said = [message["content"] for message in json.loads(saved.read_text())["messages"] if message["role"] != "assistant"]
+    assert said == ["Be brief.", "one\n\ttwo é\n/exit!", "three\nfour", "five\nsix", "/etc/hosts?"]
+
+
 def test_ctrl_c_stops_a_reply_and_not_the_chat(hone, model):
     endless = ["--temperature", "0", "--frequency-penalty=-2", "--max-tokens", "130000"]
     terminal = Terminal([hone, "run", model, *QUICK, "--reasoning", "on", *endless])

@@ -1,6 +1,7 @@
 """Gemma 4's and gpt-oss's reasoning and calls, through each protocol's official SDK."""
 
 import json
+from pathlib import Path
 
 import pytest
 from harness import CHAT, MESSAGES, RESPONSES, ROUTES, assistant, body, counts, filler, schema, tool, user
@@ -103,3 +104,26 @@ def test_effort_reaches_the_template(family):
         efforts[effort] = lengths[0]
         assert len(set(lengths)) == 1
     assert len(set(efforts.values())) == (3 if name == "harmony" else 1)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_calls_come_back_as_written_where_the_template_has_no_tools(route, scripted, chat_model):
+    template = (Path(__file__).parents[2] / "src/text/templates/chatml.jinja").read_text()
+    calling = 'Editing.\n\n<tool_call>\n{"name":"edit",\n "arguments": { "text":"é","lines":[1,2]}}</tool_call>'
+    with scripted(model=chat_model(template)) as server:
+        messages = [user(filler(200) + server.play(calling, "Done."))]
+        first = server.ask(route, messages, tools=[tool(route, "edit", EDIT)])
+        if route == CHAT:
+            (made,) = first["choices"][0]["message"]["tool_calls"]
+            messages += [first["choices"][0]["message"], {"role": "tool", "tool_call_id": made["id"], "content": "Ok."}]
+        elif route == RESPONSES:
+            messages += [*first["output"], {"type": "function_call_output", "call_id": first["output"][-1]["call_id"], "output": "Ok."}]
+        else:
+            messages += [assistant(first["content"]), user([{"type": "tool_result", "tool_use_id": first["content"][-1]["id"], "content": "Ok."}])]
+        second = server.ask(route, messages, tools=[tool(route, "edit", EDIT)])
+        assert counts(second)[1] >= counts(first)[0] + counts(first)[2] - 1
+
+        if route == CHAT:
+            messages[1]["content"] = "Changed."
+            prompt = server.http.post("/apply-template", json={"messages": messages}).json()["prompt"]
+            assert "Changed." in prompt and "Editing." not in prompt

@@ -137,7 +137,7 @@ def test_a_schema_holds_under_any_name(server, route):
 @pytest.mark.parametrize("route", EVERY_ROUTE)
 def test_a_limit_that_is_not_honoured_is_refused_by_name(server, route):
     limits = {  # a value that limits the reply, and one that does not
-        "grammar": ('root ::= "a"', ""),
+        "grammar_lazy": (True, False),
         "guided_regex": ("a+", None),
         "guided_choice": (["a"], []),
         "structured_outputs": ({"regex": "a+"}, {"regex": None}),
@@ -147,7 +147,7 @@ def test_a_limit_that_is_not_honoured_is_refused_by_name(server, route):
         "min_tokens": (2, 0),
         "t_max_predict_ms": (50, -1),
         "n_indent": (4, 0),
-        "n_cmpl": (2, 1),
+        "best_of": (2, 1),
         "include_stop_str_in_output": (True, False),
         "n_predict": (0, -1),
         "repeat_last_n": (-2, -1),

@@ -84,7 +84,7 @@ def test_a_modelfiles_stop_strings_and_seed(host, owner):
 @pytest.mark.parametrize(
     ("layers", "named"),
     [
-        ({"params": {"typical_p": 0.7}}, "PARAMETER typical_p"),
+        ({"params": {"typical_p": 7}}, "PARAMETER typical_p"),
         ({"params": {"temperature": "hot"}}, "PARAMETER temperature"),
         ({"messages": [user("See?") | {"images": ["AAAA"]}]}, "MESSAGE with images"),
     ],

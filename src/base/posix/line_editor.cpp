@@ -21,10 +21,11 @@ constexpr const char* kBracketPastes = "\033[?2004h";
 constexpr const char* kStopBracketing = "\033[?2004l";
 constexpr std::wstring_view kPasteEnd = L"\033[201~";
 
+// While libedit reads, the terminal swaps CR and LF.
 void insert_pasted(EditLine* editor, const std::wstring& text) {
   std::wstring plain;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != L'\n' || at == 0 || text[at - 1] != L'\r') plain += text[at] == L'\r' ? L'\n' : text[at];
+    if (text[at] != L'\r' || at == 0 || text[at - 1] != L'\n') plain += text[at] == L'\r' ? L'\n' : text[at];
   }
   el_winsertstr(editor, plain.c_str());
 }
