@@ -115,6 +115,15 @@ std::filesystem::path download_default(const EngineOptions& options) {
   return download_model(usual, download_bar());
 }
 
+// It runs its samplers in another order, and has a model think even where the template would not.
+void add_llama_servers_defaults(RequestDefaults& defaults) {
+  std::optional<std::vector<SamplerStage>>& order = defaults.request.sampling.samplers;
+  if (!order) order.emplace(kLlamaSamplers.begin(), kLlamaSamplers.end());
+  Json variables = parse_object(defaults.conversation.template_arguments).value_or(Json::object());
+  variables.emplace("enable_thinking", true);
+  defaults.conversation.template_arguments = to_text(variables);
+}
+
 int own_context(const std::filesystem::path& path, EngineOptions options) {
   if (!options.rope.given() && options.metadata.empty()) return facts_of(path).context;
   ModelFiles files = open_model_files(path);
@@ -222,11 +231,10 @@ ModelArguments ModelArguments::for_model(const LocalModel& model, bool named) co
   }
   int& context = chosen.options.context;
   if (chosen.context_is_bound && context > 0) context = std::min(context, own_context(model.path, chosen.options));
-  if (llama_samplers && !chosen.defaults.request.sampling.samplers)
-    chosen.defaults.request.sampling.samplers.emplace(kLlamaSamplers.begin(), kLlamaSamplers.end());
+  if (as_llama_server) add_llama_servers_defaults(chosen.defaults);
   chosen.tune_options = chosen.kernel_options();
-  std::tie(chosen.name, chosen.alias, chosen.llama_samplers, chosen.declared) =
-      std::tie(name, alias, llama_samplers, declared);
+  std::tie(chosen.name, chosen.alias, chosen.as_llama_server, chosen.declared) =
+      std::tie(name, alias, as_llama_server, declared);
   return chosen;
 }
 

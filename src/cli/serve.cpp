@@ -25,8 +25,8 @@ class Serve final : public Verb {
 
   std::vector<Given> translate(std::vector<std::string>& words, const Arguments& arguments,
                                std::string_view program) override {
-    as_llama_server_ = program == "llama-server";
-    LlamaFlags flags = read_llama_flags(words, arguments, as_llama_server_);
+    setup_.model.as_llama_server = program == "llama-server";
+    LlamaFlags flags = read_llama_flags(words, arguments, setup_.model.as_llama_server);
     notes_ = std::move(flags.notes);
     return std::move(flags.given);
   }
@@ -34,7 +34,7 @@ class Serve final : public Verb {
   int run() override {
     configure_log(setup_.log);
     for (const std::string& note : notes_) logger().info("{}", note);
-    if (as_llama_server_) take_llama_servers_defaults();
+    if (setup_.model.as_llama_server) take_llama_servers_defaults();
     if (setup_.model.name.empty()) refuse_options_of_one_model();
 
     std::optional<Server> started;
@@ -61,7 +61,6 @@ class Serve final : public Verb {
   // that.
   void take_llama_servers_defaults() {
     ServerOptions& options = setup_.address.options;
-    setup_.model.llama_samplers = true;
     if (!setup_.address.port_chosen) options.second_port = kLlamaServerPort;
     if (is_loopback(options.host) || !options.access.api_key.empty() || setup_.keyless || options.ollama) return;
     logger().warn("whoever can reach {} may use the model; add --api-key KEY to keep others out", options.host);
@@ -93,7 +92,6 @@ class Serve final : public Verb {
   }
 
   ServerSetup setup_;
-  bool as_llama_server_ = false;
   std::vector<std::string> notes_;  // for the log
 };
 

@@ -17,6 +17,7 @@ import pytest
 
 MODELS = json.loads(os.environ["SUITE_MODELS"])
 FAULTS = {}
+sys.modules["wget"] = types.ModuleType("wget")  # the tests import it only to download
 
 
 def record(what):
@@ -43,7 +44,6 @@ def pytest_configure():
         path.write_text(ast.unparse(Soften().visit(ast.parse(path.read_text()))))
 
     sys.path.insert(0, "")
-    sys.modules["wget"] = types.ModuleType("wget")  # it only downloads
     import utils
 
     def start(self, *arguments, start=utils.ServerProcess.start, **options):

@@ -1,0 +1,8 @@
+# A client that tests/server/test_clients.py runs.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - pip:
+      - aider-chat==0.86.2
