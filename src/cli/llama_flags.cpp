@@ -181,6 +181,7 @@ class LlamaFlagReader {
     const std::optional<std::string> value = variable(name.c_str());
     const std::string opposite = replaced(name, "LLAMA_ARG_NO_", "LLAMA_ARG_");
     if (value && (!flag.values.empty() || parse_switch(*value) != false)) {
+      // Hone reads the hub's token itself.
       if (name != "HF_TOKEN") take(flag, name, flag.values.empty() ? "" : *value, /*from_variable=*/true);
     } else if (opposite != name && parse_switch(variable(opposite.c_str()).value_or("")) == false) {
       take(flag, opposite, "", /*from_variable=*/true);

@@ -17,7 +17,7 @@ struct ModelArguments : ModelSetup {
   std::string name;               // as typed; empty for the default model
   std::string alias;              // what clients call it, unless empty
   bool context_is_bound = false;  // a model that was trained for less keeps its own
-  bool as_llama_server = false;    // what is unset takes llama-server's default
+  bool as_llama_server = false;   // what is unset takes llama-server's default
   const Arguments* declared = nullptr;
 
   void declare(Arguments& arguments);

@@ -89,6 +89,10 @@ std::optional<ApiError> Access::check(const HttpRequest& request, Route::Callers
                    "start the server with --allow-origin and its address"
                  : fmt::format("the Origin '{0}' is not allowed; start the server with --allow-origin {0}", origin)};
   }
+  // An image or a script that a page embeds is fetched with no Origin.
+  if (origin.empty() && request.header("sec-fetch-site") == "cross-site" &&
+      request.header("sec-fetch-mode") == "no-cors")
+    return ApiError{403, "a web page may not embed this; call it with fetch, and start the server with --allow-origin"};
   if (interface && local_interface && !is_loopback(request.client)) {
     return ApiError{
         403, "the interface answers only its own machine; start the server with --api-key KEY to use it from another"};

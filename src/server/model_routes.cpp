@@ -25,7 +25,7 @@ Json describe(const ModelInfo& model, const std::vector<HostedModel>& hosted) {
           {"max_model_len", model.context},
           {"capabilities", capabilities(model.abilities)},
           {"meta", {{"n_ctx", model.context}}},
-{"status", {{"value", state}}}};
+          {"status", {{"value", state}}}};
 }
 
 HttpResponse list_models(const RouteCall& call) {

@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMaxGbnfBytes = 256 * kKiB;
 constexpr int kMaxGbnfDepth = 64;
-constexpr uint32_t kMaxRepetitions = 100'000;
+constexpr uint32_t kMaxRepetitions = 2000;  // as in llama.cpp, where a higher upper bound is none
 
 // GBNF has no lexer, and llguidance's never gives back what it has read. So each terminal here is one character, which
 // no lexer can misread. A grammar with no recursion and no tokens becomes a single terminal, which is much faster.
@@ -139,18 +139,19 @@ class GbnfReader {
   std::string repetition() {
     if (rest_.find_first_of("*+?") == 0) return std::string(take_count(1));
     if (!take("{")) return "";
-    const auto count = [this] {
+    const auto count = [this](uint32_t limit) {
       skip(true);
-      const uint32_t value = number(take_count(rest_.find_first_not_of("0123456789")), 10, kMaxRepetitions);
+      const uint32_t value = number(take_count(rest_.find_first_not_of("0123456789")), 10, limit);
       skip(true);
       return value;
     };
-    const uint32_t least = count();
+    const uint32_t least = count(kMaxRepetitions);
     const bool range = take(",");
     skip(true);
     if (range && take("}")) return fmt::format("{{{},}}", least);
-    const uint32_t most = range ? count() : least;
+    const uint32_t most = range ? count(UINT32_MAX) : least;
     expect("}");
+    if (most > kMaxRepetitions) return fmt::format("{{{},}}", least);
     return fmt::format("{{{},{}}}", least, std::max(least, most));
   }
 

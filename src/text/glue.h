@@ -68,7 +68,8 @@ bool hone_template_render(const Template* jinja, Text variables, Limits limits, 
 // A token whose bytes begin with 0xFF matches only by its number. The last one stands for the end of the text.
 Compiler* hone_compiler_new(Slice<Text> tokens, Sink<char> error);
 void hone_compiler_free(Compiler* compiler);
-Matcher* hone_matcher_new(const Compiler* compiler, Text lark, Sink<char> error);
+// `users`: a user wrote the grammar, so it gets tighter limits.
+Matcher* hone_matcher_new(const Compiler* compiler, Text lark, bool users, Sink<char> error);
 Matcher* hone_matcher_copy(const Matcher* matcher, Sink<char> error);
 void hone_matcher_free(Matcher* matcher);
 bool hone_matcher_mask(Matcher* matcher, Sink<uint32_t> mask, Sink<char> error);

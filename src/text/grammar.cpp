@@ -17,7 +17,8 @@ Matcher Matcher::copy() const {
 
 void Matcher::restrict(std::span<float> logits, std::span<const Token> ends) {
   mask_.clear();
-  glue::call("the schema is too complex to follow", glue::hone_matcher_mask, matcher_.get(), glue::sink(mask_));
+  glue::call("the schema or grammar is too complex to follow", glue::hone_matcher_mask, matcher_.get(),
+             glue::sink(mask_));
   mask_.resize(std::max<size_t>(logits.size(), tokens_) / kMaskBits + 1);
   const auto set = [&](size_t token, bool allowed) {
     mask_[token / kMaskBits] &= ~(1U << token % kMaskBits);
@@ -66,9 +67,9 @@ void GrammarCompiler::build_tables() const {
   compiler_.reset(glue::call("cannot constrain this model's tokens", glue::hone_compiler_new, glue::slice(tokens)));
 }
 
-Matcher GrammarCompiler::compile(std::string_view lark) const {
+Matcher GrammarCompiler::compile(std::string_view lark, bool users) const {
   build_tables();
-  return {glue::call("cannot be enforced", glue::hone_matcher_new, compiler_.get(), glue::slice(lark)),
+  return {glue::call("cannot be enforced", glue::hone_matcher_new, compiler_.get(), glue::slice(lark), users),
           tokenizer_.size()};
 }
 

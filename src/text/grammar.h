@@ -37,7 +37,8 @@ class GrammarCompiler {
   GrammarCompiler(const Tokenizer& tokenizer, std::vector<Token> markers)
       : tokenizer_(tokenizer), markers_(std::move(markers)) {}
 
-  [[nodiscard]] Matcher compile(std::string_view lark) const;
+  // `users`: a user wrote it, so it may be ambiguous, and gets tighter limits.
+  [[nodiscard]] Matcher compile(std::string_view lark, bool users = false) const;
 
  private:
   void build_tables() const;

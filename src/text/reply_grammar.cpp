@@ -319,7 +319,7 @@ ReplyGrammars compile_reply_grammars(const GrammarCompiler& compiler, ReplySetti
   if (free) return grammars;
 
   try {
-    grammars.answer = compiler.compile(answer_grammar(setting, call_required, form));
+    grammars.answer = compiler.compile(answer_grammar(setting, call_required, form), !form.rules.empty());
   } catch (const InvalidRequest&) {
     throw;
   } catch (const Error& error) {

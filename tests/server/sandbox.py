@@ -11,6 +11,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 """
 ISOLATED = ["unshare", "--map-root-user", "--net", sys.executable, "-c", LOOPBACK]
 
+
 class Sandbox:
     """In the namespace of a server that was started after ISOLATED."""
 

@@ -126,3 +126,12 @@ def test_the_cache_never_mixes_adapters(tiny_model, serve_model, tmp_path):
 def test_what_cannot_be_applied_is_refused(trained_on, options, cause, tiny_model, home, tmp_path):
     make_adapter(tiny_model("llama", **trained_on), tmp_path / "peft", **options)
     assert cause in home.run("run", tiny_model("llama").gguf, "-p", "Hi", "--lora", tmp_path / "peft").stderr
+
+
+def test_a_scale_multiplies_an_adapters_effect(tiny_model, serve_model, tmp_path):
+    model = tiny_model("llama")
+    make_adapter(model, tmp_path / "weak", lora_alpha=6)
+    expected = make_adapter(model, tmp_path / "strong", lora_alpha=15)
+    with serve_model(model.folder, "--kv", "f32", "--lora-scaled", f"{tmp_path / 'weak'}:2.5") as server:
+        assert_matches(server, expected)
+        assert server.http.get("/lora-adapters").json()[0]["scale"] == 2.5

@@ -150,7 +150,9 @@ def test_chat_takes_a_paste_whole_and_has_commands(hone, model, chat_model, tmp_
         assert terminal.process.wait(60) == 0
     finally:
         terminal.process.kill()
-    said = [message["content"] for message in json.loads(saved.read_text())["messages"] if message["role"] != "assistant"]
+    said = [
+        message["content"] for message in json.loads(saved.read_text())["messages"] if message["role"] != "assistant"
+    ]
     assert said == ["Be brief.", "one\n\ttwo é\n/exit!", "three\nfour", "five\nsix", "/etc/hosts?"]
 
 

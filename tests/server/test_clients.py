@@ -36,7 +36,9 @@ def isolated(scripted):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("provider", "path"), [("openai", "/v1"), ("openai", ""), ("ollama_chat", ""), ("anthropic", "")])
+@pytest.mark.parametrize(
+    ("provider", "path"), [("openai", "/v1"), ("openai", ""), ("ollama_chat", ""), ("anthropic", "")]
+)
 def test_litellm(provider, path, isolated, environment, tmp_path):
     sandbox = Sandbox(isolated, tmp_path, environment(HERE / "litellm.yml") / "bin", **OFFLINE)
     script = isolated.play(say(call("light", lamp=2)), say("Lit."))
@@ -51,7 +53,14 @@ def test_aider_edits_a_file(provider, isolated, environment, tmp_path):
     sandbox = Sandbox(isolated, tmp_path, environment(HERE / "aider.yml") / "bin", **OFFLINE, **addresses)
     (tmp_path / "tide.py").write_text("LEVEL = 1\n")
     task = "Raise it. " + isolated.play(say("tide.py\n```\nLEVEL = 2\n```"))
-    quiet = ["--yes-always", "--no-git", "--no-check-update", "--no-analytics", "--no-show-model-warnings", "--no-show-release-notes"]
+    quiet = [
+        "--yes-always",
+        "--no-git",
+        "--no-check-update",
+        "--no-analytics",
+        "--no-show-model-warnings",
+        "--no-show-release-notes",
+    ]
     output = sandbox.run(tmp_path, "aider", "--model", f"{provider}/tiny", *quiet, "--message", task, "tide.py")
     assert (tmp_path / "tide.py").read_text() == "LEVEL = 2\n", output
 
@@ -60,7 +69,19 @@ def test_open_webuis_requests(home, model, tiny_encoder):
     """Recorded from its release 0.12.4, as a client of Ollama and of OpenAI. Its prompt for a title is left out."""
     home.put("models/chat", model)
     home.put("models/embed", tiny_encoder("bert").folder)
-    command = [home.hone, "serve", "--ollama", "--models-dir", home.folder / "models", "-n", 4, "--port", 0, "--tuning", "off"]
+    command = [
+        home.hone,
+        "serve",
+        "--ollama",
+        "--models-dir",
+        home.folder / "models",
+        "-n",
+        4,
+        "--port",
+        0,
+        "--tuning",
+        "off",
+    ]
     with Server(command, home.folder, home.variables) as server:
         for method, path, fields in map(json.loads, (HERE / "open_webui.jsonl").read_text().splitlines()):
             response = server.http.request(method, path, json=fields)

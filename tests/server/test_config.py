@@ -66,7 +66,14 @@ def test_set_get_unset_and_list(home, settings, two_models):
 
 
 def test_a_flag_beats_a_models_setting_which_beats_the_general_one(home, two_models):
-    for words in "top-k 3", "seed 4", "ctx 999999", "--model flood top-k 5", "--model flood seed 6", "--model flood ctx 512":
+    for words in (
+        "top-k 3",
+        "seed 4",
+        "ctx 999999",
+        "--model flood top-k 5",
+        "--model flood seed 6",
+        "--model flood ctx 512",
+    ):
         config(home, "set", *words.split())
     with start(home, "serve", "--seed", 7) as server:
         assert {each.id: each.context_length for each in server.openai.models.list()}["Flood"] == 512
@@ -99,7 +106,10 @@ def test_the_app_and_the_launcher_obey(home, two_models):
     with subprocess.Popen([home.hone, "app", "--attached", "--port", "0"], env=home.variables, **pipes) as app:
         url = app.stdout.readline().strip() + "/props?model=flood"
         assert httpx.get(url).status_code == 401
-        assert httpx.get(url, headers={"x-api-key": "hush"}, timeout=300).json()["default_generation_settings"]["n_ctx"] == 70001
+        assert (
+            httpx.get(url, headers={"x-api-key": "hush"}, timeout=300).json()["default_generation_settings"]["n_ctx"]
+            == 70001
+        )
 
 
 def test_a_file_edited_by_hand_keeps_its_form(home, settings, model):
@@ -111,7 +121,9 @@ def test_a_file_edited_by_hand_keeps_its_form(home, settings, model):
     config(home, "set", "top-k", "11")
     assert settings.read_bytes() == b"\xef\xbb\xbf" + "\r\n".join(lines).replace("9", "11").encode()
     with start(home, "serve", home.folder / "tiny", "--tuning", "off") as server:
-        assert server.http.post("/apply-template", json={"messages": [user("there")]}).json() == {"prompt": "Ahoy there"}
+        assert server.http.post("/apply-template", json={"messages": [user("there")]}).json() == {
+            "prompt": "Ahoy there"
+        }
         assert "--ollama" in server.http.get("/api/tags").text
 
 

@@ -117,9 +117,15 @@ def test_calls_come_back_as_written_where_the_template_has_no_tools(route, scrip
             (made,) = first["choices"][0]["message"]["tool_calls"]
             messages += [first["choices"][0]["message"], {"role": "tool", "tool_call_id": made["id"], "content": "Ok."}]
         elif route == RESPONSES:
-            messages += [*first["output"], {"type": "function_call_output", "call_id": first["output"][-1]["call_id"], "output": "Ok."}]
+            messages += [
+                *first["output"],
+                {"type": "function_call_output", "call_id": first["output"][-1]["call_id"], "output": "Ok."},
+            ]
         else:
-            messages += [assistant(first["content"]), user([{"type": "tool_result", "tool_use_id": first["content"][-1]["id"], "content": "Ok."}])]
+            messages += [
+                assistant(first["content"]),
+                user([{"type": "tool_result", "tool_use_id": first["content"][-1]["id"], "content": "Ok."}]),
+            ]
         second = server.ask(route, messages, tools=[tool(route, "edit", EDIT)])
         assert counts(second)[1] >= counts(first)[0] + counts(first)[2] - 1
 

@@ -8,7 +8,23 @@ from contextlib import closing
 import httpx
 import openai
 import pytest
-from harness import CHAT, MESSAGES, RESPONSES, ROUTES, body, call, counts, filler, left_open, message_of, say, schema, tool, user, wait_for
+from harness import (
+    CHAT,
+    MESSAGES,
+    RESPONSES,
+    ROUTES,
+    body,
+    call,
+    counts,
+    filler,
+    left_open,
+    message_of,
+    say,
+    schema,
+    tool,
+    user,
+    wait_for,
+)
 
 
 def complete(server, **fields):
@@ -22,12 +38,17 @@ def complete(server, **fields):
 def test_completion_whole_streamed_and_in_part(server):
     fields = {"grammar": "root ::= [a-z]+", "ignore_eos": True, "n_probs": 3}
     whole = complete(server, return_tokens=True, **fields)
-    assert (whole["stop_type"], whole["prompt"], whole["tokens_predicted"], len(whole["tokens"])) == ("limit", "Tide", 8, 8)
+    assert (whole["stop_type"], whole["prompt"], whole["tokens_predicted"], len(whole["tokens"])) == (
+        "limit",
+        "Tide",
+        8,
+        8,
+    )
     *pieces, last = complete(server, stream=True, **fields)
     assert "".join(piece["content"] for piece in pieces) == whole["content"] and last["stop"]
     assert [token for piece in pieces for token in piece["tokens"]] == whole["tokens"]
     assert [one for piece in pieces for one in piece["completion_probabilities"]] == whole["completion_probabilities"]
-    chosen = complete(server, response_fields=["generation_settings/n_predict", "absent/9", "~"])
+    chosen = complete(server, response_fields=["generation_settings/n_predict", "absent/9", "tokens/" + "9" * 30, ""])
     assert chosen == {"generation_settings/n_predict": 8}
 
 
@@ -74,7 +95,9 @@ def test_apply_template_is_what_the_model_reads(server):
     fields = body(CHAT, "Grüße " + filler(20), 1, tools=[tool(CHAT, "light", schema())])
     server.http.post(CHAT, json=fields)
     assert server.http.post("/apply-template", json=fields).json()["prompt"] == server.prompts()[-1]["text"]
-    assert server.http.post("/chat/completions/input_tokens", json=fields).json() == {"input_tokens": len(server.prompts()[-1]["tokens"])}
+    assert server.http.post("/chat/completions/input_tokens", json=fields).json() == {
+        "input_tokens": len(server.prompts()[-1]["tokens"])
+    }
     closed = server.http.post("/apply-template", json=body(CHAT, "<|im_end|>", add_generation_prompt=False)).json()
     assert closed["prompt"].endswith("user\n<|im_end|><|im_end|>\n")
 
@@ -117,7 +140,9 @@ def test_a_grammar_allows_all_of_its_language_after_reasoning(server):
     ]:
         message = message_of(server.ask(CHAT, server.play(say(text)), think=True, grammar=grammar))
         assert (message["reasoning_content"], message["content"]) == ("Let me see.", text)
-    tokens = complete(server, grammar="root ::= <[70]> </think> !<[0-70,72-9999]>".replace("9999", str(256)), return_tokens=True)["tokens"]
+    tokens = complete(
+        server, grammar="root ::= <[70]> </think> !<[0-70,72-9999]>".replace("9999", str(256)), return_tokens=True
+    )["tokens"]
     assert tokens[:2] == [70, *server.http.post("/tokenize", json={"content": "</think>"}).json()["tokens"]]
     assert tokens[2] == 71 or tokens[2] > 256
 
@@ -135,6 +160,12 @@ def test_a_bad_grammar_is_refused_with_its_line(server):
         response = server.http.post(CHAT, json=body(CHAT, "Hi.", grammar=grammar))
         assert response.status_code == 400 and message in response.json()["error"]["message"], response.text
     assert server.http.post(CHAT, json=body(CHAT, "Hi.", grammar='root ::= "a"', json_schema={})).status_code == 400
+
+
+def test_an_ambiguous_grammar_fails_alone_before_it_slows_the_others(server):
+    fields = {"prompt": "a", "grammar": 'root ::= ("a"{0,200}){0,200} root?', "ignore_eos": True, "n_predict": 2000}
+    assert "too complex" in server.http.post("/completion", json=fields).text
+    assert complete(server, grammar='root ::= "ab"', ignore_eos=True)["content"] == "ab"
 
 
 @pytest.mark.full
@@ -157,7 +188,13 @@ SAMPLERS = [
     {"xtc_probability": 1, "xtc_threshold": 0.06, "top_k": 15},
     {"dynatemp_range": 0.6, "dynatemp_exponent": 2, "top_k": 20},
     {"dry_multiplier": 0.02, "dry_allowed_length": 1, "dry_base": 1.3, "top_k": 99},
-    {"dry_multiplier": 0.1, "dry_allowed_length": 1, "dry_penalty_last_n": 12, "dry_sequence_breakers": ["ud"], "top_k": 99},
+    {
+        "dry_multiplier": 0.1,
+        "dry_allowed_length": 1,
+        "dry_penalty_last_n": 12,
+        "dry_sequence_breakers": ["ud"],
+        "top_k": 99,
+    },
     {"dry_multiplier": 0.1, "repeat_penalty": 1.5, "top_k": 99, "samplers": "kdet"},
     {"mirostat": 2, "mirostat_tau": 3.8},
     {"mirostat": 1, "mirostat_tau": 1, "temperature": 0.1},
@@ -169,7 +206,21 @@ SAMPLERS = [
 @pytest.mark.full
 def test_samplers_leave_the_same_probabilities_as_llama_servers(llama_cpp, serve_model, tiny_model, tmp_path):
     gguf, socket = tiny_model("llama").gguf, tmp_path / "s.sock"
-    command = [llama_cpp / "llama-server", "-m", gguf, "--host", socket, "-t", "1", "-ctk", "f32", "-ctv", "f32", "-fa", "off"]
+    command = [
+        llama_cpp / "llama-server",
+        "-m",
+        gguf,
+        "--host",
+        socket,
+        "-t",
+        "1",
+        "-ctk",
+        "f32",
+        "-ctv",
+        "f32",
+        "-fa",
+        "off",
+    ]
     peer = subprocess.Popen(command, cwd=tmp_path)
     theirs = httpx.Client(transport=httpx.HTTPTransport(uds=str(socket)), base_url="http://localhost")
     # The bias brings the tokens that would lengthen a repeat among the likeliest.
@@ -186,7 +237,9 @@ def test_samplers_leave_the_same_probabilities_as_llama_servers(llama_cpp, serve
         with serve_model(gguf, "--kv", "f32") as ours, closing(theirs):
             wait_for(lambda: socket.exists() and theirs.get("/health").is_success)
             for fields in SAMPLERS:
-                assert probabilities(ours.http, fields) == pytest.approx(probabilities(theirs, fields), rel=2e-3), fields
+                assert probabilities(ours.http, fields) == pytest.approx(probabilities(theirs, fields), rel=2e-3), (
+                    fields
+                )
                 assert probabilities(ours.http, fields) != probabilities(ours.http, {"top_k": fields.get("top_k", 0)})
     finally:
         peer.kill()

@@ -35,7 +35,8 @@ DIFFERENCES = {
 
 def is_known(test, fault):
     return any(
-        re.search(tests, test) and any(part in fault for part in parts.split("|")) for parts, tests in DIFFERENCES.items()
+        re.search(tests, test) and any(part in fault for part in parts.split("|"))
+        for parts, tests in DIFFERENCES.items()
     )
 
 

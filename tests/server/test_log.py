@@ -16,7 +16,9 @@ def test_a_line_explains_each_miss_and_holds_no_text(scripted):
         first = server.ask(CHAT, opening)
         line = last_line(server)
         assert f"POST {CHAT} 200" in line and "python-httpx" in line and "at 127.0.0.1 | tiny | waited 0." in line
-        assert "cache miss: the prompt is new" in line and f"{first['usage']['completion_tokens']} generated at " in line
+        assert (
+            "cache miss: the prompt is new" in line and f"{first['usage']['completion_tokens']} generated at " in line
+        )
 
         server.ask(CHAT, [*opening, message_of(first), user("Sure?")])
         assert "cache miss" not in last_line(server)
@@ -48,7 +50,10 @@ def test_json_has_the_replys_own_figures_and_prompts_only_if_asked(hone, model, 
     timings = reply["timings"]
     assert answered["prefill_per_s"] == pytest.approx(timings["prompt_per_second"], abs=0.01)
     assert (answered["model"], answered["read_tokens"], answered["finish"]) == ("tiny", timings["prompt_n"], "length")
-    assert (answered["drafted_tokens"], answered["accepted_tokens"]) == (timings["draft_n"], timings["draft_n_accepted"])
+    assert (answered["drafted_tokens"], answered["accepted_tokens"]) == (
+        timings["draft_n"],
+        timings["draft_n_accepted"],
+    )
     assert 0 < answered["accepted_tokens"] <= answered["drafted_tokens"] and "Tide\nTide" in answered["prompt"]
     assert (refused["level"], refused["status"]) == ("warning", 403)
     assert "--allow-origin https://example.org" in refused["error"]
@@ -70,6 +75,7 @@ def test_json_has_the_replys_own_figures_and_prompts_only_if_asked(hone, model, 
         ({"origin": "http://localhost:3000"}, 403, 403),
         ({"origin": "chrome-extension://abc"}, 403, 403),
         ({"origin": "null"}, 403, 403),
+        ({"sec-fetch-site": "cross-site", "sec-fetch-mode": "no-cors"}, 403, 403),
     ],
 )
 def test_containers_and_apps_are_let_in_but_no_web_page(headers, api, interface, server):

@@ -94,7 +94,11 @@ def test_create_copy_and_delete(ollama, home, gguf, tmp_path):
         client.delete("mate:v1")
         assert names(client) == ["me/twin:latest"]
         assert prompt_of(server, "me/twin") == "[system] Say ahoy.\n[user] Hi.\n[assistant] "
-        assert sorted(map(str.split, client.show("me/twin").parameters.splitlines())) == [["stop", '"x"'], ["temperature", "0"], ["top_k", "3"]]
+        assert sorted(map(str.split, client.show("me/twin").parameters.splitlines())) == [
+            ["stop", '"x"'],
+            ["temperature", "0"],
+            ["top_k", "3"],
+        ]
 
         # Removed behind the server's back, while it is loaded.
         assert home.report("rm", "me/twin")["bytes"] > 65 << 20
@@ -159,7 +163,9 @@ def test_a_result_finds_its_call_by_tool_name(scripted):
 @pytest.mark.full
 def test_the_ollama_command(ollama_program, home, published, gguf):
     home.variables |= {"HONE_OLLAMA_REGISTRY": "http://127.0.0.1:5000", "HF_HUB_OFFLINE": ""}
-    (home.folder / "Modelfile").write_text(f'FROM {gguf}\nTEMPLATE """{TEMPLATE}"""\nSYSTEM Say ahoy.\nPARAMETER num_predict 4\n')
+    (home.folder / "Modelfile").write_text(
+        f'FROM {gguf}\nTEMPLATE """{TEMPLATE}"""\nSYSTEM Say ahoy.\nPARAMETER num_predict 4\n'
+    )
     (home.folder / "Derived").write_text("FROM tide\nPARAMETER num_predict 4\n")
     with start(home, ISOLATED) as server:
         sandbox = Sandbox(server, home.folder, ollama_program.parent, OLLAMA_HOST=f"127.0.0.1:{server.port}")
@@ -178,7 +184,9 @@ def test_the_ollama_command(ollama_program, home, published, gguf):
         assert "copied" in run("cp", "mate", "twin")
         assert all(f"{name}:latest" in run("list") for name in ("mate", "short", "tide", "twin"))
         shown = run("show", "twin")
-        assert all(part in shown for part in ("llama", "completion", "num_predict", "Say ahoy.")) and "tools" not in shown
+        assert (
+            all(part in shown for part in ("llama", "completion", "num_predict", "Say ahoy.")) and "tools" not in shown
+        )
         assert "eval rate" in run("run", "twin", "Hello", "--verbose")
         assert "twin:latest" in run("ps") and "100% CPU" in run("ps")
         run("stop", "twin")

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <random>
 
@@ -65,6 +66,62 @@ TEST(Sampler, DrawsFromTheRightDistribution) {
       }
     }
   }
+}
+
+// By the definition: each earlier place where the text ended as it does now.
+float slow_dry_penalty(const std::vector<Token>& text, Token next, size_t window, Token breaker) {
+  const std::vector<Token> latest(text.rbegin(), text.rbegin() + static_cast<ptrdiff_t>(std::min(window, text.size())));
+  size_t longest = 0;
+  for (size_t ago = 1; ago < latest.size() && next != breaker; ++ago) {
+    size_t length = 0;
+    while (ago + length < latest.size() && latest[length] == latest[ago + length] && latest[length] != breaker)
+      ++length;
+    if (latest[ago - 1] == next) longest = std::max(longest, length);
+  }
+  return longest < 2 ? 0 : 0.5F * std::pow(1.5F, static_cast<float>(longest - 2));
+}
+
+TEST(Sampler, DryPenalisesEachRepeatByItsLength) {
+  std::mt19937 random(1);
+  for (const int window : {5, 40, -1}) {
+    Dry dry({.sampling = {.dry_multiplier = 0.5,
+                          .dry_base = 1.5,
+                          .dry_allowed_length = 2,
+                          .dry_penalty_last_n = window,
+                          .dry_sequence_breakers = std::vector<std::string>{"\n"}},
+             .spelling = [](Token token) { return token == 2 ? ".\n" : "a"; }});
+    for (std::vector<Token> text; text.size() < 400;) {
+      dry.add(text.emplace_back(random() % 20 == 0 ? 2 : random() % 2));
+      dry.find_repeats();
+      for (const Token next : {0, 1, 2, 3}) ASSERT_FLOAT_EQ(dry.penalty(next), slow_dry_penalty(text, next, window, 2));
+    }
+  }
+}
+
+// The mean, over many draws, of a measure of the probability that the model gave to each.
+template <class Measure>
+double mean_over_draws(const Sampling& options, bool after_sampling, const Measure& measure) {
+  constexpr int kDraws = 2000;
+  Sampler sampler({.sampling = options, .logprobs = 0, .logprobs_after_sampling = after_sampling});
+  double sum = 0;
+  for (int position = 0; position < kDraws; ++position)
+    sum += measure(sample(sampler, random_logits(600, 2, position), position).logprob);
+  return sum / kDraws;
+}
+
+TEST(Sampler, MirostatAndAdaptivePFollowTheirTargets) {
+  for (const int version : {1, 2}) {
+    const Sampling options{.mirostat = version, .mirostat_tau = 3, .mirostat_eta = 0.1};
+    EXPECT_NEAR(mean_over_draws(options, true, [](float logprob) { return -logprob / std::numbers::ln2; }), 3, 0.1);
+  }
+  const Sampling options{.top_k = 4,
+                         .adaptive_target = 0.35,
+                         .adaptive_decay = 0.9,
+                         .samplers = std::vector{SamplerStage::top_k, SamplerStage::adaptive_p}};
+  Sampling lower = options;
+  lower.adaptive_target = 0.1;
+  const auto probability = [](float logprob) { return std::exp(logprob); };
+  EXPECT_GT(mean_over_draws(options, false, probability), 1.3 * mean_over_draws(lower, false, probability));
 }
 
 TEST(Sampler, GreedyTakesTheFirstOfEquals) {

@@ -185,7 +185,7 @@ void SamplerChain::apply(SamplerStage stage, Candidates& candidates, Candidates&
     case temperature: {
       const float divisor = temperature_for(candidates, weighed);
       if (divisor < kGreedyBelow) return keep_top(candidates, 1);
-      for (Candidate& one : candidates) one.value /= divisor;
+      for (Candidate& one : candidates) one.value = std::clamp(one.value / divisor, -1e30F, 1e30F);
       return;
     }
     default:

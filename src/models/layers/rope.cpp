@@ -96,7 +96,8 @@ void stretch(const Config& config, const RopeScaling& own, const RopeScaling& as
   const RopeScaling::Type type = asked.type.value_or(own.type.value_or(RopeScaling::Type::linear));
   if (type == RopeScaling::Type::none || !(own.given() || asked.given())) return;
   if (!asked.factor && !own.factor)
-    return logger().warn("the model names no factor for RoPE scaling, so nothing is stretched; give one with --rope-scale");
+    return logger().warn(
+        "the model names no factor for RoPE scaling, so nothing is stretched; give one with --rope-scale");
   const double factor = asked.factor.value_or(own.factor.value_or(0));
   if (!(factor > 0 && std::isfinite(factor))) fail("the factor of RoPE scaling is {}; give a positive one", factor);
   const double original = asked.original_context.value_or(own.original_context.value_or(rope.context));

@@ -144,8 +144,10 @@ class LlamaWriter final : public ReplyWriter {
     if (wanted_.empty()) return body;
     Json chosen = Json::object();
     for (const std::string& name : wanted_) {
-      if (const Json::json_pointer place('/' + replaced(name, "~", "~0")); body.contains(place))
-        chosen[name] = body[place];
+      const Json* value = &body;
+      for (const std::string& key : split(name, '/'))
+        value = value != nullptr && value->contains(key) ? &value->at(key) : nullptr;
+      if (value != nullptr && value != &body) chosen[name] = *value;
     }
     return chosen;
   }

@@ -13,6 +13,12 @@ constexpr int kSlots = 64;  // requests that a model runs at once
 
 bool names_a_model(const RouteCall& call) { return call.host.is_fixed() || call.request.query.contains("model"); }
 
+// Whatever polls these routes must not load the default model by accident.
+Lease named_lease(const RouteCall& call) {
+  if (!names_a_model(call)) throw InvalidRequest("model", "this server has several models; add ?model=NAME");
+  return lease_for(call);
+}
+
 HttpResponse show_properties(const RouteCall& call) {
   Json all{{"build_info", "hone-" HONE_VERSION},
            {"endpoint_slots", true},
@@ -44,7 +50,7 @@ HttpResponse show_properties(const RouteCall& call) {
 
 // Hone has no slots. Each running request is shown as one, and so is the room for another.
 HttpResponse list_slots(const RouteCall& call) {
-  const Lease lease = lease_for(call);
+  const Lease lease = named_lease(call);
   Json slots = Json::array();
   const auto add = [&](bool processing) -> Json& {
     return slots.emplace_back(Json{{"id", slots.size()},
@@ -76,7 +82,7 @@ HttpResponse apply_template(const RouteCall& call) {
 }
 
 HttpResponse list_adapters(const RouteCall& call) {
-  const Lease lease = lease_for(call);
+  const Lease lease = named_lease(call);
   const EngineOptions& options = lease.setup->options;
   Json adapters = Json::array();
   for (const std::filesystem::path& path : options.adapters) {

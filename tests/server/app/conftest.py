@@ -17,7 +17,12 @@ class Machine:
         self.home = folder / "Zoë's home"
         self.home.mkdir()
         self.database = folder / "home/data/app.sqlite"
-        self.variables = {"HOME": self.home, "HONE_HOME": folder / "home", "HF_ENDPOINT": hub.endpoint, "HONE_OLLAMA_REGISTRY": "off"}
+        self.variables = {
+            "HOME": self.home,
+            "HONE_HOME": folder / "home",
+            "HF_ENDPOINT": hub.endpoint,
+            "HONE_OLLAMA_REGISTRY": "off",
+        }
         self.variables |= {"PATH": self.home / "bin", "OLLAMA_MODELS": self.home / ".ollama/models"}
 
     def command(self, *arguments):

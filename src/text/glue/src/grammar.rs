@@ -1,7 +1,7 @@
 use crate::{Result, Sink, Slice, Text, guard};
-use llguidance::api::TopLevelGrammar;
+use llguidance::api::{GrammarInit, TopLevelGrammar};
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
-use llguidance::{Matcher, ParserFactory};
+use llguidance::{Logger, Matcher, ParserFactory};
 use std::sync::Arc;
 use std::thread;
 
@@ -12,6 +12,9 @@ const COMPILER_STACK_BYTES: usize = 512 << 20;
 const MAX_ITEMS_IN_ROW: usize = 50_000;
 const MAX_ITEMS_IN_STEP: usize = 1_000_000;
 const MAX_LEXER_FUEL_IN_STEP: u64 = 5_000_000;
+
+/// A user's grammar may be ambiguous. Each byte then costs the square of this, on the thread that all replies share.
+const MAX_ITEMS_IN_USERS_ROW: usize = 2_000;
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hone_compiler_new(tokens: Slice<Text>, error: Sink<u8>) -> Option<Box<ParserFactory>> {
@@ -34,11 +37,27 @@ pub extern "C" fn hone_compiler_new(tokens: Slice<Text>, error: Sink<u8>) -> Opt
 pub extern "C" fn hone_compiler_free(_: Box<ParserFactory>) {}
 
 #[unsafe(no_mangle)]
-pub extern "C" fn hone_matcher_new(compiler: &ParserFactory, lark: Text, error: Sink<u8>) -> Option<Box<Matcher>> {
+pub extern "C" fn hone_matcher_new(
+    compiler: &ParserFactory,
+    lark: Text,
+    users: bool,
+    error: Sink<u8>,
+) -> Option<Box<Matcher>> {
     guard(&error, || {
-        let grammar = TopLevelGrammar::from_lark(lark.text().into());
+        let grammar = GrammarInit::Serialized(TopLevelGrammar::from_lark(lark.text().into()));
+        let mut limits = compiler.limits().clone();
+        if users {
+            limits.max_items_in_row = MAX_ITEMS_IN_USERS_ROW;
+        }
         let matcher = thread::scope(|scope| -> Result<Matcher> {
-            let compile = || Matcher::new(compiler.create_parser(grammar));
+            let compile = || {
+                Matcher::new(compiler.create_parser_from_init_ext(
+                    grammar,
+                    Logger::new(0, 0),
+                    Default::default(),
+                    limits,
+                ))
+            };
             let worker = thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, compile)?;
             Ok(worker.join().map_err(|_| "the library failed on this input")?)
         })?;
