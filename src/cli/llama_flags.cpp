@@ -151,7 +151,8 @@ std::string with_escapes_read(std::string_view text) {
   for (size_t at = 0; at < text.size(); ++at) {
     const size_t known =
         text[at] == '\\' && at + 1 < text.size() ? kLetters.find(text[at + 1]) : std::string_view::npos;
-    plain += known == std::string_view::npos ? text[at] : (++at, kMeanings[known]);
+    plain += known == std::string_view::npos ? text[at] : kMeanings[known];
+    if (known != std::string_view::npos) ++at;
   }
   return plain;
 }
@@ -239,8 +240,11 @@ class LlamaFlagReader {
     }
     for (auto& [key, text] : own) {
       const Arguments::Argument* argument = own_.find(key);
-      key == "own" ? left_.push_back(text)
-                   : given_.push_back({argument != nullptr ? argument->key() : key, std::move(text), origin});
+      if (key == "word") {
+        left_.push_back(text);
+      } else {
+        given_.push_back({argument != nullptr ? argument->key() : key, std::move(text), origin});
+      }
     }
   }
 

@@ -47,7 +47,10 @@ void declare_sampling(Arguments& arguments, Sampling& sampling) {
       .value("--logit-bias", "TOKEN+BIAS", "Make a token likelier, or with - less likely; may be repeated",
              [&](const std::string& text) { add_logit_bias(text, sampling); })
       .values = kRepeats;
-  arguments.number("--seed", sampling.seed, "Default: a random one", uint64_t{0});
+  arguments.value("--seed", "N", "Default: a random one, as with -1", [&](const std::string& text) {
+    const bool random = text == "-1" || text == "4294967295";  // the same in llama.cpp's 32 bits
+    sampling.seed = random ? std::nullopt : std::optional(parse_number(text, uint64_t{0}));
+  });
 }
 
 Json json_object(const std::string& text) {

@@ -161,7 +161,10 @@ fs::path NewModel::commit() {
   const FileLock lock = FileLock::wait(created_models_folder() / "lock");
   const TemporaryFolder old(incoming_folder());
   if (exists(store)) fs::rename(store, old.path() / "store");
-  fs::rename(folder_.path(), store);
+  std::error_code error;
+  fs::rename(folder_.path(), store, error);
+  if (error && exists(old.path() / "store")) fs::rename(old.path() / "store", store);
+  if (error) fail("cannot write {}: {}", store.string(), error.message());
   return store / inside;
 }
 

@@ -48,6 +48,13 @@ LocalModel model_for(std::string_view name, Abilities::Task task) {
   return std::move(*model);
 }
 
+// A mistake in one model's settings must not hide the others. A request for that model gets the error.
+EngineOptions options_to_list(const ModelHost::Options& host, const LocalModel& model) try {
+  return host.setup(model).options;
+} catch (const Error&) {
+  return {.cache = host.engine.cache};
+}
+
 int context_for(const ModelFacts& facts, const EngineOptions& options) {
   return options.context > 0 ? options.context : facts.context;
 }
@@ -384,7 +391,7 @@ std::vector<OfferedModel> ModelHost::available() const {
   const std::optional<LocalModel> first = default_model();
   for (const LocalModel& model : local_models()) {
     const ModelFacts facts = facts_of(model.path);
-    const EngineOptions engine = options().setup(model).options;
+    const EngineOptions engine = options_to_list(options(), model);
     const int fitting = facts.context_in(usual_memory(engine), engine.cache);
     OfferedModel offered{{.name = model.name,
                           .family = facts.family,

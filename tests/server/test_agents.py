@@ -143,7 +143,7 @@ class AgentSandbox(Sandbox):
 
     def requests(self):
         """Those of the agent's own loop, each with its usage. Side requests, such as for a title, have no tools."""
-        logged = re.findall(r"(\d+) prompt tokens \((\d+) cached\), (\d+) generated", self.server.log.read_text())
+        logged = re.findall(r"(\d+) prompt tokens \((\d+) cached\).*? (\d+) generated", self.server.log.read_text())
         prompts = {len(prompt["tokens"]): prompt for prompt in self.server.prompts() if "<tools>" in prompt["text"]}
         usages = [dict(zip(["prompt", "cached", "generated"], map(int, row), strict=True)) for row in logged]
         return [usage | prompts[usage["prompt"]] for usage in usages if usage["prompt"] in prompts]

@@ -82,6 +82,14 @@ def test_a_flag_beats_a_models_setting_which_beats_the_general_one(home, two_mod
         assert "Flood" in home.run("ps", "--port", server.port).stdout
         assert home.run("stop", "flood", "--port", server.port).returncode == 0
         assert served(server, "flood") == (512, 8, 7)
+
+        (home.folder / "gone.jinja").write_text("{{ 1 }}")
+        config(home, "set", "--model", "flood", "chat-template-file", "gone.jinja")
+        (home.folder / "gone.jinja").unlink()
+        assert home.run("stop", "flood", "--port", server.port).returncode == 0
+        assert len(server.openai.models.list().data) == 2
+        assert "chat-template-file" in server.http.get("/props", params={"model": "flood"}).json()["error"]["message"]
+        config(home, "unset", "--model", "flood", "chat-template-file")
     with start(home, "serve", home.folder / "my môdels/Flood", "-c", 256) as server:
         assert served(server, "any") == (256, 8, 6)
 
