@@ -85,7 +85,7 @@ class Chat::Impl {
     }
 
     std::vector<Message> history = with_models_own(messages);
-    const std::vector<std::vector<Token>> written = recall_calls(history);
+    const Replay written(written_calls(), history);
     history = adapt_history(history, tools, abilities_, example_call());
     const std::vector<std::string> remarks = take_remarks(history);
     std::string text;
@@ -98,7 +98,7 @@ class Chat::Impl {
     text = with_remarks(text, remarks);
     if (conversation.opens_reply || continues) begin_reply(begun, text, prompt);
     encode(text, history, written, images, context, prompt);
-    prompt.text = spelled_out(std::move(text), written);
+    prompt.text = written.spelled_out(std::move(text), tokenizer_);
     find_messages(prompt);
     return prompt;
   }
@@ -112,41 +112,6 @@ class Chat::Impl {
     all.insert(all.end(), settings_.messages.begin(), settings_.messages.end());
     all.insert(all.end(), said, messages.end());
     return all;
-  }
-
-  // A reply whose tokens are known goes through the template as a numbered placeholder.
-  [[nodiscard]] std::vector<std::vector<Token>> recall_calls(std::vector<Message>& history) const {
-    std::vector<std::vector<Token>> written;
-    for (Message& message : history) {
-      std::optional<std::vector<Token>> tokens = abilities_.in_words ? written_.recall(message) : std::nullopt;
-      if (!tokens) continue;
-      message.content = fmt::format("{}{}.", placeholder_, written.size());
-      message.tool_calls.clear();
-      written.push_back(std::move(*tokens));
-    }
-    return written;
-  }
-
-  // Gives `read` the text before each placeholder, and the tokens that it stands for. Returns the text after the last.
-  template <class Read>
-  std::string_view split_at_written(std::string_view text, std::span<const std::vector<Token>> written,
-                                    const Read& read) const {
-    for (size_t at = 0; !written.empty() && (at = text.find(placeholder_)) != std::string_view::npos;) {
-      const size_t number = at + placeholder_.size();
-      const size_t end = text.find('.', number);
-      read(text.substr(0, at), written[std::stoul(std::string(text.substr(number, end - number)))]);
-      text.remove_prefix(end + 1);
-    }
-    return text;
-  }
-
-  [[nodiscard]] std::string spelled_out(std::string text, std::span<const std::vector<Token>> written) const {
-    if (written.empty()) return text;
-    std::string whole;
-    const std::string_view rest = split_at_written(text, written, [&](std::string_view before, const auto& tokens) {
-      whole.append(before) += tokenizer_.escape(tokenizer_.decode(tokens));
-    });
-    return whole.append(rest);
   }
 
   [[nodiscard]] std::string render(const std::vector<Message>& messages, std::span<const Tool> tools = {},
@@ -212,8 +177,8 @@ class Chat::Impl {
   }
 
   // Each marker gives way to its image's tiles. Users' text is escaped, so it holds none.
-  void encode(std::string_view text, std::span<const Message> history, std::span<const std::vector<Token>> written,
-              const ImageStyle& images, std::optional<int> context, Prompt& prompt) const {
+  void encode(std::string_view text, std::span<const Message> history, const Replay& written, const ImageStyle& images,
+              std::optional<int> context, Prompt& prompt) const {
     std::vector<Token>& tokens = prompt.tokens;
     std::string unread;
     const auto append = [&](std::string_view part, std::span<const Token> after) {
@@ -224,7 +189,7 @@ class Chat::Impl {
       tokens.insert(tokens.end(), after.begin(), after.end());
     };
     const auto read = [&] {
-      append(split_at_written(unread, written, append), {});
+      append(written.split(unread, append), {});
       unread.clear();
     };
     for (const Message& message : history) {
@@ -428,7 +393,6 @@ class Chat::Impl {
   Dialect dialect_;
   std::vector<Json> refused_efforts_;
   mutable WrittenCalls written_;
-  std::string placeholder_ = random_id("written");  // which no user's text can hold
 };
 
 Chat::Chat(const TextSettings& settings, std::string image_marker)

@@ -91,7 +91,7 @@ def test_minilm_as_others_convert_it(hub_model, convert, ollama_program, serve_m
     folder = hub_model("sentence-transformers/all-MiniLM-L6-v2")
     paths = [convert(folder, tmp_path / "out", ["--outtype", "f16"])]
     # Ollama takes no links, and nothing from a subfolder.
-    flat = shutil.copytree(folder, tmp_path / "copy")
+    flat = shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("1_Pooling"))
     (flat / "modules.json").write_text((folder / "modules.json").read_text().replace("1_Pooling", "."))
     config = json.loads((folder / "config.json").read_text())
     (flat / "config.json").write_text(json.dumps(config | {"pooling_mode_mean_tokens": True}))
