@@ -61,7 +61,9 @@ def test_a_pydantic_model_gets_its_own_keys_alone(server):
         assert answer(server, Cat.model_json_schema(), temperature=1, seed=seed).keys() == cat.keys()
     home = {"pet": {"kind": "dog", "friend": {"kind": "dog"}}, "notes": {"any key": True}}
     assert answer(server, Home.model_json_schema(), home) == home
-    assert Home(**answer(server, Home.model_json_schema(), {"pet": cat | {"more": 1}})).pet == Cat(**cat)
+    closed = Home.model_json_schema()
+    del closed["properties"]["notes"]  # once off its script, the model might fill them without end
+    assert answer(server, closed, {"pet": cat | {"more": 1}}) == {"pet": cat}
 
 
 A, B, AB = {"a": True}, {"b": False}, {"a": True, "b": False}
