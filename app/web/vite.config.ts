@@ -15,8 +15,16 @@ const fontLicences: Plugin = {
   },
 };
 
+// KaTeX has each font in three formats, and every browser takes the first.
+const onlyWoff2: Plugin = {
+  name: "only-woff2",
+  enforce: "pre",
+  transform: (code, id) =>
+    id.endsWith("katex.min.css") ? code.replace(/,url\([^)]+\.(woff|ttf)\) format\("\w+"\)/g, "") : undefined,
+};
+
 export default defineConfig({
-  plugins: [fontLicences],
+  plugins: [fontLicences, onlyWoff2],
   build: {
     assetsInlineLimit: 0, // the page's policy allows no data: addresses
     license: { fileName: "licences.txt" },

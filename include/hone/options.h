@@ -20,6 +20,8 @@ enum class Quantization { none, q8_0, q6_k, q5_k_m, q4_k_m };
 struct Draft {
   std::filesystem::path model;  // empty: none
   bool required = true;         // or else it is used only if it suits, fits, and the large one has no MTP layer
+
+  bool operator==(const Draft&) const = default;
 };
 
 enum class Tuning {
@@ -37,6 +39,7 @@ struct RopeScaling {
   std::optional<int> original_context;  // tokens, before the stretch. Unset: the model's own
 
   [[nodiscard]] bool given() const { return type || factor || original_context; }
+  bool operator==(const RopeScaling&) const = default;
 };
 
 struct EngineOptions {
@@ -63,6 +66,8 @@ struct EngineOptions {
   int image_min_tokens = 0;                                // the fewest for one image, likewise. 0: the model's own
   // In place of a GGUF's keys: each value is JSON. A key that begins with a dot is one of the architecture's.
   std::map<std::string, std::string> metadata;
+
+  bool operator==(const EngineOptions&) const = default;
 };
 
 }  // namespace hone

@@ -40,9 +40,7 @@ class App final : public Verb {
  public:
   void declare(Arguments& arguments) override {
     arguments.hidden = true;  // the settings give them
-    setup_.model.declare_options(arguments);
-    address_.declare(arguments);
-    setup_.declare(arguments);
+    setup_.declare_settings(arguments);
     arguments.hidden = false;
     arguments.show("port");
     arguments.flag("--browser", browser_, "Use the browser even if the desktop app is installed");

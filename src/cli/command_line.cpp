@@ -133,6 +133,7 @@ int run_command_line(std::span<const VerbEntry> verbs, int argc, char** argv) tr
   Arguments& arguments = chosen->arguments;
   arguments.typed = typed;
   apply_general_settings(arguments);
+  find_models_as_told(typed);
   try {
     for (const Given& given : typed) arguments.apply(given);
   } catch (const Error& error) {

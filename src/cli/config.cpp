@@ -4,11 +4,9 @@
 
 #include "base/files.h"
 #include "base/folders.h"
-#include "base/rewrite.h"
 #include "cli/settings.h"
 #include "cli/table.h"
 #include "cli/verb.h"
-#include "connect/document.h"
 #include "text/characters.h"
 #include "text/request_json.h"
 
@@ -38,21 +36,22 @@ class ConfigVerb final : public Verb {
 
   int run() override {
     if (action_ != &ConfigVerb::set && !values_.empty()) fail("only 'hone config set' takes a value");
+    find_model();
     return (this->*action_)();
   }
 
  private:
   int list() {
-    const UserSettings settings = read();
+    const UserSettings settings;
     settings.check(/*with_files=*/true);
     Json report{{"general", Json::object()}, {"models", Json::object()}};
     Table rows{{"For", "Setting", "Value"}};
     for (const Entry& entry : settings.entries()) {
-      if (!model_.empty() && !entry.model.empty() && !is_asked_for(entry)) continue;
+      if (!model_.empty() && !entry.model.empty() && !entry.is_for(asked_)) continue;
       const std::string key = entry.argument->key();
       const std::vector<std::string> values = key == "api-key" ? std::vector<std::string>{"..."} : entry.values;
       (entry.model.empty() ? report["general"] : report["models"][entry.model])[key] =
-          typed_value(*entry.argument, values);
+          UserSettings::typed_value(*entry.argument, values);
       rows.push_back({entry.model.empty() ? "all models" : entry.model, key,
                       replaced(fmt::format("{}", fmt::join(values, ", ")), "\n", " ")});
     }
@@ -67,15 +66,15 @@ class ConfigVerb final : public Verb {
   // A model's own setting, or else the general one. The status is 1 if there is neither.
   int get() {
     const Arguments::Argument& argument = known_key();
-    const UserSettings settings = read();
+    const UserSettings settings;
     settings.check();
     const Entry* found = nullptr;
     for (const Entry& entry : settings.entries()) {
-      if (entry.argument == &argument && (is_asked_for(entry) || (entry.model.empty() && found == nullptr)))
+      if (entry.argument == &argument && (entry.is_for(asked_) || (entry.model.empty() && found == nullptr)))
         found = &entry;
     }
     if (found == nullptr) return 1;
-    fmt::println("{}", json_ ? to_text(typed_value(argument, found->values))
+    fmt::println("{}", json_ ? to_text(UserSettings::typed_value(argument, found->values))
                              : fmt::format("{}", fmt::join(found->values, "\n")));
     return 0;
   }
@@ -88,13 +87,12 @@ class ConfigVerb final : public Verb {
     if (values_.empty() || (values_.size() > 1 && argument.values != Count::many))
       fail("{} needs one value; put quotes around one that has spaces", key_);
     for (std::string& value : values_) {
-      if (!is_utf8(value)) fail("the value is not UTF-8 text");
       std::error_code ignored;
       if (argument.takes_path() || (argument.placeholder == "MODEL" && exists(expand_home(value), ignored)))
         value = absolute(expand_home(value)).string();
-      UserSettings::keys().apply({argument.key(), value, key_});
+      if (argument.takes_path()) UserSettings::check({argument.key(), value, key_});
     }
-    edit(replaced(to_text(typed_value(argument, values_)), "\x7f", "\\u007f"));
+    UserSettings::update([this](UserSettings& settings) { settings.set(asked_, key_, values_); });
     if (asked_ && asked_->path.empty())
       fmt::print(stderr, "No model here is named {} yet. The setting is for the one that will be.\n",
                  printable(model_));
@@ -103,7 +101,9 @@ class ConfigVerb final : public Verb {
 
   // It takes a key that is no setting too, so as to mend a file.
   int unset() {
-    if (!edit(std::nullopt)) std::ignore = known_key();
+    UserSettings::update([this](UserSettings& settings) {
+      if (!settings.set(asked_, key_, {})) std::ignore = known_key();
+    });
     return 0;
   }
 
@@ -130,64 +130,12 @@ class ConfigVerb final : public Verb {
     return *key;
   }
 
-  // Also finds the model that was asked for, which may lie in a folder that the settings name.
-  UserSettings read() {
-    UserSettings settings;
-    for (const Entry& entry : settings.entries()) {
-      if (entry.argument != UserSettings::find_key("models-dir")) continue;
-      for (const std::string& folder : entry.values)
-        add_models_folder(UserSettings::path().parent_path() / expand_home(folder));
-    }
-    if (model_.empty()) return settings;
+  void find_model() {
+    if (model_.empty()) return;
     std::error_code ignored;
     const fs::path typed = expand_home(model_);
     asked_ = exists(typed, ignored) ? model_at(absolute(typed))
                                     : find_local_model(model_).value_or(LocalModel{.name = model_});
-    return settings;
-  }
-
-  [[nodiscard]] bool is_asked_for(const Entry& entry) const {
-    return asked_ ? !entry.model.empty() && UserSettings::names(entry.model, *asked_) : entry.model.empty();
-  }
-
-  // Returns whether the file had the key. Its comments and order stay.
-  bool edit(const std::optional<std::string>& value) {
-    const fs::path path = UserSettings::path();
-    const FileLock lock = FileLock::wait(fs::path(path) += ".lock");
-    const UserSettings settings = read();
-    Document document(path, exists(path) ? read_file(path) : "");
-    const auto place = [](const std::string& model, const std::string& key) {
-      return model.empty() ? KeyPath{key} : KeyPath{"models", model, key};
-    };
-
-    const Arguments::Argument* argument = UserSettings::find_key(key_);
-    // A file that is none of this machine's models is known by its path.
-    std::string table = !asked_                                          ? ""
-                        : asked_->files.empty() && !asked_->path.empty() ? asked_->path.lexically_normal().string()
-                                                                         : asked_->name;
-    bool had = false;
-    for (const Entry& entry : settings.entries()) {
-      if (!is_asked_for(entry)) continue;
-      table = entry.model;
-      if (argument != nullptr ? entry.argument != argument : entry.spelling != key_) continue;
-      document.write(place(entry.model, entry.spelling), value);
-      had = true;
-    }
-    if (value && !had) document.write(place(table, argument->key()), value);
-    // It may hold a key.
-    if (value || had) rewrite_text_file(path, document.text(), kPrivateFile);
-    return had;
-  }
-
-  static Json typed_value(const Arguments::Argument& argument, const std::vector<std::string>& values) {
-    const auto typed = [&](const std::string& value) {
-      if (argument.values == Count::none) return Json(parse_switch(value).value_or(true));
-      const bool counts =
-          argument.placeholder == "N" || argument.placeholder == "X" || argument.placeholder == "SECONDS";
-      const Json number = Json::parse(value, nullptr, /*allow_exceptions=*/false);
-      return counts && number.is_number() && number < 1e18 ? number : Json(value);
-    };
-    return values.size() == 1 ? typed(values[0]) : to_array(values, typed);
   }
 
   int (ConfigVerb::*action_)() = &ConfigVerb::list;

@@ -179,13 +179,18 @@ void ModelArguments::declare_options(Arguments& arguments) {
   arguments.scope = Arguments::Scope::model;
   declare_own_options(arguments, *this);
 
-  arguments.scope = Arguments::Scope::general;
+  arguments.scope = Arguments::Scope::general;  // these two are only checked here: see find_models_as_told
   arguments
       .value("--models-dir", "FOLDER", "Find models here too; may be repeated",
              [](const std::string& folder) {
                if (std::error_code ignored; !is_directory(expand_home(folder), ignored))
                  fail("there is no such folder");
-               add_models_folder(expand_home(folder));
+             })
+      .values = kMayRepeat;
+  arguments
+      .value("--model-file", "PATH", "List this GGUF file or safetensors folder too; may be repeated",
+             [](const std::string& path) {
+               if (std::error_code ignored; !exists(expand_home(path), ignored)) fail("there is no such file");
              })
       .values = kMayRepeat;
   arguments.scope = Arguments::Scope::none;
@@ -208,7 +213,7 @@ void ModelArguments::declare_queue(Arguments& arguments) {
   arguments.scope = Arguments::Scope::none;
 }
 
-ModelArguments ModelArguments::for_model(const LocalModel& model, bool named) const {
+ModelArguments ModelArguments::for_model(const LocalModel& model, bool named, const UserSettings& settings) const {
   const auto applies = [&](const Given& given, bool own) {
     const Arguments::Argument* argument = declared->find(given.key);
     return argument != nullptr &&
@@ -225,7 +230,6 @@ ModelArguments ModelArguments::for_model(const LocalModel& model, bool named) co
   chosen.declare_options(arguments);
   chosen.declare_replies(arguments);
   chosen.declare_queue(arguments);
-  const UserSettings settings;
   for (const Given& given : layered(layered(settings.general(), settings.of(model)), typed)) {
     if (applies(given, true)) arguments.apply(given);
   }
@@ -254,10 +258,15 @@ std::vector<std::string> ModelArguments::kernel_options() const {
 
 std::filesystem::path ModelArguments::resolve() {
   const std::filesystem::path path = name.empty() ? download_default(options) : resolve_model(name, download_bar());
-  LocalModel model = model_at(path);
-  if (!alias.empty()) model.aliases.push_back(alias);
-  *this = for_model(model, /*named=*/true);
+  *this = for_model(aliased(path), /*named=*/true, UserSettings());
   return path;
+}
+
+LocalModel ModelArguments::aliased(const std::filesystem::path& path) const {
+  LocalModel model = model_at(path);
+  model.path = path;
+  if (!alias.empty()) model.aliases.push_back(alias);
+  return model;
 }
 
 void ModelArguments::fix(ModelHost& host, const std::filesystem::path& path) const {
@@ -265,7 +274,7 @@ void ModelArguments::fix(ModelHost& host, const std::filesystem::path& path) con
   // A manifest's files are named by their hashes, or are another model's.
   const bool by_name = !name.empty() && (engine.info().name.starts_with("sha256-") || is_ollama_manifest(path));
   std::string shown = !alias.empty() ? alias : by_name ? name : engine.info().name;
-  host.fix(std::move(engine), std::move(shown), path, *this);
+  host.fix(std::move(engine), std::move(shown), aliased(path), *this);
 }
 
 }  // namespace hone

@@ -11,6 +11,7 @@
 namespace hone {
 
 class ModelHost;
+class UserSettings;
 
 // MODEL and the options that go with it, which every verb that loads a model shares.
 struct ModelArguments : ModelSetup {
@@ -32,10 +33,12 @@ struct ModelArguments : ModelSetup {
 
   // The general settings, then the model's own, then the flags. A model that was not `named` on the command line
   // gets no flag that belongs to one model, and takes --ctx as a bound.
-  [[nodiscard]] ModelArguments for_model(const LocalModel& model, bool named) const;
+  [[nodiscard]] ModelArguments for_model(const LocalModel& model, bool named, const UserSettings& settings) const;
 
   // The model's file or folder, downloaded first if need be. From then on these are the options for that model.
   [[nodiscard]] std::filesystem::path resolve();
+  // The model that lies there, which also answers to the alias.
+  [[nodiscard]] LocalModel aliased(const std::filesystem::path& path) const;
   // Loads it as the host's one model.
   void fix(ModelHost& host, const std::filesystem::path& path) const;
 };

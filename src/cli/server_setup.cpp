@@ -1,6 +1,7 @@
 #include "cli/server_setup.h"
 
 #include "base/folders.h"
+#include "cli/server_settings.h"
 #include "text/characters.h"
 
 namespace hone {
@@ -43,16 +44,17 @@ void ServerSetup::declare(Arguments& arguments) {
   model.declare_replies(arguments);
 }
 
+void ServerSetup::declare_settings(Arguments& arguments) {
+  model.declare_options(arguments);
+  address.declare(arguments);
+  declare(arguments);
+}
+
 void ServerSetup::start(std::optional<Server>& server) {
   ServerOptions& options = address.options;
   if (!is_loopback(options.host) && options.access.api_key.empty() && !keyless)
     fail("other machines can reach {}; add --api-key KEY, or --no-api-key to let anyone in", options.host);
-  host.engine = model.options;
-  host.tune_options = model.kernel_options();
-  host.setup = [general = model](const LocalModel& one) -> ModelSetup {
-    return general.for_model(one, /*named=*/false);
-  };
-  options.port = server.emplace(options, host).port();
+  options.port = server.emplace(options, settings_under(model)).port();
 }
 
 }  // namespace hone

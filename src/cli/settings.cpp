@@ -5,8 +5,10 @@
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/numbers.h"
+#include "base/rewrite.h"
 #include "cli/llama_flags.h"
 #include "cli/server_setup.h"
+#include "connect/document.h"
 #include "format/names.h"
 #include "text/characters.h"
 #include "text/glue.h"
@@ -20,16 +22,22 @@ using Scope = Arguments::Scope;
 
 constexpr size_t kMaxSettingsBytes = 256 * kKiB;
 
-Json read_outline(const fs::path& path) try {
-  const File file(path);
-  if (file.size() > kMaxSettingsBytes) fail("it is past the limit of {} KiB", kMaxSettingsBytes / kKiB);
-  const std::string text = plain_text(file.read(0, file.size()));
+Json outline_of(const std::string& text) {
+  if (text.size() > kMaxSettingsBytes) fail("it is past the limit of {} KiB", kMaxSettingsBytes / kKiB);
   std::string outline;
-  glue::call("it is not TOML", glue::hone_settings_outline, glue::slice(text), glue::sink(outline));
+  glue::call("it is not TOML", glue::hone_settings_outline, glue::slice(plain_text(text)), glue::sink(outline));
   return parse_json(outline);
-} catch (const Error& error) {
-  fail("{}: {}", path.string(), error.what());
 }
+
+// Every setting's option, with targets of its own.
+struct Scratch {
+  Scratch() { setup.declare_settings(arguments); }
+
+  ServerSetup setup;
+  Arguments arguments;
+};
+
+bool is_place(const Given& given) { return given.key == "models-dir" || given.key == "model-file"; }
 
 Json without_lines(const Json& value) {
   if (value.is_array()) return to_array(value, without_lines);
@@ -62,15 +70,8 @@ UserSettings::Entry read_entry(const std::string& model, const std::string& key,
 fs::path UserSettings::path() { return data_folder() / "settings.toml"; }
 
 const Arguments& UserSettings::keys() {
-  static ServerSetup scratch;
-  static const Arguments arguments = [] {
-    Arguments all;
-    scratch.model.declare_options(all);
-    scratch.address.declare(all);
-    scratch.declare(all);
-    return all;
-  }();
-  return arguments;
+  static const Scratch scratch;
+  return scratch.arguments;
 }
 
 const UserSettings::Argument* UserSettings::find_key(std::string_view name) {
@@ -85,15 +86,80 @@ std::string UserSettings::misplaced(const Argument& key, bool for_model) {
   return !for_model && key.scope == Scope::model ? "it belongs to one model, and cannot be set for all" : "";
 }
 
-bool UserSettings::names(std::string_view table, const LocalModel& model) {
+bool UserSettings::Entry::is_for(const std::optional<LocalModel>& wanted) const {
+  if (!wanted || model.empty()) return !wanted && model.empty();
   std::error_code ignored;
-  const fs::path file = expand_home(table);
-  return model.answers_to(table) || (file.is_absolute() && equivalent(file, model.path, ignored));
+  const fs::path file = expand_home(model);
+  return wanted->answers_to(model) || (file.is_absolute() && equivalent(file, wanted->path, ignored));
 }
 
-UserSettings::UserSettings() {
+Json UserSettings::typed_value(const Argument& key, const std::vector<std::string>& values) {
+  const auto typed = [&](const std::string& value) {
+    if (key.values == Argument::Count::none) return Json(parse_switch(value).value_or(true));
+    const bool counts = key.placeholder == "N" || key.placeholder == "X" || key.placeholder == "SECONDS";
+    const Json number = Json::parse(value, nullptr, /*allow_exceptions=*/false);
+    return counts && number.is_number() && number < 1e18 ? number : Json(value);
+  };
+  return values.size() == 1 ? typed(values[0]) : to_array(values, typed);
+}
+
+UserSettings::UserSettings() try {
   if (std::error_code ignored; !exists(path(), ignored)) return;
-  for (const Json outline = read_outline(path()); const auto& [key, member] : outline.items()) {
+  const File file(path());
+  parse(file.read(0, std::min<uint64_t>(file.size(), kMaxSettingsBytes + 1)));
+} catch (const Error& error) {
+  fail("{}: {}", path().string(), error.what());
+}
+
+void UserSettings::update(const std::function<void(UserSettings&)>& change) {
+  const FileLock lock = FileLock::wait(path() += ".lock");
+  UserSettings settings;
+  const std::string before = settings.text_;
+  change(settings);
+  if (settings.text_ != before) rewrite_text_file(path(), settings.text_, kPrivateFile);  // it may hold a key
+}
+
+bool UserSettings::set(const std::optional<LocalModel>& model, const std::string& key,
+                       const std::vector<std::string>& values) {
+  const Argument* argument = find_key(key);
+  std::optional<std::string> value;
+  if (!values.empty()) {
+    if (argument == nullptr) fail("there is no setting {}", key);
+    if (const std::string fault = misplaced(*argument, model.has_value()); !fault.empty()) fail("{}: {}", key, fault);
+    if (values.size() > 1 && argument->values != Argument::Count::many) fail("{} takes one value", key);
+    for (const std::string& one : values) {
+      if (!is_utf8(one)) fail("the value is not UTF-8 text");
+      if (const Given given{argument->key(), one, key}; !is_place(given)) check(given);
+    }
+    value = replaced(to_text(typed_value(*argument, values)), "\x7f", "\\u007f");
+  }
+
+  Document document(path(), text_);
+  const auto place = [](const std::string& table, const std::string& name) {
+    return table.empty() ? KeyPath{name} : KeyPath{"models", table, name};
+  };
+  // A file that is none of this machine's models is known by its path.
+  std::string table = !model                                         ? ""
+                      : model->files.empty() && !model->path.empty() ? absolute(model->path).lexically_normal().string()
+                                                                     : model->name;
+  bool had = false;
+  for (const Entry& entry : entries_) {
+    if (!entry.is_for(model)) continue;
+    table = entry.model;
+    if (argument != nullptr ? entry.argument != argument : entry.spelling != key) continue;
+    document.write(place(entry.model, entry.spelling), value);
+    had = true;
+  }
+  if (value && !had) document.write(place(table, argument->key()), value);
+  if (value || had) parse(document.text());
+  return had;
+}
+
+void UserSettings::parse(std::string text) {
+  const Json outline = outline_of(text);
+  text_ = std::move(text);
+  entries_.clear();
+  for (const auto& [key, member] : outline.items()) {
     if (lower_case(key) != "models" || !member["value"].is_object()) {
       entries_.push_back(read_entry("", key, member));
       continue;
@@ -121,10 +187,12 @@ std::vector<Given> UserSettings::given_by(const Entry& entry) {
   return all;
 }
 
+void UserSettings::check(const Given& given) { Scratch().arguments.apply(given); }
+
 void UserSettings::check(bool with_files) const {
-  for (const Entry& entry : entries_) {
+  for (const Scratch scratch; const Entry& entry : entries_) {
     for (const Given& given : given_by(entry)) {
-      if (with_files || !entry.argument->takes_path()) keys().apply(given);
+      if (with_files || !entry.argument->takes_path()) scratch.arguments.apply(given);
     }
   }
 }
@@ -140,10 +208,18 @@ std::vector<Given> UserSettings::general() const {
   return all;
 }
 
+std::vector<Given> UserSettings::places() const {
+  std::vector<Given> all;
+  for (const Entry& entry : entries_) {
+    if (entry.fault.empty() && is_place({entry.argument->key()})) all = layered(std::move(all), given_by(entry));
+  }
+  return all;
+}
+
 std::vector<Given> UserSettings::of(const LocalModel& model) const {
   std::vector<Given> all;
   for (const Entry& entry : entries_) {
-    if (!entry.model.empty() && names(entry.model, model)) all = layered(std::move(all), given_by(entry));
+    if (entry.is_for(model)) all = layered(std::move(all), given_by(entry));
   }
   return all;
 }
@@ -156,8 +232,21 @@ void apply_general_settings(const Arguments& arguments) {
   for (const Given& given : settings.general()) {
     const Arguments::Argument* argument = arguments.find(given.key);
     const bool replaced = std::ranges::count(arguments.typed, given.key, &Given::key) > 0;
-    if (argument != nullptr && lasts(*argument) && !replaced) arguments.apply(given);
+    // A place may be on a disk that is not plugged in.
+    if (argument != nullptr && lasts(*argument) && !replaced && !is_place(given)) arguments.apply(given);
   }
+}
+
+void find_models_as_told(std::vector<Given> flags) {
+  find_models_in([flags = std::move(flags)] {
+    ModelPlaces places;
+    for (const Given& given : layered(UserSettings().places(), flags)) {
+      if (!is_place(given)) continue;
+      const fs::path path = absolute(expand_home(given.value)).lexically_normal();
+      (given.key == "models-dir" ? places.folders : places.files).push_back(path.has_filename() ? path : path.parent_path());
+    }
+    return places;
+  });
 }
 
 LocalModel model_at(const fs::path& path) {

@@ -143,7 +143,7 @@ class TerminalChat {
     const LocalModel chosen = model_at(resolve_model(name, progress));
     if (facts_of(chosen.path).abilities.task != Abilities::Task::generation)
       fail("{} does not write text", chosen.name);
-    ModelArguments next = model_.for_model(chosen, /*named=*/chosen.path == first_path_);
+    ModelArguments next = model_.for_model(chosen, /*named=*/chosen.path == first_path_, UserSettings());
     engine_.reset();
     try {
       engine_ = next.open(chosen.path, progress);

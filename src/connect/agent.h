@@ -47,7 +47,10 @@ struct Literal {
 struct Setting {
   KeyPath key;
   Literal value;
+  bool routes = false;  // it decides where requests go, or whether they are let in
 };
+
+constexpr bool kRoutes = true;
 
 struct SettingsFile {
   std::filesystem::path path;

@@ -138,6 +138,19 @@ std::vector<fs::path> disconnect(const Agent& agent) {
   return paths;
 }
 
+bool points_to(const Agent& agent, const Endpoint& server) try {
+  for (const SettingsFile& file : agent.settings(server)) {
+    const Document document(file.path, read_settings(file.path).text.value_or(""));
+    const auto differs = [&](const Setting& setting) {
+      return setting.routes && !document.holds(setting.key, setting.value.json);
+    };
+    if (std::ranges::any_of(file.settings, differs)) return false;
+  }
+  return true;
+} catch (const Error&) {
+  return false;  // the agent cannot read them either, or an administrator's outrank them
+}
+
 bool is_connected(const Agent& agent) { return fs::exists(record_path(agent)); }
 
 }  // namespace hone

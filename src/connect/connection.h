@@ -15,6 +15,10 @@ std::vector<std::filesystem::path> connect(const Agent& agent, const Endpoint& s
 // Undoes that, and keeps what has been edited since. Returns the files; none if the agent was not connected.
 std::vector<std::filesystem::path> disconnect(const Agent& agent);
 
+// Whether there is anything for `disconnect` to undo.
 bool is_connected(const Agent& agent);
+
+// Whether the agent's settings, as they are now, send its requests to this server and model.
+bool points_to(const Agent& agent, const Endpoint& server);
 
 }  // namespace hone

@@ -52,6 +52,11 @@ std::string Document::text() const { return byte_order_mark_ + (crlf_ ? replaced
 
 void Document::check() const { static_cast<void>(find({})); }
 
+bool Document::holds(const KeyPath& key, const std::string& value) const {
+  const Entry entry = find(key);
+  return without_formatting(entry.parts == key.size() ? entry.value : "") == without_formatting(value);
+}
+
 void Document::set(const KeyPath& key, const std::string& value, std::vector<Change>& changes) {
   const Entry entry = find(key);
   const bool table = entry.kind == Kind::table || entry.kind == Kind::empty_table;

@@ -25,6 +25,9 @@ class Document {
 
   // Throws if the text is malformed.
   void check() const;
+  // Whatever its spacing and quotes. A missing key holds an empty string.
+  [[nodiscard]] bool holds(const KeyPath& key, const std::string& value) const;
+
   // `value` is JSON. Adds to `changes` what `undo` will need.
   void set(const KeyPath& key, const std::string& value, std::vector<Change>& changes);
   // Leaves alone whatever has been changed again since.

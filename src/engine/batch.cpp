@@ -311,8 +311,13 @@ void Batch::run() {
   }
   verify_weights_();
   ++totals_.steps;
+  size_t prefill_tokens = 0;
+  for (size_t i = 0; i < chunks_.size(); ++i) prefill_tokens += stepping_[i]->decoding() ? 0 : chunks_[i].tokens.size();
   record(logits);
-  scheduler_.record(std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - began));
+  const auto time = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - began);
+  totals_.prefill_tokens += prefill_tokens;
+  totals_.prefill_microseconds += prefill_tokens > 0 ? time.count() : 0;
+  scheduler_.record(time);
   if (only_decoding_) drafter_->record(static_cast<int>(logits.size()), seconds_since(began));
 }
 

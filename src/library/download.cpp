@@ -147,9 +147,9 @@ void fetch_in_pieces(const FileSource& source, const HubFile& file, uint64_t fro
   report(from + window.arrived());
 }
 
-// Calls `fetch_rest` until `held` gives `length` bytes.
+// Calls `fetch_rest` until `held` gives `length` bytes, and `pulse` during the pauses.
 void retry_until_complete(const HubFile& file, uint64_t length, const std::function<uint64_t()>& held,
-                          const std::function<void()>& fetch_rest) {
+                          const std::function<void()>& fetch_rest, const std::function<void()>& pulse) {
   uint64_t furthest = held();
   for (int fruitless = 0; held() < length;) {
     std::string cause = "the reply ends early";
@@ -164,7 +164,10 @@ void retry_until_complete(const HubFile& file, uint64_t length, const std::funct
       furthest = held();
       fruitless = 0;
     } else if (++fruitless < kMaxFruitlessTries) {
-      std::this_thread::sleep_for(kFirstPause * (1 << (fruitless - 1)));
+      for (int pauses = 1 << (fruitless - 1); pauses > 0; --pauses) {
+        pulse();
+        std::this_thread::sleep_for(kFirstPause);
+      }
     } else {
       fail("the download of {} stopped at {} of {} ({}); run the same command again to resume it", file.name,
            format_bytes(held()), format_bytes(file.size), cause);
@@ -203,17 +206,18 @@ void download(const FileSource& source, const HubFile& file, const fs::path& par
     store(bytes);
     report(checksum.bytes());
   };
+  const auto pulse = [&] { report(checksum.bytes()); };
   // Where pieces bring nothing, one connection carries on, or else finds the cause.
   const auto fetch_rest = [&] {
     const uint64_t from = checksum.bytes();
     fetch_in_pieces(source, file, from, store, report);
     if (checksum.bytes() > from) return;
-    source.fetch(file, {.from = from, .receive = receive, .pulse = [&] { report(checksum.bytes()); }});
+    source.fetch(file, {.from = from, .receive = receive, .pulse = pulse});
   };
 
   // What an earlier run left may be at fault, so a resumed download gets a second try from nothing.
   for (int tries = checksum.bytes() > 0 ? 2 : 1; tries > 0; --tries) {
-    retry_until_complete(file, file.size, [&] { return checksum.bytes(); }, fetch_rest);
+    retry_until_complete(file, file.size, [&] { return checksum.bytes(); }, fetch_rest, pulse);
     if (checksum.matches()) {
       out.sync();
       return;
@@ -243,7 +247,7 @@ void download_start(const FileSource& source, const HubFile& file, uint64_t leng
     }
   };
   try {
-    retry_until_complete(file, length, [&] { return start.size(); }, fetch_rest);
+    retry_until_complete(file, length, [&] { return start.size(); }, fetch_rest, pulse);
   } catch (const Enough&) {
     return;
   }

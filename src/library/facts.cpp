@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "backend/cpu/calls.h"
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -47,8 +48,6 @@ void count_weights(const ModelFiles& files, ModelFacts& facts) {
 }
 
 void count_layers(const Graph& graph, ModelFacts& facts) {
-  int attending = 0;
-  int biased = 0;
   for (Value value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     if (node.is<op::Moe>()) facts.expert_read_bytes += node.cost(0).bytes;
@@ -56,11 +55,8 @@ void count_layers(const Graph& graph, ModelFacts& facts) {
     const auto* convolution = std::get_if<op::Conv1d>(&node.op);
     const bool mixes = convolution == nullptr || (!convolution->silu && graph[node.inputs[0]].is<op::Elementwise>());
     if (node.state() && mixes) ++facts.layers;
-    if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
+    if (const auto* attention = std::get_if<op::Attention>(&node.op))
       facts.prefers_f16_cache = attention->prefers_f16_cache;
-      ++attending;
-      biased += has_large_bias(graph, value) ? 1 : 0;
-    }
   }
   if (graph.is_encoder()) return;
   const StateLayout floats =
@@ -68,7 +64,22 @@ void count_layers(const Graph& graph, ModelFacts& facts) {
   facts.position_values = floats.page_bytes;
   facts.window_values = floats.window_bytes() * kPageTokens;
   facts.recurrent_bytes = sizeof(float) * floats.recurrent_bytes;
-  facts.biased_fraction = static_cast<double>(biased) / std::max(attending, 1);
+}
+
+// As the CPU would lay them out, with its padding. Planning compiles nothing.
+void count_planned_bytes(const Graph& graph, ModelFacts& facts) {
+  using enum CacheType;
+  for (const CacheType cache : {automatic, f32, f16, q8, q4}) {
+    const cpu::Plan plan(graph, usable_tiers()[0], {.cache_bits = cache_bits_of(cache, graph)});
+    facts.scratch_bytes = std::max(facts.scratch_bytes, cpu::scratch_bytes(plan, StepSettings().chunk));
+    if (facts.position_values == 0) continue;
+    facts.planned_bytes_a_value[cache] =
+        static_cast<double>(plan.state.layout.page_bytes) / static_cast<double>(kPageTokens * facts.position_values);
+  }
+}
+
+bool has_predictor(const ModelFiles& files) try { return build_predictor(files, {}).has_value(); } catch (const Error&) {
+  return false;  // the model runs without it
 }
 
 FileStamp stamp_if_readable(const fs::path& path) try { return File(path).opened_as(); } catch (const Error&) {
@@ -113,29 +124,14 @@ void find_abilities(const ModelFiles& files, const Model& model, ModelFacts& fac
       vision && has(vision->tower.placeholder.empty() ? vision->tower.marker : vision->tower.placeholder);
 }
 
-ModelFacts read_facts(const fs::path& path) {
-  const ModelFiles files = open_model_files(path);
-  const Model model = build_model(files);
-  const Cost cost = token_cost(model.graph, {}, 0);
-  ModelFacts facts{.family = model.family,
-                   .context = model.context,
-                   .weight_bytes = weight_bytes(model.graph),
-                   .read_bytes = cost.bytes,
-                   .multiplies = cost.integer_macs + cost.float_macs,
-                   .expert_bytes = expert_bytes(model.graph)};
-  facts.scratch_bytes = scratch_beside(facts.weight_bytes);
-  count_weights(files, facts);
-  count_layers(model.graph, facts);
-  find_abilities(files, model, facts);
-  return facts;
-}
-
 }  // namespace
 
 double ModelFacts::bytes_a_value(CacheType cache) const {
+  if (const auto planned = planned_bytes_a_value.find(cache); planned != planned_bytes_a_value.end())
+    return planned->second;
   if (cache == CacheType::f32) return 4;
   if (cache == CacheType::f16 || (cache == CacheType::automatic && prefers_f16_cache)) return 2;
-  return std::lerp(cache == CacheType::q4 ? 0.56 : 1.06, 2.0, biased_fraction);
+  return cache == CacheType::q4 ? 0.56 : 1.06;
 }
 
 size_t ModelFacts::window_bytes(CacheType cache) const {
@@ -160,11 +156,38 @@ int ModelFacts::context_in(size_t memory, CacheType cache) const {
   return static_cast<int>(tokens / static_cast<double>(position_values)) / 1024 * 1024;
 }
 
+ModelFacts ModelFacts::scaled(double factor) const {
+  ModelFacts facts = *this;
+  facts.weight_bytes = static_cast<size_t>(factor * static_cast<double>(weight_bytes));
+  facts.expert_bytes = static_cast<size_t>(factor * static_cast<double>(expert_bytes));
+  facts.read_bytes *= factor;
+  facts.expert_read_bytes *= factor;
+  return facts;
+}
+
 std::vector<std::string> capabilities(const Abilities& abilities) {
   std::vector<std::string> words{std::array{"completion", "embedding", "reranking"}[static_cast<int>(abilities.task)]};
   if (abilities.vision) words.emplace_back("vision");
   if (abilities.infill) words.emplace_back("insert");
   return words;
+}
+
+ModelFacts facts_of(const ModelFiles& files) {
+  const Model model = build_model(files);
+  const Cost cost = token_cost(model.graph, {}, 0);
+  ModelFacts facts{.family = model.family,
+                   .context = model.context,
+                   .weight_bytes = weight_bytes(model.graph),
+                   .read_bytes = cost.bytes,
+                   .multiplies = cost.integer_macs + cost.float_macs,
+                   .expert_bytes = expert_bytes(model.graph)};
+  count_weights(files, facts);
+  count_layers(model.graph, facts);
+  find_abilities(files, model, facts);
+  if (model.pooler) return facts;
+  count_planned_bytes(model.graph, facts);
+  facts.has_predictor = has_predictor(files);
+  return facts;
 }
 
 // A server asks with every request for a model that is not loaded, and a large vocabulary takes a tenth of a second.
@@ -183,7 +206,7 @@ ModelFacts facts_of(const fs::path& path) {
   Known& known = entry->second;
   if (is_new || known.stamp != stamp) {
     try {
-      known = {stamp, read_facts(path)};
+      known = {stamp, facts_of(open_model_files(path))};
     } catch (const Error& error) {
       known = {stamp, {}, error.what()};
     }

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <string>
 
+#include "format/model_files.h"
 #include "hone/abilities.h"
 #include "hone/options.h"
 #include "library/catalogue.h"
@@ -18,7 +20,7 @@ struct ModelFacts {
   int layers = 0;
   int context = 0;                 // positions that it was trained for
   size_t weight_bytes = 0;         // in memory
-  size_t scratch_bytes = 0;        // roughly
+  size_t scratch_bytes = 0;        // as the CPU would plan it; of a model in the catalogue, roughly
   double read_bytes = 0;           // of weights, to decode one token
   double multiplies = 0;           // likewise
   size_t expert_bytes = 0;         // the part of weight_bytes that is experts
@@ -26,8 +28,9 @@ struct ModelFacts {
   size_t position_values = 0;      // keys and values of one position, in the layers without a window
   size_t recurrent_bytes = 0;      // of one sequence
   size_t window_values = 0;        // keys and values of one sequence, in the layers with a window
-  double biased_fraction = 0;      // of the attention layers: those that are never quantised
   bool prefers_f16_cache = false;  // the default cache has 16 bits
+  std::map<CacheType, double> planned_bytes_a_value;  // empty for a model in the catalogue
+  bool has_predictor = false;  // an MTP layer
   Abilities abilities;
   int dimensions = 0;  // of an embedding
 
@@ -38,6 +41,8 @@ struct ModelFacts {
   [[nodiscard]] size_t memory_for(size_t tokens, CacheType cache) const;
   // The reverse, up to the model's own context.
   [[nodiscard]] int context_in(size_t memory, CacheType cache) const;
+  // Of another quantisation, whose weights take this many times the bytes.
+  [[nodiscard]] ModelFacts scaled(double factor) const;
 };
 
 // In Ollama's words, where it has them: completion, vision, insert, embedding and reranking.
@@ -49,6 +54,8 @@ Abilities chat_abilities(const std::filesystem::path& path, const std::string& c
 
 // From a model's headers, which are read once while they stay the same. Throws if Hone cannot run the model.
 ModelFacts facts_of(const std::filesystem::path& path);
+ModelFacts facts_of(const ModelFiles& files);
+
 // For a model that is loaded. All is empty if its file has gone since.
 ModelFacts facts_if_any(const std::filesystem::path& path);
 ModelFacts facts_of(const CatalogueModel& model, const CatalogueModel::Edition& edition);

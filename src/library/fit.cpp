@@ -17,7 +17,31 @@ namespace {
 
 using Edition = CatalogueModel::Edition;
 
-// The planner's estimate, with the model taken as equal layers and no expert streamed.
+// Of all memory and not of what is free, so that the choice is the same every day.
+const CatalogueModel& recommended(const EngineOptions& options) {
+  const size_t memory = options.memory != 0 ? options.memory : system_memory().total;
+  return *std::ranges::find_if(
+      catalogue(), [&](const CatalogueModel& model) { return memory / kGiB >= model.recommended_from_gib; });
+}
+
+Offer offer_of(const CatalogueModel& model, const Machine& machine, const std::vector<LocalModel>& here) {
+  std::vector<Offer> editions;
+  for (const Edition& edition : model.editions) {
+    Offer offer{&model,
+                model.name_with(edition.quant),
+                edition.quant,
+                edition.bytes + model.projector_bytes,
+                fit_of(facts_of(model, edition), machine),
+                &model == &recommended(machine.options)};
+    offer.here = std::ranges::any_of(
+        here, [&](const LocalModel& local) { return lower_case(local.name) == lower_case(offer.name); });
+    editions.push_back(std::move(offer));
+  }
+  return std::ranges::max(editions, {}, [](const Offer& offer) { return std::pair(offer.here, offer.fit.fits); });
+}
+
+}  // namespace
+
 Fit fit_of(const ModelFacts& facts, const Machine& machine) {
   const place::Hardware& hardware = machine.hardware;
   const CacheType cache = machine.options.cache;
@@ -50,30 +74,18 @@ Fit fit_of(const ModelFacts& facts, const Machine& machine) {
   return {context >= least, facts.memory_for(0, cache), context, first.decode_per_s()};
 }
 
-// Of all memory and not of what is free, so that the choice is the same every day.
-const CatalogueModel& recommended(const EngineOptions& options) {
-  const size_t memory = options.memory != 0 ? options.memory : system_memory().total;
-  return *std::ranges::find_if(
-      catalogue(), [&](const CatalogueModel& model) { return memory / kGiB >= model.recommended_from_gib; });
-}
-
-Offer offer_of(const CatalogueModel& model, const Machine& machine, const std::vector<LocalModel>& here) {
-  std::vector<Offer> editions;
-  for (const Edition& edition : model.editions) {
-    Offer offer{&model,
-                model.name_with(edition.quant),
-                edition.quant,
-                edition.bytes + model.projector_bytes,
-                fit_of(facts_of(model, edition), machine),
-                &model == &recommended(machine.options)};
-    offer.here = std::ranges::any_of(
-        here, [&](const LocalModel& local) { return lower_case(local.name) == lower_case(offer.name); });
-    editions.push_back(std::move(offer));
+std::vector<GpuName> gpus_here(const std::string& devices) {
+  static std::mutex mutex;
+  static std::map<std::string, std::vector<GpuName>> known;
+  const std::scoped_lock lock(mutex);
+  if (!known.contains(devices)) {
+    std::vector<GpuName> gpus;
+    for (const place::Card& card : place::without_twins(place::allowed_cards(parse_devices(devices))))
+      gpus.push_back({card.label, card.name()});
+    known.emplace(devices, std::move(gpus));
   }
-  return std::ranges::max(editions, {}, [](const Offer& offer) { return std::pair(offer.here, offer.fit.fits); });
+  return known.at(devices);
 }
-
-}  // namespace
 
 size_t free_gpu_bytes(const EngineOptions& options) {
   size_t bytes = 0;

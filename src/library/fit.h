@@ -21,6 +21,14 @@ struct Machine {
   EngineOptions options;
 };
 
+struct GpuName {
+  std::string device;  // as --device takes it
+  std::string title;
+};
+
+// Those that a value of --device allows. It looks once in a process, and throws if one that is named is missing.
+std::vector<GpuName> gpus_here(const std::string& devices);
+
 // Of all the GPUs that the options allow, now.
 size_t free_gpu_bytes(const EngineOptions& options);
 
@@ -33,6 +41,9 @@ struct Fit {
   int context = 0;          // the most that fits, up to the model's own
   double decode_per_s = 0;  // tokens, for one sequence at a small depth
 };
+
+// The planner's estimate, with the model taken as equal layers and no expert streamed.
+Fit fit_of(const ModelFacts& facts, const Machine& machine);
 
 // A catalogue model at one quantisation.
 struct Offer {

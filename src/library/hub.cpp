@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/log.h"
+#include "base/rewrite.h"
 #include "base/variables.h"
 #include "format/json_file.h"
 #include "format/names.h"
@@ -21,6 +22,7 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 
 constexpr int kMaxPages = 100;  // of a thousand files each
+constexpr size_t kMostFound = 30;
 constexpr uint64_t kMaxFileBytes = uint64_t{1} << 44;
 
 // For one request. The hub counts requests in windows of five minutes.
@@ -32,14 +34,16 @@ fs::path path_variable(const char* name, const fs::path& otherwise) {
   return value ? fs::absolute(expand_home(*value)) : otherwise;
 }
 
-// HF_TOKEN, or the one that `hf auth login` saved.
-std::string find_token(const fs::path& home) {
-  const fs::path saved = path_variable("HF_TOKEN_PATH", home / "token");
-  std::optional<std::string> text = variable("HF_TOKEN");
-  if (std::error_code error; !text && fs::exists(saved, error)) text = read_file(saved);
-  std::string token;
-  std::istringstream(text.value_or("")) >> token;
-  return token;
+fs::path own_token_path() { return data_folder() / "hub-token"; }
+
+std::string first_word(const std::string& text) {
+  std::string word;
+  std::istringstream(text) >> word;
+  return word;
+}
+
+[[noreturn]] void not_a_hub(std::string_view url) {
+  fail("{} does not answer as Hugging Face does; check HF_ENDPOINT and any proxy", url);
 }
 
 int stall_seconds() {
@@ -65,6 +69,30 @@ void add_files(const json& page, Revision& revision) {
 
 }  // namespace
 
+std::vector<std::string> Revision::names() const {
+  std::vector<std::string> all;
+  all.reserve(files.size());
+  for (const auto& entry : files) all.push_back(entry.first);
+  return all;
+}
+
+std::vector<HubFile> Revision::named(std::span<const std::string> names) const {
+  std::vector<HubFile> all;
+  for (const std::string& name : names) {
+    if (!files.contains(name)) fail("{} lacks {}; choose another model", repository, name);
+    all.push_back(files.at(name));
+  }
+  return all;
+}
+
+void save_hub_token(const std::string& token) {
+  if (token.empty()) {
+    fs::remove(own_token_path());
+  } else {
+    save_private_file(own_token_path(), token + "\n");
+  }
+}
+
 Hub::Hub()
     : endpoint_(variable("HF_ENDPOINT").value_or("https://huggingface.co")),
       home_(path_variable("HF_HOME", user_cache_folder() / "huggingface")),
@@ -73,6 +101,16 @@ Hub::Hub()
   if (endpoint_.find("://") == std::string::npos) endpoint_.insert(0, "https://");
   const std::string offline = lower_case(variable("HF_HUB_OFFLINE").value_or(""));
   offline_ = offline == "1" || offline == "on" || offline == "yes" || offline == "true";
+}
+
+HubToken Hub::token() const {
+  using Source = HubToken::Source;
+  if (const auto text = variable("HF_TOKEN")) return {Source::variable, first_word(*text)};
+  for (const auto& [source, path] :
+       {std::pair(Source::hone, own_token_path()), {Source::login, path_variable("HF_TOKEN_PATH", home_ / "token")}}) {
+    if (std::error_code ignored; fs::exists(path, ignored)) return {source, first_word(read_file(path))};
+  }
+  return {};
 }
 
 void Hub::pause(std::chrono::seconds wait, const std::function<void()>& pulse) const {
@@ -108,9 +146,11 @@ HttpReply Hub::get_within_rate_limit(const HttpGet& request) const {
 }
 
 HttpReply Hub::get(const std::string& repository, HttpGet request) const {
-  request.token = find_token(home_);
+  request.token = token().text;
   request.stall_seconds = stall_seconds();
   HttpReply reply = get_within_rate_limit(request);
+  if (repository.empty() && !reply.succeeded())
+    fail("{} will not search (HTTP status {}); name a repository instead", endpoint_, reply.status);
   // A stranger is told the same of a private repository as of a missing one.
   if (reply.status == 401 || reply.status == 403 || reply.status == 404) {
     fail(
@@ -124,41 +164,56 @@ HttpReply Hub::get(const std::string& repository, HttpGet request) const {
   return reply;
 }
 
+std::pair<json, std::string> Hub::get_json(const std::string& subject, const std::string& url,
+                                           const std::function<void()>& pulse) const {
+  std::string body;
+  const auto append = [&](uint64_t /*offset*/, std::string_view bytes) {
+    if (body.append(bytes).size() > kMaxJsonBytes) not_a_hub(endpoint_);
+  };
+  std::string next_page = get(subject, {.url = url, .receive = append, .pulse = pulse}).next_page;
+  if (!json::accept(body)) not_a_hub(endpoint_);
+  return {parse_json(body, url), std::move(next_page)};
+}
+
+std::vector<HubRepository> Hub::search(std::string_view words, const std::function<void()>& pulse) const try {
+  const std::string url = fmt::format("{}/api/models?search={}&filter=gguf&sort=downloads&limit={}", endpoint_,
+                                      encode_url(words), kMostFound);
+  std::vector<HubRepository> found;
+  for (const json page = get_json("", url, pulse).first; const json& entry : page.get_ref<const json::array_t&>()) {
+    HubRepository one{entry.at("id"), entry.value("downloads", uint64_t{0}), entry.value("likes", uint64_t{0})};
+    if (found.size() < kMostFound && HubName::parse(one.name)) found.push_back(std::move(one));
+  }
+  return found;
+} catch (const json::exception&) {
+  not_a_hub(endpoint_);
+}
+
 Revision Hub::list(const HubName& name, const std::function<void()>& pulse) const {
   const std::string& repository = name.repository;
   const std::string subject =
       name.revision == kMainBranch ? repository : fmt::format("{}@{}", repository, name.revision);
   const std::string api = fmt::format("{}/api/models/{}", endpoint_, repository);
-  const auto not_a_hub = [&] { fail("{} does not answer as Hugging Face does; check HF_ENDPOINT and any proxy", api); };
-  std::string next_page;
-  const auto get_json = [&](const std::string& url) {
-    std::string body;
-    const auto append = [&](uint64_t /*offset*/, std::string_view bytes) {
-      if (body.append(bytes).size() > kMaxJsonBytes) not_a_hub();
-    };
-    next_page = get(subject, {.url = url, .receive = append, .pulse = pulse}).next_page;
-    if (!json::accept(body)) not_a_hub();
-    return parse_json(body, url);
-  };
 
   Revision revision{.repository = repository};
   try {
-    const json info = get_json(api + "/revision/" + encode_url(name.revision));
+    const json info = get_json(subject, api + "/revision/" + encode_url(name.revision), pulse).first;
     revision.commit = info.at("sha");
-    if (!is_hash(revision.commit, 40)) not_a_hub();
+    if (!is_hash(revision.commit, 40)) not_a_hub(api);
     const std::string own_spelling = info.value("id", repository);
     if (lower_case(own_spelling) == lower_case(repository)) revision.repository = own_spelling;
 
     // Later pages are asked of the same endpoint, whichever host the link names: mirrors pass the hub's links on.
     const std::string tree = fmt::format("{}/tree/{}", api, revision.commit);
-    next_page = "?recursive=true";
+    std::string next_page = "?recursive=true";
     for (int page = 0; !next_page.empty(); ++page) {
       const size_t query = next_page.find('?');
-      if (query == std::string::npos || page == kMaxPages) not_a_hub();
-      add_files(get_json(tree + next_page.substr(query)), revision);
+      if (query == std::string::npos || page == kMaxPages) not_a_hub(api);
+      json entries;
+      std::tie(entries, next_page) = get_json(subject, tree + next_page.substr(query), pulse);
+      add_files(entries, revision);
     }
   } catch (const json::exception&) {
-    not_a_hub();
+    not_a_hub(api);
   }
   return revision;
 }

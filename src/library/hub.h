@@ -5,7 +5,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "library/http.h"
 #include "library/hub_name.h"
@@ -23,7 +26,29 @@ struct Revision {
   std::string repository;
   std::string commit;
   std::map<std::string, HubFile> files;
+
+  [[nodiscard]] std::vector<std::string> names() const;  // sorted
+  // Throws if it lacks one.
+  [[nodiscard]] std::vector<HubFile> named(std::span<const std::string> names) const;
 };
+
+// What a search finds.
+struct HubRepository {
+  std::string name;
+  uint64_t downloads = 0;  // in the last 30 days
+  uint64_t likes = 0;
+};
+
+// For private and gated models.
+struct HubToken {
+  enum class Source { none, variable, hone, login };  // HF_TOKEN, save_hub_token, `hf auth login`: the first that has one
+
+  Source source = Source::none;
+  std::string text;
+};
+
+// An empty one is removed.
+void save_hub_token(const std::string& token);
 
 // Where some files are served.
 struct FileSource {
@@ -41,6 +66,11 @@ class Hub {
   [[nodiscard]] const std::filesystem::path& cache() const { return cache_; }
   [[nodiscard]] bool offline() const { return offline_; }
 
+  [[nodiscard]] HubToken token() const;
+
+  // The repositories of GGUF files whose names have these words, the most downloaded first.
+  [[nodiscard]] std::vector<HubRepository> search(std::string_view words, const std::function<void()>& pulse) const;
+
   // Both wait out a rate limit, calling `pulse` meanwhile. They throw RateLimited for one that lasts too long.
   [[nodiscard]] Revision list(const HubName& name, const std::function<void()>& pulse) const;
   // Fills in the request's address and token.
@@ -52,7 +82,11 @@ class Hub {
   }
 
  private:
+  // `repository` is for messages, and empty for a search.
   [[nodiscard]] HttpReply get(const std::string& repository, HttpGet request) const;
+  // Also gives the link to the next page.
+  [[nodiscard]] std::pair<nlohmann::json, std::string> get_json(const std::string& subject, const std::string& url,
+                                                                const std::function<void()>& pulse) const;
   [[nodiscard]] HttpReply get_within_rate_limit(const HttpGet& request) const;
   void pause(std::chrono::seconds wait, const std::function<void()>& pulse) const;
 

@@ -93,18 +93,24 @@ fs::path HubCache::stored(const Revision& revision, const HubFile& file) const {
   return size_of(blob(file)) ? blob(file) : snapshot(revision.commit) / file.name;
 }
 
+uint64_t HubCache::bytes_here(const Revision& revision, const HubFile& file) const {
+  if (size_of(stored(revision, file)) == file.size) return file.size;
+  return std::min(file.size, size_of(partial(file)).value_or(0));
+}
+
+void HubCache::discard_partial(const HubFile& file, const OnProgress& progress) const {
+  const FileLock held = lock(file, progress);
+  fs::remove(partial(file));
+}
+
 uint64_t HubCache::require_space(const Revision& revision, std::span<const std::string> names) const {
   uint64_t needed = 0;
-  for (const std::string& name : names) {
-    const auto found = revision.files.find(name);
-    if (found == revision.files.end()) fail("{} lacks {}; choose another model", revision.repository, name);
-    const HubFile& file = found->second;
+  for (const HubFile& file : revision.named(names)) {
     if (file.hash.empty()) {
-      fail("{} gives no hash for {}; if {} is gated, accept its terms and set HF_TOKEN", hub_.endpoint(), name,
+      fail("{} gives no hash for {}; if {} is gated, accept its terms and set HF_TOKEN", hub_.endpoint(), file.name,
            revision.repository);
     }
-    if (size_of(stored(revision, file)) == file.size) continue;
-    needed += file.size - std::min(file.size, size_of(partial(file)).value_or(0));
+    needed += file.size - bytes_here(revision, file);
   }
 
   make_folders(hub_.cache());

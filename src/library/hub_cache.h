@@ -33,6 +33,13 @@ class HubCache {
   // Those that may stand for a branch, tag or commit: for the main branch any, and for another only its own.
   [[nodiscard]] std::vector<std::filesystem::path> snapshots(const std::string& ref) const;
 
+  // As much of the file as is here.
+  [[nodiscard]] uint64_t bytes_here(const Revision& revision, const HubFile& file) const;
+  // Where it grows until it is complete.
+  [[nodiscard]] std::filesystem::path partial(const HubFile& file) const { return blob(file) += ".incomplete"; }
+  // Deletes that. Waits while a download holds it, calling `progress` meanwhile.
+  void discard_partial(const HubFile& file, const OnProgress& progress) const;
+
   // What is left to download of these files. Throws if the hub does not offer one, or the disk has no room for all.
   uint64_t require_space(const Revision& revision, std::span<const std::string> names) const;
   // Puts these files in the revision's snapshot, in order. Refuses at once if the disk has no room for them all.
@@ -43,7 +50,6 @@ class HubCache {
 
  private:
   [[nodiscard]] std::filesystem::path blob(const HubFile& file) const { return folder_ / "blobs" / file.hash; }
-  [[nodiscard]] std::filesystem::path partial(const HubFile& file) const { return blob(file) += ".incomplete"; }
   [[nodiscard]] std::filesystem::path stored(const Revision& revision, const HubFile& file) const;
   [[nodiscard]] FileLock lock(const HubFile& file, const OnProgress& progress) const;
   void add_file(const Revision& revision, const HubFile& file, Trust trust, const OnProgress& progress) const;

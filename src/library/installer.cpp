@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <list>
 #include <mutex>
 #include <thread>
 
+#include "base/hash.h"
 #include "base/files.h"
 #include "base/folders.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/temporary_folder.h"
 #include "hone/error.h"
@@ -28,6 +29,11 @@ constexpr size_t kMaxListed = 64;
 constexpr std::chrono::minutes kComparisonLimit{15};  // after its search, `hone tune` loads the model and times it
 
 struct Cancelled {};
+
+fs::path tickets_folder() { return data_folder() / "download-queue"; }
+
+// Holds the name of a download for as long as that is queued or running.
+fs::path ticket(const std::string& name) { return tickets_folder() / digest(name).hex(); }
 
 // From what another Hone wrote as it ended.
 std::string cause_in(std::string_view errors) {
@@ -53,54 +59,64 @@ class Installer::Impl {
 
   void add(Task task) {
     const std::scoped_lock lock(mutex_);
-    tasks_.remove_if([&](const Task& old) { return old.ended() && (old.name == task.name || is_full()); });
-    if (std::ranges::count(tasks_, task.name, &Task::name) > 0) return;
+    std::erase_if(tasks_, [&](const auto& old) { return old->ended() && (old->name == task.name || is_full()); });
+    if (find(task.name) != tasks_.end()) return;
     if (is_full()) throw QueueFull(fmt::format("{} models are waiting already; try again later", kMaxListed));
-    tasks_.push_back(std::move(task));
+    if (task.path.empty()) replace_file(ticket(task.name), task.name);
+    tasks_.push_back(std::make_shared<Task>(std::move(task)));
     added_.notify_one();
   }
 
   void cancel(const std::string& name) {
     const std::scoped_lock lock(mutex_);
-    const auto task = std::ranges::find(tasks_, name, &Task::name);
+    const auto task = find(name);
     if (task == tasks_.end()) return;
-    task->cancelled = true;
-    if (task->ended()) {
-      tasks_.erase(task);
-    } else if (task->stage == Stage::queued) {
-      task->stage = Stage::cancelled;
-    }
+    (*task)->cancelled = true;
+    remove_ticket(**task);
+    tasks_.erase(task);
   }
 
   std::vector<Installation> list() const {
     const std::scoped_lock lock(mutex_);
-    return {tasks_.begin(), tasks_.end()};
+    std::vector<Installation> all;
+    all.reserve(tasks_.size());
+    for (const auto& task : tasks_) all.push_back(*task);
+    return all;
   }
 
  private:
-  [[nodiscard]] bool is_full() const { return tasks_.size() >= kMaxListed; }
+  using Tasks = std::vector<std::shared_ptr<Task>>;  // the worker holds on to one that is cancelled while it runs
 
-  // No other thread erases a task that has begun and not ended, or changes its name.
+  [[nodiscard]] bool is_full() const { return tasks_.size() >= kMaxListed; }
+  Tasks::iterator find(const std::string& name) { return std::ranges::find(tasks_, name, &Task::name); }
+
+  static void remove_ticket(const Task& task) {
+    std::error_code ignored;
+    if (task.path.empty()) fs::remove(ticket(task.name), ignored);
+  }
+
   void work(const std::stop_token& stop) {
     const auto next = [this] { return std::ranges::find(tasks_, Stage::queued, &Task::stage); };
     std::unique_lock lock(mutex_);
     while (added_.wait(lock, stop, [&] { return next() != tasks_.end(); }) && !stop.stop_requested()) {
-      Task& task = *next();
-      task.stage = task.path.empty() ? Stage::downloading : Stage::tuning;
+      const std::shared_ptr<Task> task = *next();
+      task->stage = task->path.empty() ? Stage::downloading : Stage::tuning;
       lock.unlock();
       Stage end = Stage::done;
       std::string error;
       try {
-        error = task.path.empty() ? install(task, stop) : tune(task, task.path, stop);
+        error = task->path.empty() ? install(*task, stop) : tune(*task, task->path, stop);
       } catch (const Cancelled&) {
-        end = Stage::cancelled;
+        end = Stage::queued;  // it is off the list, or the installer is ending
       } catch (const std::exception& cause) {
         end = Stage::failed;
         error = cause.what();
       }
       lock.lock();
-      task.stage = end;
-      task.error = error;
+      task->stage = end;
+      task->error = error;
+      if (task->ended() && !task->cancelled) remove_ticket(*task);
+      options_.changed();
     }
   }
 
@@ -115,16 +131,19 @@ class Installer::Impl {
 
   // This and `tune` return why tuning did not finish.
   std::string install(Task& task, const std::stop_token& stop) {
+    keep_default_model();
     const fs::path path = download_model(task.name, [&](const DownloadProgress& progress) {
-      if (!report(task, Stage::downloading, progress.done, progress.total, stop)) throw Cancelled();
+      if (!report(task, Stage::downloading, progress.all_done, progress.all_total, stop)) throw Cancelled();
     });
     facts_of(path);
     const std::vector<LocalModel> models = all_local_models();
     if (const auto model = std::ranges::find(models, path, &LocalModel::path); model != models.end()) {
       const std::scoped_lock lock(mutex_);
       task.model = model->name;
+      if (!task.cancelled) remove_ticket(task);
     }
-    return options_.tune_after_download ? tune(task, path, stop) : "";
+    options_.changed();
+    return options_.tunes_downloads() && !task.model.empty() ? tune(task, path, stop) : "";
   }
 
   std::string tune(Task& task, const fs::path& path, const std::stop_token& stop) {
@@ -133,7 +152,7 @@ class Installer::Impl {
     const fs::path progress = folder.path() / "progress";
     std::vector<std::string> command{executable_path().string(), "tune", absolute(path).string(), "--json"};
     command.insert(command.end(), {"--budget", std::to_string(budget), "--progress", progress.string()});
-    command.insert(command.end(), options_.tune_options.begin(), options_.tune_options.end());
+    std::ranges::copy(options_.tune_options(task.model), std::back_inserter(command));
     const Clock::time_point start = Clock::now();
     bool cancelled = false;
     bool wanted = false;
@@ -141,13 +160,13 @@ class Installer::Impl {
       const uint64_t seconds = std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - start).count();
       if (seconds != task.done && fs::exists(progress)) note_kernel(task, read_file(progress));
       cancelled |= !report(task, Stage::tuning, seconds, budget, stop);
-      wanted |= options_.wanted && options_.wanted();
+      wanted |= options_.wanted();
       return cancelled || wanted;
     });
     if (cancelled) throw Cancelled();
     if (!result.succeeded())
       return wanted ? "tuning gave way to a request" : "tuning failed: " + cause_in(result.errors);
-    if (options_.tuned) options_.tuned(task.model, result.output);
+    options_.tuned(task.model, result.output);
     const std::scoped_lock lock(mutex_);
     task.tuned = true;
     return "";
@@ -161,11 +180,22 @@ class Installer::Impl {
   const Options options_;
   mutable std::mutex mutex_;
   std::condition_variable_any added_;
-  std::list<Task> tasks_;
+  Tasks tasks_;
   std::jthread worker_;
 };
 
-Installer::Installer(Options options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+Installer::Installer(Options options) : impl_(std::make_unique<Impl>(std::move(options))) {
+  std::vector<fs::directory_entry> tickets = list_folder(tickets_folder());
+  std::error_code ignored;
+  std::ranges::sort(tickets, {}, [&](const fs::directory_entry& entry) { return entry.last_write_time(ignored); });
+  for (const fs::path& path : tickets) {
+    try {
+      if (const std::string name = read_file(path); ticket(name) == path) install(name);
+    } catch (const Error& error) {
+      logger().warn("a download is not resumed: {}", error.what());
+    }
+  }
+}
 Installer::~Installer() = default;
 
 void Installer::install(const std::string& name) {

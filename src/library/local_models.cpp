@@ -60,7 +60,7 @@ bool LocalModel::answers_to(std::string_view other) const {
 
 std::string_view title_of(LocalModel::Source source) {
   constexpr std::string_view kTitles[] = {"Hone",      "Hugging Face", "LM Studio",   "Ollama",
-                                          "llama.cpp", "Hone",         "--models-dir"};
+                                          "llama.cpp", "Hone",         "--models-dir", "--model-file"};
   return kTitles[static_cast<int>(source)];
 }
 
@@ -102,7 +102,7 @@ size_t remove_model(std::string_view name) {
   if (!meant.removable()) {
     throw InvalidRequest("model",
                          fmt::format("Hone did not download the model {}; {}", meant.name,
-                                     meant.source == LocalModel::Source::folder
+                                     meant.source >= LocalModel::Source::folder
                                          ? "delete " + meant.path.string()
                                          : fmt::format("remove it with {}'s own tools", title_of(meant.source))));
   }
@@ -141,6 +141,11 @@ std::optional<LocalModel> default_model(Abilities::Task task) {
 }
 
 std::optional<LocalModel> chosen_default_model() { return find_local_model(chosen_default()); }
+
+void keep_default_model() {
+  const std::optional<LocalModel> model = default_model();
+  if (model && !chosen_default_model()) choose_default_model(model->name);
+}
 
 void choose_default_model(std::string_view name) {
   const LocalModel model = local_model(name);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,7 +15,7 @@
 namespace hone {
 
 struct LocalModel {
-  enum class Source { hone, hugging_face, lm_studio, ollama, llama_cpp, created, folder };
+  enum class Source { hone, hugging_face, lm_studio, ollama, llama_cpp, created, folder, file };
 
   std::string name;  // unique, in any letter case, and good wherever a MODEL is
   Source source = Source::hone;
@@ -56,13 +57,22 @@ size_t remove_model(std::string_view name);
 std::optional<LocalModel> default_model(Abilities::Task task = Abilities::Task::generation);
 // The first of those alone.
 std::optional<LocalModel> chosen_default_model();
+// Chooses the one that is the default now, so that a model which comes later does not take its place.
+void keep_default_model();
+
 // Lasts across restarts. Throws InvalidRequest unless the model is here, and writes text.
 void choose_default_model(std::string_view name);
 
-// From now on, this process finds the GGUF files in this folder, and a model in each folder of it.
-void add_models_folder(const std::filesystem::path& folder);
+// Where the user keeps models.
+struct ModelPlaces {
+  std::vector<std::filesystem::path> folders;  // of GGUF files, and of a model in each folder
+  std::vector<std::filesystem::path> files;    // each is one model: a GGUF file or a safetensors folder
+};
 
-// Those folders, Hone's created models, Hugging Face's cache, LM Studio's, llama.cpp's and then Ollama's. Names may
+// From now on, this process asks `places` whenever it looks for models.
+void find_models_in(std::function<ModelPlaces()> places);
+
+// Those places, Hone's created models, Hugging Face's cache, LM Studio's, llama.cpp's and then Ollama's. Names may
 // repeat. What cannot be read is left out.
 std::vector<LocalModel> scan_stores();
 

@@ -57,7 +57,7 @@ void add_stand_ins(Shard& shard, ModelFiles& model) {
 
 }  // namespace
 
-void preflight(const FileSource& source, std::span<const HubFile> shards,
+ModelFiles preflight(const FileSource& source, std::span<const HubFile> shards,
                const std::optional<std::filesystem::path>& folder, const OnProgress& progress) {
   ModelFiles model{.format = ModelFiles::Format::gguf, .path = source.folder + "/" + shards[0].name};
   if (folder) {
@@ -77,6 +77,7 @@ void preflight(const FileSource& source, std::span<const HubFile> shards,
   }
   build_model(model);
   read_text_settings(model);
+  return model;
 }
 
 }  // namespace hone

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "format/model_files.h"
 #include "library/hub.h"
 #include "library/resolve.h"
 
@@ -12,7 +13,8 @@ namespace hone {
 
 // Puts a model that is still on a server through the checks of loading, for which only its headers are fetched.
 // Throws as loading would. `folder` already holds a safetensors model's configuration and tokenizer; a GGUF has none.
-void preflight(const FileSource& source, std::span<const HubFile> shards,
+// The result has the tensors' shapes and types, but not their values.
+ModelFiles preflight(const FileSource& source, std::span<const HubFile> shards,
                const std::optional<std::filesystem::path>& folder, const OnProgress& progress);
 
 }  // namespace hone

@@ -12,6 +12,7 @@
 #include "library/local_models.h"
 #include "library/preflight.h"
 #include "library/registry.h"
+#include "library/unfinished.h"
 
 namespace hone {
 namespace {
@@ -34,30 +35,51 @@ std::optional<fs::path> find_cached(const Hub& hub, const HubName& name) {
   return std::nullopt;
 }
 
-// The weights come last, so a snapshot that has them has the rest.
-fs::path fetch(const Hub& hub, const HubName& name, HubCache::Trust trust, const OnProgress& progress) {
-  const Revision revision = hub.list(name, [&] { progress({DownloadProgress::Stage::asking}); });
-  std::vector<std::string> files;
-  for (const auto& entry : revision.files) files.push_back(entry.first);
-  const Choice choice = choose_model(name, files);
+// Adds the figures of all these files together to what `progress` is told.
+OnProgress with_totals(const HubCache& cache, const Revision& revision, std::span<const std::string> names,
+                       const OnProgress& progress) {
+  std::map<std::string_view, uint64_t> here;
+  uint64_t done = 0;
+  uint64_t total = 0;
+  for (const std::string& name : names) {
+    const HubFile& file = revision.files.at(name);
+    done += here[file.name] = cache.bytes_here(revision, file);
+    total += file.size;
+  }
+  return [=, &progress](DownloadProgress now) mutable {
+    if (now.stage == DownloadProgress::Stage::downloading) done += now.done - std::exchange(here[now.file], now.done);
+    now.all_done = done;
+    now.all_total = total;
+    progress(now);
+  };
+}
 
+// The weights come last, so a snapshot that has them has the rest. `text` is the name as it was given.
+fs::path fetch(const Hub& hub, const HubName& name, std::string_view text, HubCache::Trust trust,
+               const OnProgress& progress) {
+  const Revision revision = hub.list(name, [&] { progress({DownloadProgress::Stage::asking}); });
+  const Choice choice = choose_model(name, revision.names());
   const HubCache cache(hub, revision.repository);
   const fs::path snapshot = cache.snapshot(revision.commit);
-  cache.add(revision, choice.companions, trust, progress);
-  std::vector<std::string> shards = choice.weights;
-  if (shards[0] == kSafetensorsIndex) {
-    cache.add(revision, choice.weights, trust, progress);
-    shards = listed_weights(snapshot, choice);
-  }
+  const DownloadRecord record(text, revision, choice.weights[0]);
+
+  const bool indexed = choice.weights[0] == kSafetensorsIndex;
+  std::vector<std::string> all = choice.companions;
+  if (indexed) all.push_back(choice.weights[0]);
+  record.add(all);
+  cache.add(revision, all, trust, progress);
+
+  const std::vector<std::string> shards = indexed ? listed_weights(snapshot, choice) : choice.weights;
   std::vector<std::string> large = shards;
   if (!choice.projector.empty()) large.insert(large.begin(), choice.projector);
-  if (cache.require_space(revision, large) > 0) {
-    std::vector<HubFile> parts;
-    for (const std::string& shard : shards) parts.push_back(revision.files.at(shard));
-    preflight(hub.source(revision), parts, choice.is_gguf() ? std::nullopt : std::optional(snapshot), progress);
-  }
-  cache.add(revision, large, trust, progress);
+  if (cache.require_space(revision, large) > 0)
+    preflight(hub.source(revision), revision.named(shards), choice.is_gguf() ? std::nullopt : std::optional(snapshot),
+              progress);
+  record.add(large);
+  all.insert(all.end(), large.begin(), large.end());
+  cache.add(revision, large, trust, with_totals(cache, revision, all, progress));
   cache.set_ref(name.revision, revision);
+  record.finish();
   return choice.path_in(snapshot);
 }
 
@@ -104,7 +126,7 @@ Pulled resolve_name(std::string_view text, bool refresh, const OnProgress& progr
   if (cached && hub.offline()) return {*cached, "HF_HUB_OFFLINE is set"};
   if (hub.offline()) fail("{} is not in {}; unset HF_HUB_OFFLINE to download it", text, hub.cache().string());
   try {
-    return {fetch(hub, *name, refresh ? HubCache::Trust::hash : HubCache::Trust::size, progress)};
+    return {fetch(hub, *name, text, refresh ? HubCache::Trust::hash : HubCache::Trust::size, progress)};
   } catch (const RateLimited& cause) {
     if (cached) return {*cached, cause.what()};
     throw;

@@ -18,6 +18,8 @@ struct DownloadProgress {
   std::string_view file;
   uint64_t done = 0;  // bytes
   uint64_t total = 0;
+  uint64_t all_done = 0;  // likewise, of all the model's files on the hub, once the weights are on their way
+  uint64_t all_total = 0;
 };
 
 // Called often. What it throws stops the download, which can be resumed.

@@ -5,7 +5,6 @@
 #include <array>
 #include <map>
 #include <mutex>
-#include <set>
 
 #include "base/fail.h"
 #include "base/folders.h"
@@ -188,14 +187,14 @@ void add_created(Models& models) {
   for (const fs::path& store : list_folder(created_models_folder())) add_ollama_store(models, Source::created, store);
 }
 
-struct UserFolders {
+struct UserPlaces {
   std::mutex mutex;
-  std::set<fs::path> paths;
+  std::function<ModelPlaces()> find = [] { return ModelPlaces(); };
 };
 
-UserFolders& user_folders() {
-  static UserFolders folders;
-  return folders;
+UserPlaces& user_places() {
+  static UserPlaces places;
+  return places;
 }
 
 // As in llama-server, a model has the name of its file or, if it lies in a folder of its own, of that.
@@ -220,21 +219,46 @@ void add_user_folder(Models& models, const fs::path& root) {
     if_readable([&] { add(root, choice_of(gguf, loose), loose, gguf.stem); });
 }
 
-void add_user_folders(Models& models) {
-  const std::scoped_lock lock(user_folders().mutex);
-  for (const fs::path& root : user_folders().paths) add_user_folder(models, root);
+// It has the name of its file, after that of its folder if another has that name.
+void add_user_file(Models& models, const fs::path& path) {
+  const bool is_folder = is_directory(path);
+  const GgufName gguf = GgufName::parse(path.filename().string());
+  const fs::path folder = is_folder ? path : path.parent_path();
+  std::vector<std::string> files;
+  for (const fs::path& entry : list_folder(folder)) files.push_back(entry.filename().string());
+  std::ranges::sort(files);
+  const Choice choice = is_folder ? choose_model({}, files) : choice_of(gguf, files);
+  const auto needed = whole_model(folder, choice, files);
+  if (!needed) return;
+
+  LocalModel model = measured(Source::file, choice.path_in(folder), folder, *needed);
+  if (std::ranges::count(models, model.path, &LocalModel::path) > 0) return;
+  model.name = is_folder ? path.filename().string() : gguf.stem;
+  const auto has_name = [&](const LocalModel& other) { return lower_case(other.name) == lower_case(model.name); };
+  for (fs::path above = path.parent_path(); above.has_filename() && std::ranges::any_of(models, has_name);
+       above = above.parent_path()) {
+    model.name = fmt::format("{}/{}", above.filename().string(), model.name);
+  }
+  models.push_back(std::move(model));
+}
+
+void add_user_places(Models& models) {
+  const std::scoped_lock lock(user_places().mutex);
+  const ModelPlaces places = user_places().find();
+  for (const fs::path& folder : places.folders) add_user_folder(models, folder);
+  for (const fs::path& file : places.files) if_readable([&] { add_user_file(models, file); });
 }
 
 }  // namespace
 
-void add_models_folder(const fs::path& folder) {
-  const std::scoped_lock lock(user_folders().mutex);
-  user_folders().paths.insert(absolute(folder).lexically_normal());
+void find_models_in(std::function<ModelPlaces()> places) {
+  const std::scoped_lock lock(user_places().mutex);
+  user_places().find = std::move(places);
 }
 
 std::vector<LocalModel> scan_stores() {
   Models models;
-  for (const auto add : {add_user_folders, add_created}) if_readable([&] { add(models); });
+  for (const auto add : {add_user_places, add_created}) if_readable([&] { add(models); });
   if_readable([&] { add_hub_cache(models, Source::hugging_face, Hub().cache()); });
   for (const auto add : {add_lm_studio, add_llama_cpp, add_ollama}) if_readable([&] { add(models); });
   return models;

@@ -49,14 +49,26 @@ LocalModel model_for(std::string_view name, Abilities::Task task) {
 }
 
 // A mistake in one model's settings must not hide the others. A request for that model gets the error.
-EngineOptions options_to_list(const ModelHost::Options& host, const LocalModel& model) try {
-  return host.setup(model).options;
+std::optional<ModelSetup> setup_if_valid(const ModelHost& host, const LocalModel& model) try {
+  return host.setup_of(model);
 } catch (const Error&) {
-  return {.cache = host.engine.cache};
+  return std::nullopt;
 }
 
-int context_for(const ModelFacts& facts, const EngineOptions& options) {
-  return options.context > 0 ? options.context : facts.context;
+OfferedModel offer(const LocalModel& model, const EngineOptions& own, const MemoryPlan& plan) {
+  const ModelFacts facts = facts_of(model.path);
+  const std::optional<int> known = plan.cleared_for(model.path, facts, own).context_for(facts, own);
+  int context = wanted_context(facts, own);
+  if (const int fitting = facts.context_in(usual_memory(own), own.cache); fitting > 0 && fitting < facts.context)
+    context = std::min(context, fitting);
+  return {{.name = model.name,
+           .family = facts.family,
+           .context = known.value_or(context),
+           .abilities = facts.abilities,
+           .dimensions = facts.dimensions},
+          model.path,
+          own.chat_template,
+          !known};
 }
 
 }  // namespace
@@ -64,58 +76,119 @@ int context_for(const ModelFacts& facts, const EngineOptions& options) {
 class ModelHost::Impl {
   struct Slot {
     std::string name;
-    fs::path path;
-    std::shared_ptr<const ModelSetup> setup;
-    size_t budget = 0;               // its part of the options' memory, if that is set
-    std::unique_ptr<Engine> engine;  // null while it loads or unloads
+    LocalModel model;
+    std::shared_ptr<const ModelSetup> setup;  // as the settings give it
+    size_t budget = 0;                        // its part of the options' memory, if that is set
+    std::unique_ptr<Engine> engine;           // null while it loads or unloads
+    ModelInfo info;                           // of the latest engine
     int users = 0;
     Clock::time_point used = Clock::now();
     std::optional<std::chrono::seconds> stay;  // after its last use; unset: for good
     bool leaving = false;                      // takes no new request, and goes after the last
+    bool displaced = false;                    // the same, but only while a request waits for its room
     bool fixed = false;
-    bool displaced = false;  // the same, but only while a request waits for its room
+    // Of a fixed one.
+    std::shared_ptr<const ModelSetup> next;  // it is to be loaded again with this, and until then takes no request
+    std::string problem;                     // why the last such load failed
+    bool broken = false;                     // and so did one with the setup before
 
-    [[nodiscard]] bool going() const { return leaving || displaced; }
+    [[nodiscard]] bool going() const { return leaving || displaced || next; }
     [[nodiscard]] std::optional<Clock::time_point> due() const {
-      if (!engine || users > 0 || (!going() && !stay)) return std::nullopt;
+      if ((!engine && !broken) || users > 0 || (!going() && !stay)) return std::nullopt;
       return going() ? used : used + *stay;
+    }
+    // The idle go before the busy, and the longest unused first.
+    [[nodiscard]] auto worth() const { return std::tuple(fixed, !going(), users > 0, used); }
+    void take(std::unique_ptr<Engine> loaded) {
+      engine = std::move(loaded);
+      info = engine->info();
     }
   };
 
  public:
-  explicit Impl(Options chosen)
-      : options(std::move(chosen)), reaper_([this](const std::stop_token& stop) { reap(stop); }) {}
+  explicit Impl(std::shared_ptr<const ServerSettings> given)
+      : settings(std::move(given)),
+        options_(settings->host({})),
+        reaper_([this](const std::stop_token& stop) { reap(stop); }) {}
 
-  void fix(Engine engine, std::string name, const fs::path& path, ModelSetup setup) {
+  void fix(Engine engine, std::string name, LocalModel model, ModelSetup setup) {
     const Lock lock(mutex_);
-    slots_.push_back({std::move(name), path, std::make_shared<const ModelSetup>(std::move(setup)), 0,
-                      std::make_unique<Engine>(std::move(engine))});
-    fixed = slots_.back().fixed = true;
-    tune_when_idle(slots_.back());
+    Slot& slot =
+        slots_.emplace_back(std::move(name), std::move(model), std::make_shared<const ModelSetup>(std::move(setup)));
+    slot.take(std::make_unique<Engine>(std::move(engine)));
+    fixed = slot.fixed = true;
+    tune_when_idle(slot);
   }
 
   Lease acquire(std::string_view name, const std::function<bool()>& abandoned, Abilities::Task task) {
     ++activity;
+    ++requests;
+    const Finally waited{[this] { --requests; }};
     Lock lock(mutex_);
-    if (Slot* slot = goes_to_fixed(task) ? &slots_.front() : find(name); slot != nullptr && is_ready(*slot))
-      return lend(*slot);
+    if (goes_to_fixed(task)) return lend(await_fixed(lock, abandoned));
+    if (Slot* slot = find(name); slot != nullptr && is_ready(*slot)) return lend(*slot);
+
     lock.unlock();
     const LocalModel model = model_for(name, task);
     const ModelFacts facts = facts_of(model.path);
     if (fixed && facts.abilities.task == Abilities::Task::generation)
       throw InvalidRequest("model",
                            fmt::format("{} is a model that writes text, and this needs another kind", model.name));
-    const ModelSetup setup = options.setup(model);
-    ++requests;
-    const Finally waited{[this] { --requests; }};
+
     lock.lock();
     while (true) {
       Slot* slot = find(model.name);
       if (slot != nullptr && is_ready(*slot)) return lend(*slot);
       give_up_if(abandoned);  // before anything is unloaded for it
-      if (slot == nullptr && !loading_) return load(model, facts, setup, lock, abandoned);
+      if (slot == nullptr && !loading_) return load(model, facts, lock, abandoned);
       wait(lock, abandoned);
     }
+  }
+
+  void reload(std::string_view name) {
+    const Lock lock(mutex_);
+    if (Slot* slot = find(name)) reload(*slot, slot->next ? slot->next : slot->setup);
+  }
+
+  void follow_settings() {
+    const Lock lock(mutex_);
+    const HostOptions before = std::exchange(options_, settings->host({}));
+    ++settings_changes_;
+    for (Slot& slot : slots_) {
+      if (!slot.fixed && options_.unload_after != before.unload_after) slot.stay = usual_stay();
+      ModelSetup setup = current_setup(slot);
+      if (slot.setup->tune_options.empty()) setup.tune_options.clear();
+      const bool same = setup.options == slot.setup->options && setup.draft == slot.setup->draft &&
+                        options_.engine.memory == before.engine.memory;
+      if (same && is_ready(slot)) {
+        slot.setup = std::make_shared<const ModelSetup>(std::move(setup));
+        slot.problem.clear();
+      } else {
+        reload(slot, std::make_shared<const ModelSetup>(std::move(setup)));
+      }
+    }
+    changed_.notify_all();
+  }
+
+  // Its name for clients, and the model.
+  std::optional<std::pair<std::string, LocalModel>> fixed_model() const {
+    const Lock lock(mutex_);
+    return fixed ? std::optional(std::pair(slots_.front().name, slots_.front().model)) : std::nullopt;
+  }
+
+  std::optional<std::string> breakage() const {
+    const Lock lock(mutex_);
+    return fixed && slots_.front().broken ? std::optional(slots_.front().problem) : std::nullopt;
+  }
+
+  HostOptions options() const {
+    const Lock lock(mutex_);
+    return options_;
+  }
+
+  MemoryPlan memory_plan(const HostOptions& options) const {
+    const Lock lock(mutex_);
+    return plan(options);
   }
 
   void keep(std::string_view name, std::optional<std::chrono::seconds> stay) {
@@ -132,14 +205,12 @@ class ModelHost::Impl {
     const Lock lock(mutex_);
     std::vector<HostedModel> models;
     for (const Slot& slot : slots_) {
-      if (slot.going() && slot.users == 0) continue;
-      HostedModel& model = models.emplace_back(HostedModel{.path = slot.path, .loading = !slot.engine});
-      if (slot.engine) {
-        model.info = slot.engine->info();
-        model.status = slot.engine->status();
-      }
+      if (!slot.fixed && slot.going() && slot.users == 0) continue;
+      HostedModel& model = models.emplace_back(
+          HostedModel{.info = slot.info, .path = slot.model.path, .loading = !slot.engine, .problem = slot.problem});
+      if (slot.engine) model.status = slot.engine->status();
       model.info.name = slot.name;
-      if (const auto due = slot.due()) {
+      if (const auto due = slot.due(); due && !slot.fixed) {
         model.unloads_in = std::chrono::ceil<std::chrono::seconds>(std::max(*due - Clock::now(), Clock::duration()));
       }
     }
@@ -161,11 +232,11 @@ class ModelHost::Impl {
     for (const Slot& slot : slots_) {
       if (slot.engine) sum = combined(slot.engine->status(), sum);
     }
-    if (options.engine.memory != 0 && !fixed) sum.memory.budget = options.engine.memory;
+    if (options_.engine.memory != 0 && !fixed) sum.memory.budget = options_.engine.memory;
     return sum;
   }
 
-  const Options options;
+  const std::shared_ptr<const ServerSettings> settings;
   std::atomic<bool> fixed = false;
   std::atomic<int> requests = 0;
   std::atomic<uint64_t> activity = 0;
@@ -174,8 +245,34 @@ class ModelHost::Impl {
   static bool is_ready(const Slot& slot) { return slot.engine && !slot.going(); }
 
   [[nodiscard]] bool goes_to_fixed(Abilities::Task task) const {
-    return fixed && (task == Abilities::Task::generation || task == slots_.front().engine->info().abilities.task ||
-                     options.engine.memory != 0);
+    return fixed && (task == Abilities::Task::generation || task == slots_.front().info.abilities.task ||
+                     options_.engine.memory != 0);
+  }
+
+  Slot& await_fixed(Lock& lock, const std::function<bool()>& abandoned) {
+    Slot& slot = slots_.front();
+    while (!is_ready(slot)) {
+      if (slot.broken && !slot.next) throw ModelChanged(slot.problem);
+      wait(lock, abandoned);
+    }
+    return slot;
+  }
+
+  // A mistake in one model's settings must not keep the others from theirs.
+  [[nodiscard]] ModelSetup current_setup(const Slot& slot) const try {
+    return settings->setup(slot.model, slot.fixed, {});
+  } catch (const Error&) {
+    return *slot.setup;
+  }
+
+  void reload(Slot& slot, std::shared_ptr<const ModelSetup> setup) {
+    if (slot.fixed) slot.next = std::move(setup);
+    slot.leaving = !slot.fixed;
+    changed_.notify_all();
+  }
+
+  [[nodiscard]] std::optional<std::chrono::seconds> usual_stay() const {
+    return options_.unload_after.count() > 0 ? std::optional(options_.unload_after) : std::nullopt;
   }
 
   Slot* find(std::string_view name) {
@@ -195,7 +292,7 @@ class ModelHost::Impl {
       }
       changed_.notify_all();
     };
-    return {{slot.engine.get(), give_back}, slot.name, slot.setup, slot.path};
+    return {{slot.engine.get(), give_back}, slot.name, slot.setup, slot.model.path};
   }
 
   static void give_up_if(const std::function<bool()>& abandoned) {
@@ -209,80 +306,66 @@ class ModelHost::Impl {
     give_up_if(abandoned);
   }
 
-  [[nodiscard]] size_t free_memory() const {
-    if (options.engine.memory == 0) {
-      const SystemMemory memory = system_memory();
-      return left_of(memory.available, system_reserve(memory));
+  [[nodiscard]] MemoryPlan plan(const HostOptions& options) const {
+    std::vector<const Slot*> order;
+    for (const Slot& slot : slots_) order.push_back(&slot);
+    std::ranges::sort(order, {}, &Slot::worth);
+    std::vector<MemoryPlan::Loaded> loaded;
+    for (const Slot* slot : order) {
+      const MemoryUse use = slot->engine ? slot->engine->status().memory : MemoryUse();
+      const size_t used = use.weights + use.pages + use.recurrent + use.snapshots;
+      loaded.push_back({slot->model.path, std::max(used, options.engine.memory != 0 ? slot->budget : 0), slot->fixed});
     }
-    size_t free = options.engine.memory;
-    for (const Slot& slot : slots_) free -= slot.budget;
-    return free;
+    return {options, std::move(loaded)};
   }
 
   // Whether loaded models leave the GPUs less than this. An idle one must not keep the next on the CPU.
   [[nodiscard]] bool crowd_the_gpus(size_t bytes) const {
     const auto on_gpu = [](const Slot& slot) { return slot.engine && slot.engine->info().on_gpu; };
-    return std::ranges::any_of(slots_, on_gpu) && free_gpu_bytes(options.engine) < bytes;
+    return std::ranges::any_of(slots_, on_gpu) && free_gpu_bytes(options_.engine) < bytes;
   }
 
-  // The idle go before the busy, and the longest unused first. A model too large even alone still gets its try.
-  // An encoder takes the CPU sooner than push another model off a GPU.
+  // A model too large even alone still gets its try. An encoder takes the CPU sooner than push another model off a GPU.
   void make_room(size_t bytes, bool encoder, Lock& lock, const std::function<bool()>& abandoned) {
-    const auto worth = [](const Slot& slot) {
-      return std::tuple(slot.fixed, !slot.going(), slot.users > 0, slot.used);
-    };
     const Finally undo_displacement{[this] {
       for (Slot& slot : slots_) slot.displaced = false;
     }};
     while (std::ssize(slots_) > (fixed ? 1 : 0) &&
-           (std::ssize(slots_) >= options.max_models || free_memory() < bytes || (!encoder && crowd_the_gpus(bytes)))) {
-      std::ranges::min_element(slots_, {}, worth)->displaced = true;
+           (plan(options_).is_crowded(bytes) || (!encoder && crowd_the_gpus(bytes)))) {
+      std::ranges::min_element(slots_, {}, &Slot::worth)->displaced = true;
       changed_.notify_all();
       for (const size_t before = slots_.size(); slots_.size() == before;) wait(lock, abandoned);
     }
   }
 
-  // What a chat model leaves of the budget, so that the default embedding model need not push it out.
-  [[nodiscard]] size_t room_for_embedding(const ModelFacts& chat) const {
-    const std::optional<LocalModel> model = default_model(Abilities::Task::embedding);
-    if (!model || std::ranges::count(slots_, model->path, &Slot::path) > 0) return 0;
-    const size_t bytes = facts_of(model->path).memory_for(0, options.engine.cache);
-    return bytes + chat.memory_for(std::min(kUsefulContext, chat.context), options.engine.cache) <= free_memory()
-               ? bytes
-               : 0;
-  }
-
-  // Under one budget, a model takes what several of its longest conversations would, and leaves the rest to others.
-  [[nodiscard]] size_t budget_for(const ModelFacts& facts, const EngineOptions& own) const {
-    constexpr size_t kConversations = 4;
-    if (options.engine.memory == 0) return own.memory;
-    if (own.memory != options.engine.memory && own.memory != 0) return std::min(own.memory, free_memory());
-    if (facts.abilities.task != Abilities::Task::generation)
-      return std::min(free_memory(), facts.memory_for(0, options.engine.cache));
-    return std::min(free_memory() - room_for_embedding(facts),
-                    facts.memory_for(kConversations * facts.context, options.engine.cache) +
-                        4 * kConversations * (facts.recurrent_bytes + facts.window_bytes(options.engine.cache)));
-  }
-
   // One at a time, so that each sees the memory that the last has left.
-  Lease load(const LocalModel& model, const ModelFacts& facts, ModelSetup setup, Lock& lock,
-             const std::function<bool()>& abandoned) {
+  Lease load(const LocalModel& model, const ModelFacts& facts, Lock& lock, const std::function<bool()>& abandoned) {
     loading_ = true;
     const Finally turn{[this] {
       loading_ = false;
       changed_.notify_all();
     }};
-    EngineOptions& own = setup.options;
+    const int settings_seen = settings_changes_;
+    const auto asked = std::make_shared<const ModelSetup>(settings->setup(model, /*fixed=*/false, {}));
     const bool encoder = facts.abilities.task != Abilities::Task::generation;
-    make_room(facts.memory_for(std::min(kUsefulContext, context_for(facts, own)), own.cache), encoder, lock, abandoned);
-    own.memory = budget_for(facts, own);
-    const auto slot =
-        slots_.insert(slots_.end(), {model.name, model.path, std::make_shared<const ModelSetup>(setup), own.memory});
-    if (options.unload_after.count() > 0) slot->stay = options.unload_after;
+    make_room(MemoryPlan::useful_bytes(facts, asked->options), encoder, lock, abandoned);
+
+    const MemoryPlan memory = plan(options_);
+    ModelSetup setup = *asked;
+    setup.options.memory = memory.budget_for(facts, asked->options);
+    const auto slot = slots_.insert(slots_.end(), {model.name, model, asked, setup.options.memory});
+    slot->stay = usual_stay();
+    slot->leaving = settings_changes_ != settings_seen;
+
     std::unique_ptr<Engine> engine;
     lock.unlock();
     try {
       logger().info("loading {:?}", model.name);
+      const std::optional<int> context = memory.context_for(facts, asked->options);
+      if (context && *context < wanted_context(facts, asked->options)) {
+        logger().warn("the memory budget limits the context to {} tokens", *context);
+        setup.options.context = *context;
+      }
       engine = std::make_unique<Engine>(setup.open(model.path, [](const DownloadProgress&) {}));
     } catch (...) {
       lock.lock();
@@ -290,9 +373,30 @@ class ModelHost::Impl {
       throw;
     }
     lock.lock();
-    slot->engine = std::move(engine);
+    slot->take(std::move(engine));
     if (!encoder) tune_when_idle(*slot);
     return lend(*slot);
+  }
+
+  // A fixed model that cannot be loaded as the settings are now goes on as it was.
+  void load_fixed_again(Slot& slot, Lock& lock) {
+    slot.problem.clear();
+    slot.broken = false;
+    for (const auto& setup : {std::exchange(slot.next, nullptr), slot.setup}) {
+      lock.unlock();
+      try {
+        auto engine = std::make_unique<Engine>(setup->open(slot.model.path, [](const DownloadProgress&) {}));
+        lock.lock();
+        slot.setup = setup;
+        slot.take(std::move(engine));
+        return tune_when_idle(slot);
+      } catch (const std::exception& error) {
+        logger().error("{:?} cannot be loaded again: {}", slot.name, error.what());
+        if (!lock) lock.lock();
+        if (slot.problem.empty()) slot.problem = error.what();
+      }
+    }
+    slot.broken = true;
   }
 
   // For the model that was loaded last: two searches at once would spoil each other's timings.
@@ -303,7 +407,7 @@ class ModelHost::Impl {
     // The tuner loads a few layers beside the model, for which a limit on the GPU's memory leaves no room.
     if (on_gpu && (setup.options.memory != 0 || setup.options.device.find('=') != std::string::npos)) return;
     std::vector<std::string> command{
-        executable_path().string(), "tune", absolute(slot.path).string(), "--quiet", "--budget", "30"};
+        executable_path().string(), "tune", absolute(slot.model.path).string(), "--quiet", "--budget", "30"};
     command.insert(command.end(), setup.tune_options.begin(), setup.tune_options.end());
     command.insert(command.end(), {"--device", on_gpu ? setup.options.device : "cpu"});
     if (on_gpu && slot.engine->info().abilities.task == Abilities::Task::generation) command.emplace_back("--sample");
@@ -330,22 +434,28 @@ class ModelHost::Impl {
         continue;
       }
       const auto slot = std::ranges::find(slots_, due, &Slot::due);
-      slot->leaving = true;
+      slot->leaving = !slot->fixed;
       std::unique_ptr<Engine> engine = std::move(slot->engine);
-      const Status sum = combined(engine->status(), unloaded_);
+      const Status sum = combined(engine ? engine->status() : Status(), unloaded_);
       unloaded_ = {.disk = sum.disk, .totals = sum.totals, .first_token = sum.first_token};  // only the counters
       lock.unlock();
       engine.reset();
       trim_heap();
       logger().info("unloaded {:?}", slot->name);
       lock.lock();
-      slots_.erase(slot);
+      if (slot->fixed) {
+        load_fixed_again(*slot, lock);
+      } else {
+        slots_.erase(slot);
+      }
       changed_.notify_all();
     }
   }
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
+  HostOptions options_;
+  int settings_changes_ = 0;
   std::list<Slot> slots_;
   bool loading_ = false;
   Status unloaded_;
@@ -353,11 +463,11 @@ class ModelHost::Impl {
   std::jthread reaper_;
 };
 
-ModelHost::ModelHost(Options options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+ModelHost::ModelHost(std::shared_ptr<const ServerSettings> settings) : impl_(std::make_unique<Impl>(std::move(settings))) {}
 ModelHost::~ModelHost() = default;
 
-void ModelHost::fix(Engine engine, std::string name, const fs::path& path, ModelSetup setup) {
-  impl_->fix(std::move(engine), std::move(name), path, std::move(setup));
+void ModelHost::fix(Engine engine, std::string name, LocalModel model, ModelSetup setup) {
+  impl_->fix(std::move(engine), std::move(name), std::move(model), std::move(setup));
 }
 
 Lease ModelHost::acquire(std::string_view name, const std::function<bool()>& abandoned, Abilities::Task task) {
@@ -376,7 +486,7 @@ std::optional<std::string> ModelHost::fault() {
     if (health.state == Health::State::stale && !is_fixed()) continue;
     if (health.state != Health::State::ok) return health.cause;
   }
-  return std::nullopt;
+  return impl_->breakage();
 }
 
 void ModelHost::visit(const std::function<void(const std::string&, Engine&)>& look) {
@@ -389,20 +499,13 @@ std::vector<OfferedModel> ModelHost::available() const {
   if (is_fixed()) return {{in_memory[0].info, in_memory[0].path}};
 
   const std::optional<LocalModel> first = default_model();
+  const HostOptions general = options();
+  const MemoryPlan plan = impl_->memory_plan(general);
   for (const LocalModel& model : local_models()) {
-    const ModelFacts facts = facts_of(model.path);
-    const EngineOptions engine = options_to_list(options(), model);
-    const int fitting = facts.context_in(usual_memory(engine), engine.cache);
-    OfferedModel offered{{.name = model.name,
-                          .family = facts.family,
-                          .context = context_for(facts, engine),
-                          .abilities = facts.abilities,
-                          .dimensions = facts.dimensions},
-                         model.path,
-                         engine.chat_template};
-    if (fitting > 0 && fitting < facts.context) offered.context = std::min(offered.context, fitting);
+    const EngineOptions own = setup_if_valid(*this, model).value_or(ModelSetup{{.cache = general.engine.cache}}).options;
+    OfferedModel offered = offer(model, own, plan);
     for (const HostedModel& hosted : in_memory) {
-      if (hosted.info.name == model.name && !hosted.loading) offered = {hosted.info, model.path, engine.chat_template};
+      if (hosted.info.name == model.name && !hosted.loading) offered = {hosted.info, model.path, own.chat_template};
     }
     models.insert(first && first->name == model.name ? models.begin() : models.end(), std::move(offered));
   }
@@ -420,6 +523,21 @@ OfferedModel ModelHost::offered(std::string_view name) const {
   return *found;
 }
 
+LocalModel ModelHost::model_named(std::string_view name) const {
+  const auto fixed = impl_->fixed_model();
+  return fixed && fixed->first == name ? fixed->second : local_model(name);
+}
+
+ModelSetup ModelHost::setup_of(const LocalModel& model, const ServerSettings::Change& change) const {
+  const auto fixed = impl_->fixed_model();
+  return settings().setup(model, fixed && fixed->second.path == model.path, change);
+}
+
+MemoryPlan ModelHost::memory_plan(const ServerSettings::Change& change) const {
+  const HostOptions then = settings().host(change);
+  return then.engine.memory == options().engine.memory ? impl_->memory_plan(then) : MemoryPlan(then, {});
+}
+
 std::string ModelHost::name_of(std::string_view name) const {
   for (const HostedModel& model : loaded()) {
     if (LocalModel{.name = model.info.name}.answers_to(name)) return model.info.name;
@@ -432,6 +550,9 @@ std::vector<HostedModel> ModelHost::loaded() const { return impl_->loaded(); }
 Status ModelHost::status() const { return impl_->status(); }
 bool ModelHost::is_fixed() const { return impl_->fixed; }
 bool ModelHost::busy() const { return impl_->requests > 0; }
-const ModelHost::Options& ModelHost::options() const { return impl_->options; }
+HostOptions ModelHost::options() const { return impl_->options(); }
+const ServerSettings& ModelHost::settings() const { return *impl_->settings; }
+void ModelHost::reload(std::string_view name) { impl_->reload(name); }
+void ModelHost::follow_settings() { impl_->follow_settings(); }
 
 }  // namespace hone

@@ -11,7 +11,8 @@
 
 #include "hone/engine.h"
 #include "library/local_models.h"
-#include "server/model_setup.h"
+#include "server/memory_plan.h"
+#include "server/settings.h"
 
 namespace hone {
 
@@ -22,12 +23,14 @@ struct HostedModel {
   bool loading = false;  // if so, the name and path alone are known
   Status status;
   std::optional<std::chrono::seconds> unloads_in;  // unset while it is in use, or if it stays
+  std::string problem;  // of a fixed one: why it could not be loaded again as the settings are now
 };
 
 // A model that a request may name. Its context is the one that will be served.
 struct OfferedModel : ModelInfo {
   std::filesystem::path path;
   std::string chat_template;  // the user's, if any
+  bool estimated = false;  // its context may turn out otherwise when it is loaded
 };
 
 // Keeps a model in memory while it lives. It must not outlive its host.
@@ -42,20 +45,12 @@ struct Lease {
 // request names it. Safe from several threads.
 class ModelHost {
  public:
-  struct Options {
-    EngineOptions engine;                     // of models in general. `memory` is for all of them together
-    std::chrono::seconds unload_after{1800};  // without a request. 0: only to make room
-    int max_models = 4;
-    std::vector<std::string> tune_options;  // for `hone tune`, which runs while the machine is idle. Empty: never
-    std::function<ModelSetup(const LocalModel&)> setup;  // of a model that is not fixed; asked anew for each load
-  };
-
-  explicit ModelHost(Options options);
+  explicit ModelHost(std::shared_ptr<const ServerSettings> settings);
   ~ModelHost();
 
   // From now on this model answers to every name, and stays in memory. An embedding model or a reranker of this
   // machine may still be loaded beside it, unless `memory` is set.
-  void fix(Engine engine, std::string name, const std::filesystem::path& path, ModelSetup setup);
+  void fix(Engine engine, std::string name, LocalModel model, ModelSetup setup);
   [[nodiscard]] bool is_fixed() const;
 
   // The model of that name, or the default one for the task if the name stands for that. Loads it if need be, first
@@ -74,6 +69,17 @@ class ModelHost {
   // Now, or after its running requests.
   void unload(std::string_view name) { keep(name, std::chrono::seconds(0)); }
 
+  // Has a loaded model start afresh after its running requests: a fixed one at once, another when it is next asked for.
+  void reload(std::string_view name);
+  // Reads the settings again, and reloads the models that need it.
+  void follow_settings();
+
+  // The fixed model, or one of this machine's. Throws InvalidRequest if there is none.
+  [[nodiscard]] LocalModel model_named(std::string_view name) const;
+  // These two are as they would be after `change`.
+  [[nodiscard]] ModelSetup setup_of(const LocalModel& model, const ServerSettings::Change& change = {}) const;
+  [[nodiscard]] MemoryPlan memory_plan(const ServerSettings::Change& change) const;
+
   [[nodiscard]] std::vector<HostedModel> loaded() const;
   // The default first. Loads none.
   [[nodiscard]] std::vector<OfferedModel> available() const;
@@ -88,7 +94,8 @@ class ModelHost {
   std::optional<std::string> fault();
   // Whether any request is being answered, or waits for its model.
   [[nodiscard]] bool busy() const;
-  [[nodiscard]] const Options& options() const;
+  [[nodiscard]] HostOptions options() const;
+  [[nodiscard]] const ServerSettings& settings() const;
 
  private:
   class Impl;

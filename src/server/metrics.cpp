@@ -31,6 +31,8 @@ constexpr Total kTotals[] = {
     {"prompt_tokens", &Totals::prompt_tokens, "Prompt tokens, cached ones included"},
     {"cached_tokens", &Totals::cached_tokens, "Prompt tokens found in the cache"},
     {"completion_tokens", &Totals::completion_tokens, "Tokens generated"},
+    {"prefill_tokens", &Totals::prefill_tokens, "Prompt tokens that steps have computed"},
+    {"prefill_microseconds", &Totals::prefill_microseconds, "Time in the steps that computed prompt tokens"},
     {"steps", &Totals::steps, "Steps of the model"},
     {"drafted_tokens", &Totals::drafted_tokens, "Draft tokens verified"},
     {"accepted_tokens", &Totals::accepted_tokens, "Draft tokens accepted"},

@@ -35,8 +35,8 @@ Match match(const std::vector<Route>& routes, const HttpRequest& request) {
 
 }  // namespace
 
-Server::Server(ServerOptions options, ModelHost::Options models)
-    : options_(std::move(options)), models_(std::move(models)), http_(options_.host, options_.port, *this) {
+Server::Server(ServerOptions options, std::shared_ptr<const ServerSettings> settings)
+    : options_(std::move(options)), models_(std::move(settings)), http_(options_.host, options_.port, *this) {
   add_generation_routes(*this);
   add_embedding_routes(*this);
   add_model_routes(*this);

@@ -28,7 +28,7 @@ struct ServerOptions {
 // and then unloads its models.
 class Server final : private HttpHandler {
  public:
-  explicit Server(ServerOptions options, ModelHost::Options models);
+  Server(ServerOptions options, std::shared_ptr<const ServerSettings> settings);
 
   // Call before `open`. What the route refers to must outlive the server, or be owned by the route.
   void add(Route route);

@@ -6,6 +6,8 @@
 #include <random>
 #include <ranges>
 
+#include "text/glue.h"
+
 namespace hone {
 namespace {
 
@@ -91,6 +93,12 @@ std::string printable(std::string_view text) {
     if (!c0 && !c1) result += static_cast<char>(byte);
   }
   return result;
+}
+
+std::string unicode_lower_case(std::string_view text) {
+  std::string lower;
+  glue::hone_lower_case(glue::slice(text), glue::sink(lower));
+  return lower;
 }
 
 std::string percent_decoded(std::string_view text) {

@@ -59,6 +59,9 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
 std::string escape(std::string_view text, const std::map<char, std::string_view>& spellings);
 // UTF-8 `text` without the control characters that a terminal would obey. Newlines and tabs stay.
 std::string printable(std::string_view text);
+// Of every script, where `lower_case` changes only ASCII.
+std::string unicode_lower_case(std::string_view text);
+
 // As in a URL, where "%20" is a space.
 std::string percent_decoded(std::string_view text);
 

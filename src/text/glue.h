@@ -53,6 +53,8 @@ struct Matcher;
 
 extern "C" {
 
+void hone_lower_case(Text text, Sink<char> lower);
+
 // `settings` is a tokenizer.json with an empty vocabulary. `merges` holds each merge's left and right in turn.
 Encoder* hone_encoder_new(Text settings, Slice<Text> tokens, Slice<Text> merges, Slice<double> scores,
                           Sink<char> error);

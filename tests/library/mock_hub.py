@@ -40,7 +40,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.server is hub.storage:
             return self.send_file(hub, path[1:])
         hub.requests.append(self.path)
-        if hub.is_limited(path):
+        hub.answering.wait(120)
+        if path == "/api/models":
+            query = {name: value for name, [value] in parse_qs(url.query).items()}
+            found = [one for one in hub.listed if all(w in one["id"].lower() for w in query["search"].lower().split())]
+            self.reply(200, json.dumps(found if query["filter"] == "gguf" else []).encode())
+        elif hub.is_limited(path):
             self.reply(hub.limit["status"], headers=hub.limit["headers"])
         elif REPO.lower() not in path.lower() or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
             self.reply(401)
@@ -98,6 +103,9 @@ class MockHub:
         self.faults = []  # for each next download: status, cut (bytes before it drops), body, ignore_range, barrier
         self.header_faults = []  # likewise, for each next request for a header
         self.limit = None
+        self.listed = []  # what a search looks through
+        self.answering = threading.Event()  # while it is clear, the hub hangs
+        self.answering.set()
         self.lock = threading.Lock()
         self.requests = []
         self.downloads = []  # (name, first byte)
@@ -131,6 +139,7 @@ class MockHub:
         return server
 
     def close(self):
+        self.answering.set()
         for server in (self.front, self.storage):
             server.shutdown()
             server.server_close()

@@ -16,6 +16,8 @@
 #include "base/signals.h"
 #include "cli/model_arguments.h"
 #include "cli/server_arguments.h"
+#include "cli/server_settings.h"
+#include "cli/settings.h"
 #include "cli/verb.h"
 #include "engine/open.h"
 #include "format/model_files.h"
@@ -220,7 +222,7 @@ class ServeScripts final : public Verb {
 
   int run() override {
     if (step_ms_ > 0) model_.options.speculate = false;  // a slow model is slow for every token
-    Server server(address_.options, {.setup = [](const LocalModel&) { return ModelSetup(); }});
+    Server server(address_.options, settings_under(model_));
     const auto tokenizer = read_text_settings(open_model_files(model_.name)).tokenizer;
     model_.options.device = "cpu";  // the script keeps its place in the state's own bytes
     Engine engine = open_engine(model_.name, model_.options, [&](std::unique_ptr<Runner> runner) {
@@ -228,7 +230,7 @@ class ServeScripts final : public Verb {
     });
     Interrupts interrupts;
     std::string name = engine.info().name;
-    server.models().fix(std::move(engine), std::move(name), model_.name, model_);
+    server.models().fix(std::move(engine), std::move(name), model_at(model_.name), model_);
     server.open();
     logger().info("serving scripts at {}", server.url());
     interrupts.wait();

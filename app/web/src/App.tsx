@@ -2,24 +2,30 @@ import { CircleAlert, CircleCheck, KeyRound, X } from "lucide-preact";
 import type { FunctionComponent } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import { AgentsPage } from "./agents/AgentsPage";
-import { apiKey, connection } from "./api";
+import { apiKey, Refusal, request } from "./api";
 import { ChatPage } from "./chat/ChatPage";
+import { connect, connection, library } from "./events";
 import { ModelsPage } from "./models/ModelsPage";
 import { PerformancePage } from "./performance/PerformancePage";
+import { SettingsPage } from "./settings/SettingsPage";
 import { Sidebar } from "./Sidebar";
-import { activity, dismiss, go, library, notices, route } from "./state";
-import { Empty, IconButton, Loaded, Spinner } from "./ui/parts";
+import { dismiss, go, notices, route } from "./state";
+import { useAction } from "./ui/hooks";
+import { Empty, Failure, IconButton, Loaded, Spinner } from "./ui/parts";
+import { inPageWords } from "./words";
 
 const pages = new Map<string, FunctionComponent>([
   ["chat", ChatPage],
   ["models", ModelsPage],
   ["agents", AgentsPage],
   ["performance", PerformancePage],
+  ["settings", SettingsPage],
 ]);
 
 export function App() {
   const main = useRef<HTMLElement>(null);
-  if (connection.value === "locked") return <Unlock />;
+  const { connection: state, cause = "" } = connection.value;
+  if (state === "locked") return <Unlock />;
   const Page = pages.get(route.value.page) ?? Landing;
   return (
     <div class="app">
@@ -28,7 +34,8 @@ export function App() {
       </button>
       <Sidebar />
       <main ref={main} tabIndex={-1}>
-        {connection.value === "lost" && (
+        {state === "refused" && <Failure cause={cause} />}
+        {state === "lost" && (
           <p class="outage" role="alert">
             <Spinner /> The server is starting, or has stopped. This page carries on when it answers.
           </p>
@@ -57,7 +64,7 @@ function Notices() {
       {notices.value.map(({ text, failed }) => (
         <div key={text} class={failed ? "notice failed" : "notice"}>
           {failed ? <CircleAlert /> : <CircleCheck />}
-          <p class="sentence">{text}</p>
+          <p class="sentence">{inPageWords(text)}</p>
           <IconButton icon={X} label="Dismiss" onClick={() => dismiss(text)} />
         </div>
       ))}
@@ -67,22 +74,27 @@ function Notices() {
 
 function Unlock() {
   const field = useRef<HTMLInputElement>(null);
-  function submit(event: Event) {
-    event.preventDefault();
-    apiKey.set(field.current?.value.trim() ?? "");
-    void activity.refresh();
+  const unlocking = useAction();
+  async function unlock() {
+    const key = field.current!.value.trim();
+    field.current!.select();
+    const wrong = new Error("that key is wrong");
+    if (!/^[!-~]+$/.test(key)) throw wrong;
+    await request("activity", undefined, undefined, key).catch((error: unknown) => {
+      throw error instanceof Refusal && error.status === 401 ? wrong : error;
+    });
+    apiKey.set(key);
+    connect();
   }
   return (
     <main class="unlock">
       <Empty icon={KeyRound} title="This server asks for its key" heading="h1">
-        <p>
-          It is the one that was given to <code>--api-key</code>.
-        </p>
-        <form class="row" onSubmit={submit}>
-          <input ref={field} type="password" aria-label="API key" pattern="\s*[!-~]+\s*" required autoFocus />
+        <p>{apiKey.get() ? "It no longer takes the one that this tab had." : "Whoever started the server chose it."}</p>
+        <form class="row" onSubmit={unlocking.submit(unlock)}>
+          <input ref={field} type="password" aria-label="API key" required autoFocus />
           <button class="button primary">Unlock</button>
         </form>
-        {activity.error.value && apiKey.get() && <p role="alert">That key was refused.</p>}
+        {unlocking.failure}
       </Empty>
     </main>
   );

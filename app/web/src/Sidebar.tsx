@@ -1,10 +1,10 @@
-import { useSignal } from "@preact/signals";
-import { Bot, Boxes, Gauge, MessageSquare, Monitor, Moon, Search, SquarePen, Sun } from "lucide-preact";
-import { connection } from "./api";
+import { useSignal, useSignalEffect } from "@preact/signals";
+import { Bot, Boxes, Gauge, History, MessageSquare, Monitor, Moon, Settings, SquarePen, Sun } from "lucide-preact";
+import { ChatList } from "./chat/ChatList";
+import { activity, connection } from "./events";
 import { plural, sum } from "./format";
 import icon from "./icon.svg";
-import { activity, change, chats, route, settings } from "./state";
-import type { ChatSummary } from "./types";
+import { change, route, settings } from "./state";
 import { IconButton } from "./ui/parts";
 
 const links = [
@@ -12,6 +12,7 @@ const links = [
   { page: "models", title: "Models", Icon: Boxes },
   { page: "agents", title: "Agents", Icon: Bot },
   { page: "performance", title: "Performance", Icon: Gauge },
+  { page: "settings", title: "Settings", Icon: Settings },
 ];
 
 const themes = [
@@ -21,11 +22,19 @@ const themes = [
 ] as const;
 
 export function Sidebar() {
+  const listing = useSignal(false); // a narrow window shows the chats only when asked
+  useSignalEffect(() => void (route.value && (listing.value = false)));
   return (
-    <aside class="sidebar">
+    <aside class={listing.value ? "sidebar listing" : "sidebar"}>
       <div class="brand">
         <img src={icon} alt="" width={26} height={26} />
         <span>Hone</span>
+        <IconButton
+          icon={History}
+          label="Saved chats"
+          aria-expanded={listing.value}
+          onClick={() => (listing.value = !listing.value)}
+        />
         <a class="icon-button" href="#/chat" aria-label="New chat" title="New chat">
           <SquarePen />
         </a>
@@ -56,49 +65,9 @@ export function Sidebar() {
   );
 }
 
-function age({ updated }: ChatSummary): string {
-  const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - updated) / 86_400_000);
-  return days <= 0 ? "Today" : days === 1 ? "Yesterday" : days <= 7 ? "Last week" : "Earlier";
-}
-
-function ChatList() {
-  const query = useSignal("");
-  const all = chats.value.value ?? [];
-  const shown = all.filter((chat) => chat.title.toLowerCase().includes(query.value.trim().toLowerCase()));
-  return (
-    <nav class="chat-list" aria-label="Saved chats">
-      {(all.length > 8 || query.value) && (
-        <label class="search">
-          <Search />
-          <input
-            type="search"
-            placeholder="Find a chat"
-            aria-label="Find a chat"
-            onInput={(event) => (query.value = event.currentTarget.value)}
-          />
-        </label>
-      )}
-      {[...new Set(shown.map(age))].map((group) => (
-        <div key={group}>
-          <p class="label">{group}</p>
-          {shown
-            .filter((chat) => age(chat) === group)
-            .map(({ id, title }) => (
-              <a key={id} href={`#/chat/${id}`} title={title} aria-current={route.value.item === id || undefined}>
-                <span>{title}</span>
-              </a>
-            ))}
-        </div>
-      ))}
-      {query.value && shown.length === 0 && <p class="label">No title matches</p>}
-      {chats.error.value && connection.value === "open" && <p class="problem sentence">{chats.error}</p>}
-    </nav>
-  );
-}
-
 function describe(): [tone: string, text: string] {
   const now = activity.value.value;
-  if (!now || connection.value !== "open") return ["off", "Connecting"];
+  if (!now || connection.value.connection !== "open") return ["off", "Connecting"];
   const sessions = sum(now.hosted.map((model) => model.status?.sessions.length ?? 0));
   if (sessions > 0) return ["busy", plural(sessions, "session")];
   if (now.hosted.some((model) => !model.status)) return ["busy", "Loading"];

@@ -14,7 +14,8 @@ export function bytes(value: number): string {
 }
 
 /** Contexts are spoken of in 1,024s. */
-export const context = (tokens: number) => (tokens >= 2048 ? `${Math.floor(tokens / 1024)}K` : count(tokens));
+export const context = (tokens: number) =>
+  tokens >= 2048 && tokens % 1024 === 0 ? `${count(tokens / 1024)}K` : count(tokens);
 
 export function duration(seconds: number): string {
   if (seconds < 10) return `${seconds.toFixed(seconds < 1 ? 2 : 1)} s`;

@@ -3,7 +3,7 @@ import "./ui/ui.css";
 import "./app.css";
 import { render } from "preact";
 import { App } from "./App";
-import { start } from "./state";
+import { connect } from "./events";
 
-start();
+connect();
 render(<App />, document.body);

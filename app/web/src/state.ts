@@ -1,21 +1,16 @@
-// What all pages share.
+// What all pages share, beside the server's state.
 import { computed, effect, signal } from "@preact/signals";
-import { call, connection, messageOf, Resource } from "./api";
-import type { Activity, ChatSummary, Library, Settings, Tuning } from "./types";
-
-export const library = new Resource<Library>("library");
-export const activity = new Resource<Activity>("activity");
-export const chats = new Resource<ChatSummary[]>("chats");
-export const tunings = new Resource<Tuning[]>("tunings");
-export const storedSettings = new Resource<Partial<Settings>>("settings");
+import { call, messageOf } from "./api";
+import { storedSettings } from "./events";
+import type { Settings } from "./types";
 
 const hash = signal(location.hash);
 addEventListener("hashchange", () => (hash.value = location.hash));
 
-/** "#/chat/1f" is the page "chat" and the item "1f". */
+/** "#/chat/1f/4" is the page "chat", the item "1f" and the part "4". */
 export const route = computed(() => {
-  const [, page = "", item = ""] = hash.value.split("/");
-  return { page, item };
+  const [, page = "", item = "", part = ""] = hash.value.split("/");
+  return { page, item: new URLSearchParams(`=${item}`).get("") ?? "", part };
 });
 
 export function go(to: string, how: "assign" | "replace" = "assign") {
@@ -36,15 +31,6 @@ export function notify(text: string, failed = false) {
   if (!failed) setTimeout(() => dismiss(text), 6000);
 }
 
-/** Posts to a route, and tells the user if that fails. */
-export async function act<Answer = object>(route: string, body: object): Promise<Answer | undefined> {
-  try {
-    return await call<Answer>(route, body);
-  } catch (error) {
-    notify(messageOf(error), true);
-  }
-}
-
 export const settings = computed<Settings>(() => ({
   theme: "system",
   instructions: "",
@@ -54,27 +40,9 @@ export const settings = computed<Settings>(() => ({
 }));
 
 export async function change(some: Partial<Settings>) {
-  storedSettings.value.value = { ...storedSettings.value.value, ...some };
-  if (await act("settings", some)) await storedSettings.refresh();
+  await call("settings", some).catch((error: unknown) => notify(messageOf(error), true));
 }
 
-export function start() {
-  effect(() => {
-    document.documentElement.dataset.theme = settings.value.theme;
-  });
-
-  const reachable = computed(() => connection.value === "open");
-  effect(() => {
-    if (reachable.value) for (const resource of [storedSettings, chats]) void resource.refresh();
-  });
-
-  // Only an installation's next stage changes these two, unless another program has.
-  const stages = computed(() => activity.value.value?.installations.map((one) => one.name + one.stage).join() ?? "");
-  effect(() => {
-    void stages.value;
-    if (reachable.value) for (const resource of [library, tunings]) void resource.refresh();
-  });
-  addEventListener("focus", () => void Promise.all([library.refresh(), chats.refresh(), storedSettings.refresh()]));
-
-  activity.poll(1000);
-}
+effect(() => {
+  document.documentElement.dataset.theme = settings.value.theme;
+});

@@ -1,9 +1,17 @@
 // What the routes in src/server/app/ send.
 
+/** What a model would get if it were loaded now. */
 export interface Fit {
   fits: boolean;
   context: number;
+  wanted_context: number;
+  estimated: boolean; // its context may turn out otherwise
+  streams: boolean; // its experts, from the disk
   decode_per_s: number;
+  model_bytes: number; // before any context
+  cache_bytes: number; // of one full context
+  wanted_cache_bytes: number;
+  room_bytes: number;
 }
 
 export type Capability = "completion" | "embedding" | "reranking" | "vision" | "insert";
@@ -11,9 +19,11 @@ export type Capability = "completion" | "embedding" | "reranking" | "vision" | "
 export interface LocalModel {
   name: string;
   source: string;
+  repository: string;
   path: string;
   bytes: number;
   removable: boolean;
+  added: boolean; // one of the user's own files
   details?: { quant: string; parameters: number; fit: Fit };
   capabilities?: Capability[];
   problem?: string;
@@ -24,6 +34,7 @@ export interface Offer {
   title: string;
   summary: string;
   licence: string;
+  repository: string;
   parameters: number;
   quant: string;
   capabilities: Capability[];
@@ -35,15 +46,75 @@ export interface Offer {
 
 export interface Library {
   fixed: boolean; // the server was started with one model
-  served: string[]; // those that write text, the default first
-  seeing: string[]; // those of them that take images
+  served: { name: string; context: number; vision: boolean }[]; // those that write text, the default first
   models: LocalModel[];
+  unfinished: Unfinished[];
   offers: Offer[];
+}
+
+/** A download that has left files, but no whole model. */
+export interface Unfinished {
+  name: string;
+  bytes: number;
+  total: number;
+}
+
+export interface Edition {
+  name: string;
+  title: string;
+  download_bytes: number;
+  usual: boolean;
+  file: string; // its first; empty for a safetensors model
+  problem: string;
+  fit?: Fit;
+}
+
+/** For words, repositories. For an address, that repository's editions. */
+export type Found =
+  { repositories: { name: string; downloads: number; likes: number }[] } | { repository: string; editions: Edition[] };
+
+export interface SettingKey {
+  name: string;
+  form: string; // such as "N", "SIZE" or "auto|off"; empty for a switch
+  help: string;
+  for_all: boolean;
+  for_one: boolean;
+  repeats: boolean;
+  flagged: string[]; // what the server was started with, which no setting outranks
+}
+
+export type SettingValues = Record<string, string[] | undefined>;
+
+export interface Config {
+  keys: SettingKey[];
+  general: SettingValues;
+  models: { name: string; values: SettingValues }[];
+  gpus: { device: string; title: string }[];
+  hub_token: "none" | "variable" | "hone" | "login";
+}
+
+export interface Preview {
+  model: string;
+  now: Fit | null;
+  then: Fit | null;
+}
+
+export interface Place {
+  path: string;
+  kind: "folder" | "model";
+  missing: boolean;
+  flagged: boolean;
+}
+
+export interface Listing {
+  path: string;
+  parent: string | null;
+  entries: { name: string; path: string; kind: Place["kind"]; bytes: number }[];
 }
 
 export interface Installation {
   name: string;
-  stage: "queued" | "downloading" | "tuning" | "done" | "failed" | "cancelled";
+  stage: "queued" | "downloading" | "tuning" | "done" | "failed";
   done: number;
   total: number;
   model: string;
@@ -65,12 +136,23 @@ export interface Status {
   sessions: Session[];
   queued: number;
   memory: Record<"budget" | "weights" | "scratch" | "pages" | "recurrent" | "snapshots", number>;
-  totals: Record<"requests" | "prompt_tokens" | "cached_tokens" | "completion_tokens" | "steps", number>;
+  totals: Record<
+    | "requests"
+    | "prompt_tokens"
+    | "cached_tokens"
+    | "completion_tokens"
+    | "steps"
+    | "prefill_tokens"
+    | "prefill_microseconds",
+    number
+  >;
 }
 
 export interface Hosted {
   name: string;
   status: Status | null; // null while it loads
+  context: number;
+  problem: string; // why the settings could not be applied
   step_bytes: number; // of weights, that a step of one token reads
 }
 
@@ -86,7 +168,8 @@ export interface Agent {
   title: string;
   install: string;
   installed: boolean;
-  connected: boolean;
+  connected: boolean; // once, at least
+  model: string | null; // that its settings now ask this server for
 }
 
 export interface Prefix {
@@ -152,25 +235,42 @@ export interface Settings {
 export interface Message {
   role: "user" | "assistant";
   content: string;
+  parent?: number; // the index of the message that it follows, or -1. Unset: the one before it
   images?: string[]; // data URLs
   reasoning?: string;
   model?: string;
   ending?: "stop" | "length" | "cancelled" | "failed"; // unset while it is being written
   error?: string;
+  too_long?: boolean; // its question did not fit, and is left out of later prompts
+  left_out?: number; // earlier messages, for want of context
+  prompt_tokens?: number;
   tokens?: number;
   first_token_ms?: number;
   writing_ms?: number; // from the first token to the last
+}
+
+export interface LiveReply {
+  chat: string;
+  index: number;
+  fresh: boolean;
+  unsaved: string; // why
+  message: Message;
 }
 
 export interface ChatSummary {
   id: string;
   title: string;
   updated: number;
+  revision: number;
 }
 
-export interface Chat {
-  id: string;
-  title: string;
-  revision: number;
-  messages: Message[];
+export interface FoundChat extends ChatSummary {
+  message?: number;
+  excerpt?: string;
+}
+
+export interface Chat extends ChatSummary {
+  messages: Message[]; // a tree, in the order of writing
+  shown: number; // the last message of the branch that is on view
+  writing?: number;
 }

@@ -56,11 +56,10 @@ class Operands {
 // Each call keeps its own arguments, which must last until its launch ends.
 class Binder {
  public:
-  Binder(const Program& program, const Weights& weights, int step_tokens, Calls& calls, const Part& part)
+  Binder(const Program& program, const Weights& weights, Calls& calls, const Part& part)
       : plan_(program.plan()),
         compiled_(program.compiled(part)),
         weights_(weights),
-        step_tokens_(step_tokens),
         calls_(calls),
         part_(part) {}
 
@@ -176,7 +175,6 @@ class Binder {
   // A layer that shares another's KV cache stores the same values there again, which costs too little to avoid.
   [[nodiscard]] Call attention(const op::Attention& op, abi::Size offset) const {
     const auto& kernel = this->kernel<AttentionKernel>();
-    calls_.attention_scratch_bytes = std::max(calls_.attention_scratch_bytes, kernel.scratch_bytes(step_tokens_));
     return [offset, &op, &kernel, &variants = compiled_->variants, &part = part_](Step& step) {
       const Variant& variant = variants[workload_of(step.rows, step.inputs.depth)];
       AttentionBatch::Division division = kernel.division(variant, step.rows, step.team.threads());
@@ -197,7 +195,6 @@ class Binder {
 
   [[nodiscard]] Call encoder_attention() const {
     const auto& kernel = this->kernel<EncoderAttentionKernel>();
-    calls_.attention_scratch_bytes = std::max(calls_.attention_scratch_bytes, kernel.scratch_bytes(step_tokens_));
     return [&kernel, &variant = compiled_->variants[Workload::chunk], &part = part_](Step& step) {
       const abi::EncoderArguments call{.q = step.buffer(part.reads[0]),
                                        .k = step.buffer(part.reads[1]),
@@ -245,7 +242,6 @@ class Binder {
   const Plan& plan_;
   const Compiled* compiled_;
   const Weights& weights_;
-  int step_tokens_;
   Calls& calls_;
   const Part& part_;
 };
@@ -260,12 +256,12 @@ abi::Rows Step::buffer(BufferId id) const {
           static_cast<abi::Size>(buffer.row_bytes)};
 }
 
-Calls bind_calls(const Program& program, const Weights& weights, int step_tokens) {
+Calls bind_calls(const Program& program, const Weights& weights) {
   Calls calls;
   for (const Launch& launch : program.plan().launches) {
     auto& bound = calls.launches.emplace_back();
     for (const Part& part : launch.parts)
-      bound.push_back(std::visit(Binder(program, weights, step_tokens, calls, part), part.what));
+      bound.push_back(std::visit(Binder(program, weights, calls, part), part.what));
   }
   return calls;
 }
@@ -276,10 +272,26 @@ int step_outputs(const Graph& graph, int step_tokens) {
   return std::any_of(graph.nodes().begin(), graph.nodes().end() - 1, keeps) ? kLogitRows : step_tokens;
 }
 
-size_t scratch_bytes(const Program& program, const Calls& calls, int step_tokens) {
-  const Plan& plan = program.plan();
-  return plan.token_bytes * step_tokens + calls.attention_scratch_bytes + calls.draft_log_bytes +
-         plan.buffers[plan.logits].row_bytes * step_outputs(program.graph(), step_tokens);
+size_t attention_scratch_bytes(const Plan& plan, int step_tokens) {
+  size_t bytes = 0;
+  for (const Part& part : plan.parts()) {
+    if (const auto* kernel = dynamic_cast<const AttentionKernel*>(part.kernel.get()))
+      bytes = std::max(bytes, kernel->scratch_bytes(step_tokens));
+    if (const auto* kernel = dynamic_cast<const EncoderAttentionKernel*>(part.kernel.get()))
+      bytes = std::max(bytes, kernel->scratch_bytes(step_tokens));
+  }
+  return bytes;
+}
+
+size_t scratch_bytes(const Plan& plan, int step_tokens) {
+  size_t drafted_row_bytes = 0;  // of the inputs of the nodes with recurrent state
+  for (const Part& part : plan.parts()) {
+    const auto* whole = std::get_if<part::Whole>(&part.what);
+    if (whole == nullptr || !plan.graph[whole->value].state() || plan.graph[whole->value].is<op::Attention>()) continue;
+    for (const BufferId input : part.reads) drafted_row_bytes += plan.buffers[input].row_bytes;
+  }
+  return plan.token_bytes * step_tokens + attention_scratch_bytes(plan, step_tokens) +
+         abi::kMaxDrafted * drafted_row_bytes + plan.buffers[plan.logits].row_bytes * step_outputs(plan.graph, step_tokens);
 }
 
 }  // namespace hone::cpu

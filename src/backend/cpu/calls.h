@@ -49,15 +49,15 @@ struct Calls {
   // parts read of a step's drafted rows.
   std::vector<Call> replays;
   size_t draft_log_bytes = 0;
-  size_t attention_scratch_bytes = 0;
 };
 
-Calls bind_calls(const Program& program, const Weights& weights, int step_tokens);
+Calls bind_calls(const Program& program, const Weights& weights);
 
 // A graph that does not go on to logits hands its rows to another, which may need them all.
 int step_outputs(const Graph& graph, int step_tokens);
 
+size_t attention_scratch_bytes(const Plan& plan, int step_tokens);
 // All the memory that steps take.
-size_t scratch_bytes(const Program& program, const Calls& calls, int step_tokens);
+size_t scratch_bytes(const Plan& plan, int step_tokens);
 
 }  // namespace hone::cpu

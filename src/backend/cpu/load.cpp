@@ -25,7 +25,7 @@ Footprint choose_footprint(const Program& program, const EngineOptions& options)
   if (expert_bytes(program.graph()) == 0) return footprint;
 
   const Weights whole(program);
-  const auto scratch = [&](int tokens) { return scratch_bytes(program, bind_calls(program, whole, tokens), tokens); };
+  const auto scratch = [&](int tokens) { return scratch_bytes(program.plan(), tokens); };
   const StateLayout& layout = program.plan().state.layout;
   const auto state = [&](int context) {
     return conversation_bytes(layout, program.graph().nodes().back().width, context, options);
@@ -62,20 +62,20 @@ class CpuRunner final : public Runner {
         program_(graph, options, pool_, tiers, choice),
         footprint_(planned ? *planned : choose_footprint(program_, options)),
         weights_(program_, footprint_.experts ? std::optional(footprint_.experts->slots()) : std::nullopt),
-        calls_(bind_calls(program_, weights_, footprint_.step_tokens)),
+        calls_(bind_calls(program_, weights_)),
         step_{pool_, program_.plan()} {
     limits_ = {.vocabulary = graph.nodes().back().width,
                .step_tokens = footprint_.step_tokens,
                .step_outputs = step_outputs(graph, footprint_.step_tokens),
                .weight_bytes = weights_.bytes(),
-               .scratch_bytes = scratch_bytes(program_, calls_, footprint_.step_tokens),
+               .scratch_bytes = scratch_bytes(program_.plan(), footprint_.step_tokens),
                .step_drafts = abi::kMaxDrafted};
     layout_ = program_.plan().state.layout;
     layout_.arithmetic =
         fmt::format("{} {} {}", program_.cache().compiler().tier().name, program_.cache_bits(), sources_digest().hex());
     const Plan& plan = program_.plan();
     step_.scratch = reserve(0, plan.token_bytes * limits_.step_tokens, Reservation::Pages::huge);
-    step_.attention_scratch = reserve(1, calls_.attention_scratch_bytes);
+    step_.attention_scratch = reserve(1, attention_scratch_bytes(plan, limits_.step_tokens));
     step_.logits = reserve(2, plan.buffers[plan.logits].row_bytes * limits_.step_outputs);
     step_.draft_log = reserve(3, calls_.draft_log_bytes);
     if (footprint_.experts && !planned) limits_.scratch_bytes += ExpertStream::scratch_bytes(graph);

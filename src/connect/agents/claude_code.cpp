@@ -100,13 +100,18 @@ Variables variables(const Endpoint& server) {
   return all;
 }
 
+bool routes(const std::string& variable) {
+  return variable == "ANTHROPIC_BASE_URL" || variable == "ANTHROPIC_AUTH_TOKEN" || variable == "ANTHROPIC_MODEL" ||
+         std::ranges::count(kProviderSwitches, variable) > 0;
+}
+
 std::vector<SettingsFile> settings(const Endpoint& server) {
   if (const auto cause = redirection(managed_settings(), server)) {
     fail("Claude Code would not use Hone, since {}; ask your administrator to remove that", *cause);
   }
   // Auto mode relies on a safety check that only Anthropic's servers run.
   SettingsFile file{user_settings(), {{{"permissions", "disableAutoMode"}, "disable"}}};
-  for (const auto& [name, value] : variables(server)) file.settings.push_back({{"env", name}, value});
+  for (const auto& [name, value] : variables(server)) file.settings.push_back({{"env", name}, value, routes(name)});
   return {file};
 }
 

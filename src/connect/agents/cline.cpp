@@ -10,11 +10,11 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
   return {{settings_folder("CLINE_DATA_DIR", ".cline/data") / "settings/providers.json",
            {
                {{"version"}, 1},
-               {{"lastUsedProvider"}, kProvider},
+               {{"lastUsedProvider"}, kProvider, kRoutes},
                {setting("provider"), kProvider},
-               {setting("baseUrl"), server.url + "/v1"},
-               {setting("apiKey"), server.some_key()},
-               {setting("model"), server.model},
+               {setting("baseUrl"), server.url + "/v1", kRoutes},
+               {setting("apiKey"), server.some_key(), kRoutes},
+               {setting("model"), server.model, kRoutes},
                {setting("contextWindow"), server.context},
                {{"providers", kProvider, "updatedAt"}, "1970-01-01T00:00:00.000Z"},  // its schema wants a time
            }}};

@@ -9,10 +9,10 @@ namespace {
 std::vector<SettingsFile> settings(const Endpoint& server) {
   return {{settings_folder("HERMES_HOME", program_folder("hermes")) / "config.yaml",
            {
-               {{"model", "provider"}, "custom"},
-               {{"model", "default"}, server.model},
-               {{"model", "base_url"}, server.url + "/v1"},
-               {{"model", "api_key"}, server.some_key()},
+               {{"model", "provider"}, "custom", kRoutes},
+               {{"model", "default"}, server.model, kRoutes},
+               {{"model", "base_url"}, server.url + "/v1", kRoutes},
+               {{"model", "api_key"}, server.some_key(), kRoutes},
                {{"model", "api_mode"}, "chat_completions"},
                {{"model", "context_length"}, server.context},
                {{"model", "supports_vision"}, Literal::raw(server.vision ? "true" : "false")},

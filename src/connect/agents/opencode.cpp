@@ -11,12 +11,12 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
   };
   return {{folder / (std::filesystem::exists(folder / "opencode.jsonc") ? "opencode.jsonc" : "opencode.json"),
            {
-               {{"model"}, "hone/" + server.model},
+               {{"model"}, "hone/" + server.model, kRoutes},
                {{"small_model"}, "hone/" + server.model},
                {{"provider", "hone", "name"}, "Hone"},
                {{"provider", "hone", "npm"}, "@ai-sdk/openai-compatible"},
-               {option("baseURL"), server.url + "/v1"},
-               {option("apiKey"), server.some_key()},
+               {option("baseURL"), server.url + "/v1", kRoutes},
+               {option("apiKey"), server.some_key(), kRoutes},
                {option("headerTimeout"), kTimeoutMilliseconds},
                {option("chunkTimeout"), kTimeoutMilliseconds},
                {of_model("limit", "context"), server.context},

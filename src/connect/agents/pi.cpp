@@ -11,9 +11,9 @@ std::vector<Setting> provider(const Endpoint& server) {
                   R"("maxTokens": {2}, "cost": {{"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0}}}}])",
                   Literal(server.model).json, server.context, server.max_output(), server.input_modalities());
   return {
-      {{"providers", "hone", "baseUrl"}, server.url + "/v1"},
+      {{"providers", "hone", "baseUrl"}, server.url + "/v1", kRoutes},
       {{"providers", "hone", "api"}, "openai-completions"},
-      {{"providers", "hone", "apiKey"}, server.some_key()},
+      {{"providers", "hone", "apiKey"}, server.some_key(), kRoutes},
       {{"providers", "hone", "models"}, Literal::raw(models)},
   };
 }
@@ -23,8 +23,8 @@ std::vector<SettingsFile> settings(const Endpoint& server) {
   return {{folder / "models.json", provider(server)},
           {folder / "settings.json",
            {
-               {{"defaultProvider"}, "hone"},
-               {{"defaultModel"}, server.model},
+               {{"defaultProvider"}, "hone", kRoutes},
+               {{"defaultModel"}, server.model, kRoutes},
                {{"httpIdleTimeoutMs"}, kTimeoutMilliseconds},
            }}};
 }

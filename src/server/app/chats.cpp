@@ -1,123 +1,109 @@
 #include "server/app/chats.h"
 
-#include "base/numbers.h"
-#include "server/app/routes.h"
+#include <algorithm>
+
 #include "server/app/store.h"
 #include "state/folder.h"
+#include "text/characters.h"
 
 namespace hone::app {
 namespace {
 
-constexpr size_t kMaxChatBytes = 16 * kMiB;
-constexpr size_t kMaxTitleBytes = 1024;
-constexpr std::string_view kChatPrefix = "/app/chats/";
-
-std::string read_id(const Field& field) {
-  std::string id = text_within(field, 64);
-  if (id.empty() || id.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz-") != std::string::npos) {
-    field.refuse("must be lower-case letters, digits and hyphens");
-  }
-  return id;
-}
-
-Json list_chats(const RouteCall& /*call*/) {
-  const auto rows = begin_transaction().run("SELECT id, title, updated FROM chats ORDER BY updated DESC, rowid DESC");
-  return to_array(
-      rows, [](const auto& row) { return Json{{"id", row[0]}, {"title", row[1]}, {"updated", std::stoll(row[2])}}; });
-}
-
-// Null if there is none.
-Json read_chat(const RouteCall& call) {
-  const std::string id = call.request.path.substr(kChatPrefix.size());
-  const auto rows = begin_transaction().run("SELECT title, revision, messages FROM chats WHERE id = ?", {id});
-  if (rows.empty()) return nullptr;
+std::optional<Chat> select_chat(Transaction& transaction, const std::string& id) {
+  const auto rows = transaction.run("SELECT title, updated, revision, messages, shown FROM chats WHERE id = ?", {id});
+  if (rows.empty()) return std::nullopt;
   const Transaction::Row& row = rows.front();
-  return {{"id", id}, {"title", row[0]}, {"revision", std::stoll(row[1])}, {"messages", Json::parse(row[2])}};
+  Chat chat{id, row[0], std::stoll(row[1]), std::stoll(row[2]), Json::parse(row[3]), std::stoi(row[4])};
+  if (chat.shown < 0 || chat.shown >= chat.size()) chat.shown = chat.size() - 1;
+  return chat;
 }
 
-// If another window has saved or deleted the chat since this revision, nothing is written. With no title, it keeps
-// the one that it has.
-Json write_chat(const RouteCall& call) {
-  const auto [id, revision] = ChatVersion(call.body);
-  const bool titled = call.body["title"] || revision == 0;
-  const std::string title = titled ? text_within(call.body["title"], kMaxTitleBytes) : "";
-  const std::string messages = to_text(read_messages(call.body["messages"]));
-  const bool tagged = call.body["tagged"].flag().value_or(false);
-
-  Transaction transaction = begin_transaction();
-  if (revision == 0) transaction.run("INSERT OR IGNORE INTO chats VALUES (?, '', 0, 0, '', ?)", {id, int64_t{tagged}});
-  const auto stored = transaction.run("SELECT revision, title FROM chats WHERE id = ?", {id});
-  if (stored.empty()) return {{"saved", false}, {"deleted", true}};
-  if (std::stoll(stored[0][0]) != revision) return {{"saved", false}};
-  transaction.run("UPDATE chats SET title = ?, updated = ?, revision = ?, messages = ? WHERE id = ?",
-                  {titled ? title : stored[0][1], now_ms(), revision + 1, messages, id});
-  transaction.commit();
-  return {{"saved", true}, {"revision", revision + 1}};
+// About a line of the text around a byte.
+std::string excerpt_at(std::string_view text, size_t at) {
+  constexpr size_t kBefore = 24;
+  constexpr size_t kLength = 120;
+  const auto boundary = [&](size_t byte) {
+    while (byte < text.size() && is_continuation(text[byte])) ++byte;
+    return std::min(byte, text.size());
+  };
+  const size_t begin = boundary(at - std::min(at, kBefore));
+  return (begin > 0 ? "…" : "") + std::string(text.substr(begin, boundary(begin + kLength) - begin));
 }
 
-// The revision is of the messages alone, so this is no conflict for any window.
-Json rename_chat(const RouteCall& call) {
-  const std::string id = read_id(call.body["id"]);
-  const std::string title = text_within(call.body["title"], kMaxTitleBytes);
-  Transaction transaction = begin_transaction();
-  const auto renamed = transaction.run("UPDATE chats SET title = ? WHERE id = ? RETURNING id", {title, id});
-  transaction.commit();
-  return {{"deleted", renamed.empty()}};
-}
-
-Json delete_chat(const RouteCall& call) {
-  const std::string id = read_id(call.body["id"]);
-  Transaction transaction = begin_transaction();
-  const auto deleted = transaction.run("DELETE FROM chats WHERE id = ? RETURNING tagged", {id});
-  transaction.commit();
-  forget_chat_cache(call.host, id);
-  // Some of this chat's cached tokens have no tag, so they cannot be told from the rest.
-  if (!deleted.empty() && deleted[0][0] == "0") {
-    call.host.visit([](const std::string& /*name*/, Engine& engine) { engine.clear_cache(); });
-    state::shrink_state_folder(0);
+// Nothing unless the title and the messages have every word between them. `texts` are rows of an index and a content.
+std::optional<Json> match(std::vector<std::string> words, const std::string& title,
+                          const std::vector<Transaction::Row>& texts) {
+  const std::string first = words.front();
+  const auto strike_off = [&](const std::string& lower) {
+    std::erase_if(words, [&](const std::string& word) { return contains(lower, word); });
+  };
+  strike_off(unicode_lower_case(title));
+  Json found = Json::object();
+  for (const Transaction::Row& text : texts) {
+    if (words.empty() && !found.empty()) break;
+    const std::string lower = unicode_lower_case(text[1]);
+    strike_off(lower);
+    if (const size_t at = lower.find(first); at != std::string::npos && found.empty())
+      found = {{"message", std::stoi(text[0])}, {"excerpt", excerpt_at(text[1], at)}};
   }
-  transaction.vacuum();
-  return Json::object();
+  return words.empty() ? std::optional(found) : std::nullopt;
 }
 
 }  // namespace
 
-ChatVersion::ChatVersion(const Field& chat)
-    : id(read_id(chat["id"])), revision(chat["revision"].integer(0).value_or(0)) {}
+int Chat::parent_of(int index) const { return std::clamp(messages[index].value("parent", index - 1), kStart, index - 1); }
 
-Json read_messages(const Field& list) {
-  if (!list.is_list()) list.refuse("must be an array");
-  Json messages = Json::array();
-  for (const Field& field : list.items()) {
-    if (field["role"] != "user" && field["role"] != "assistant") field["role"].refuse("must be user or assistant");
-    Json& message = messages.emplace_back(Json{{"role", field["role"].text()}, {"content", field["content"].text()}});
-    for (const char* name : {"reasoning", "model", "ending", "error"}) {
-      if (field[name]) message[name] = field[name].text();
-    }
-    for (const Field& image : field["images"].items()) {
-      if (!image.text().starts_with("data:image/")) image.refuse("must be the data URL of an image");
-      message["images"].push_back(image.text());
-    }
-    for (const char* name : {"tokens", "first_token_ms", "writing_ms"}) {
-      if (const auto count = field[name].integer(0)) message[name] = *count;
-    }
+std::vector<int> Chat::branch_to(int index) const {
+  std::vector<int> branch;
+  for (; index != kStart; index = parent_of(index)) branch.push_back(index);
+  std::ranges::reverse(branch);
+  return branch;
+}
+
+int Chat::latest_end(int index) const {
+  std::vector<int> latest_child(size(), kStart);
+  for (int child = index + 1; child < size(); ++child) {
+    if (parent_of(child) != kStart) latest_child[parent_of(child)] = child;
   }
-  if (to_text(messages).size() > kMaxChatBytes) list.refuse("are larger than the limit of 16 MiB; start a new chat");
-  return messages;
+  while (latest_child[index] != kStart) index = latest_child[index];
+  return index;
 }
 
-bool amend_chat(const ChatVersion& chat, const Json& messages) {
-  const std::string text = to_text(messages);
+int Chat::add(int parent, Json message) {
+  if (parent != size() - 1) message["parent"] = parent;
+  messages.push_back(std::move(message));
+  return size() - 1;
+}
+
+std::optional<Chat> read_chat(const std::string& id) {
   Transaction transaction = begin_transaction();
-  const auto amended =
-      transaction.run("UPDATE chats SET updated = ?, messages = ? WHERE id = ? AND revision = ? RETURNING id",
-                      {now_ms(), text, chat.id, chat.revision});
-  transaction.commit();
-  return !amended.empty();
+  return select_chat(transaction, id);
 }
 
-bool is_deleted(const ChatVersion& chat) {
-  return chat.revision > 0 && begin_transaction().run("SELECT 1 FROM chats WHERE id = ?", {chat.id}).empty();
+bool change_chat(const std::string& id, const std::function<void(Chat&)>& change,
+                 const std::optional<std::string>& title) {
+  Transaction transaction = begin_transaction();
+  if (title) transaction.run("INSERT OR IGNORE INTO chats VALUES (?, ?, 0, 0, '[]', 1, -1)", {id, *title});
+  std::optional<Chat> chat = select_chat(transaction, id);
+  if (!chat) return false;
+  change(*chat);
+  transaction.run("UPDATE chats SET title = ?, updated = ?, revision = ?, messages = ?, shown = ? WHERE id = ?",
+                  {chat->title, chat->updated, chat->revision, to_text(chat->messages), int64_t{chat->shown}, id});
+  transaction.commit();
+  return true;
+}
+
+void delete_chat(ModelHost& host, const std::string& id) {
+  Transaction transaction = begin_transaction();
+  const auto deleted = transaction.run("DELETE FROM chats WHERE id = ? RETURNING tagged", {id});
+  transaction.commit();
+  forget_chat_cache(host, id);
+  // Some of this chat's cached tokens have no tag, so they cannot be told from the rest.
+  if (!deleted.empty() && deleted[0][0] == "0") {
+    host.visit([](const std::string& /*name*/, Engine& engine) { engine.clear_cache(); });
+    state::shrink_state_folder(0);
+  }
+  transaction.vacuum();
 }
 
 void forget_chat_cache(ModelHost& host, const std::string& id) {
@@ -125,12 +111,30 @@ void forget_chat_cache(ModelHost& host, const std::string& id) {
   state::remove_tagged_state(digest(id));
 }
 
-void add_chat_routes(Server& server) {
-  add_route(server, "GET", "/app/chats", list_chats);
-  add_route(server, "GET", std::string(kChatPrefix) + '*', read_chat);
-  add_route(server, "POST", "/app/save-chat", write_chat, /*while_draining=*/true);
-  add_route(server, "POST", "/app/rename-chat", rename_chat, /*while_draining=*/true);
-  add_route(server, "POST", "/app/delete-chat", delete_chat, /*while_draining=*/true);
+Json list_chats() {
+  const auto rows =
+      begin_transaction().run("SELECT id, title, updated, revision FROM chats ORDER BY updated DESC, rowid DESC");
+  return to_array(rows, [](const auto& row) {
+    return Json{{"id", row[0]}, {"title", row[1]}, {"updated", std::stoll(row[2])}, {"revision", std::stoll(row[3])}};
+  });
+}
+
+// It reads every chat. An index would be a second copy of the text, from which a deleted chat must be wiped too.
+Json search_chats(const std::string& words) {
+  constexpr size_t kMostFound = 100;
+  const std::vector<std::string> wanted = split(unicode_lower_case(words), ' ');
+  Json found = Json::array();
+  if (wanted.empty()) return found;
+  const Json chats = list_chats();
+  Transaction transaction = begin_transaction();
+  for (const Json& chat : chats) {
+    const auto texts = transaction.run(
+        "SELECT message.key, message.value ->> 'content' FROM chats, json_each(messages) AS message WHERE chats.id = ?",
+        {chat["id"].get_ref<const std::string&>()});
+    if (const std::optional<Json> place = match(wanted, chat["title"], texts)) found.emplace_back(chat).update(*place);
+    if (found.size() == kMostFound) break;
+  }
+  return found;
 }
 
 }  // namespace hone::app

@@ -1,4 +1,6 @@
 // The web interface at /, and what it calls under /app/.
+#include <atomic>
+
 #include "server/app/routes.h"
 #include "server/app/web_files.h"
 #include "server/server.h"
@@ -11,7 +13,7 @@ namespace {
 constexpr const char* kPolicy =
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors "
     "'none'; "
-    "require-trusted-types-for 'script'";
+    "require-trusted-types-for 'script'; trusted-types worker";
 
 HttpResponse respond(const app::WebFile& file, const RouteCall& call) {
   // Ollama's clients know their server by these words.
@@ -26,14 +28,50 @@ HttpResponse respond(const app::WebFile& file, const RouteCall& call) {
                       {"Cache-Control", named_by_content ? "max-age=31536000, immutable" : "no-cache"}}};
 }
 
+std::map<std::string, std::string> data_headers() {
+  return {{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}};
+}
+
+Route data_route(const char* method, const std::string& name, app::Routes::Handler answer, bool while_draining) {
+  const auto respond = [answer = std::move(answer)](const RouteCall& call) {
+    return HttpResponse{.body = to_text(answer(call)), .headers = data_headers()};
+  };
+  return {method, "/app/" + name, respond, Route::Callers::own_pages, while_draining};
+}
+
+// A browser needs one stream, and each takes several threads.
+Route events_route(const std::shared_ptr<app::Events>& events) {
+  static constexpr int kMostStreams = 32;
+  const auto respond = [events, open = std::make_shared<std::atomic<int>>()](const RouteCall& call) {
+    const std::shared_ptr<void> counted(nullptr, [open](void*) { --*open; });
+    if (++*open > kMostStreams) throw QueueFull(fmt::format("{} browsers are connected already", kMostStreams));
+    HttpResponse response{.content_type = "application/x-ndjson", .headers = data_headers()};
+    response.headers["X-Accel-Buffering"] = "no";
+    response.stream = [events, counted, abandoned = call.request.abandoned](const HttpResponse::Send& send) {
+      events->stream(send, abandoned);
+    };
+    return response;
+  };
+  return {"GET", "/app/events", respond, Route::Callers::own_pages};
+}
+
 }  // namespace
 
-void app::add_route(Server& server, const char* method, const std::string& path, Handler answer, bool while_draining) {
-  const auto respond = [answer = std::move(answer)](const RouteCall& call) {
-    return HttpResponse{.body = to_text(answer(call)),
-                        .headers = {{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}}};
-  };
-  server.add({method, path, respond, Route::Callers::own_pages, while_draining});
+void app::Routes::topic(const std::string& name, std::chrono::milliseconds interval, const Events::Reader& read) const {
+  events->add(name, interval, read);
+  get(name, [read](const RouteCall&) { return Events::Reader(read)(); });
+}
+
+void app::Routes::get(const std::string& name, Handler answer) const {
+  server.add(data_route("GET", name, std::move(answer), false));
+}
+
+void app::Routes::post(const std::string& name, Handler answer, bool while_draining) const {
+  server.add(data_route("POST", name, std::move(answer), while_draining));
+}
+
+bool app::is_local(const HttpRequest& request) {
+  return is_loopback(request.client) && request.header("forwarded").empty() && request.header("x-forwarded-for").empty();
 }
 
 void add_interface_routes(Server& server) {
@@ -41,11 +79,12 @@ void add_interface_routes(Server& server) {
     server.add({"GET", std::string(file.path), [&file](const RouteCall& call) { return respond(file, call); },
                 Route::Callers::anyone});
   }
-  app::add_library_routes(server);
-  app::add_agent_routes(server);
-  app::add_store_routes(server);
-  app::add_chat_routes(server);
-  app::add_reply_route(server);
+  const app::Routes routes{server, std::make_shared<app::Events>()};
+  for (const auto add : {app::add_library_routes, app::add_hub_routes, app::add_config_routes, app::add_place_routes,
+                         app::add_agent_routes, app::add_store_routes, app::add_chat_routes}) {
+    add(routes);
+  }
+  server.add(events_route(routes.events));
 }
 
 }  // namespace hone

@@ -2,25 +2,38 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
+#include "server/app/events.h"
 #include "server/json.h"
 #include "server/server.h"
 
 namespace hone::app {
 
-void add_library_routes(Server& server);
-void add_agent_routes(Server& server);
-void add_store_routes(Server& server);
-void add_chat_routes(Server& server);
-void add_reply_route(Server& server);
+// Adds routes that only the server's own pages may call. A route's name is its path after /app/.
+struct Routes {
+  using Handler = std::function<Json(const RouteCall&)>;
 
-// Keeps what `hone tune --json` said of a model.
-void save_tuning(const std::string& model, const std::string& report);
+  // Part of the stream of events, and also a GET.
+  void topic(const std::string& name, std::chrono::milliseconds interval, const Events::Reader& read) const;
+  void get(const std::string& name, Handler answer) const;
+  // What saves the user's work is taken `while_draining` too.
+  void post(const std::string& name, Handler answer, bool while_draining = false) const;
 
-using Handler = std::function<Json(const RouteCall&)>;
-// Only the server's own pages may call it. What saves the user's work is taken `while_draining` too.
-void add_route(Server& server, const char* method, const std::string& path, Handler answer,
-               bool while_draining = false);
+  Server& server;
+  std::shared_ptr<Events> events;
+};
+
+void add_library_routes(const Routes& routes);
+void add_hub_routes(const Routes& routes);
+void add_config_routes(const Routes& routes);
+void add_place_routes(const Routes& routes);
+void add_agent_routes(const Routes& routes);
+void add_store_routes(const Routes& routes);
+void add_chat_routes(const Routes& routes);
+
+// Whether the request comes straight from the server's own machine, and so may see its folders.
+bool is_local(const HttpRequest& request);
 
 }  // namespace hone::app

@@ -21,16 +21,10 @@ constexpr const char* kMigrations[] = {
   CREATE TABLE tunings (model TEXT PRIMARY KEY, updated INTEGER NOT NULL, report TEXT NOT NULL);
 )",
     "ALTER TABLE chats ADD COLUMN tagged INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE chats ADD COLUMN shown INTEGER NOT NULL DEFAULT -1",
 };
 
 constexpr size_t kMaxInstructionBytes = 256 * 1024;
-
-Json read_settings(const RouteCall& /*call*/) {
-  Json settings = Json::object();
-  for (const auto& row : begin_transaction().run("SELECT name, value FROM settings"))
-    settings[row[0]] = Json::parse(row[1]);
-  return settings;
-}
 
 void check_setting(const std::string& name, const Field& value) {
   if (name == "theme") {
@@ -47,19 +41,18 @@ void check_setting(const std::string& name, const Field& value) {
 }
 
 // Changes those that the body names.
-Json write_settings(const RouteCall& call) {
+void write_settings(const Field& body) {
   std::map<std::string, std::string> settings;  // of a repeated name the last counts, as in Field
-  for (const auto& [name, value] : call.body.object().items()) {
-    if (!settings.contains(name)) check_setting(name, call.body[name]);
+  for (const auto& [name, value] : body.object().items()) {
+    if (!settings.contains(name)) check_setting(name, body[name]);
     settings[name] = to_text(value);
   }
   Transaction transaction = begin_transaction();
   for (const auto& [name, value] : settings) transaction.run("REPLACE INTO settings VALUES (?, ?)", {name, value});
   transaction.commit();
-  return Json::object();
 }
 
-Json list_tunings(const RouteCall& /*call*/) {
+Json list_tunings() {
   return to_array(begin_transaction().run("SELECT model, updated, report FROM tunings"), [](const auto& row) {
     return Json{{"model", row[0]}, {"updated", std::stoll(row[1])}, {"report", Json::parse(row[2])}};
   });
@@ -80,6 +73,13 @@ std::string text_within(const Field& field, size_t most) {
   return text;
 }
 
+Json read_settings() {
+  Json settings = Json::object();
+  for (const auto& row : begin_transaction().run("SELECT name, value FROM settings"))
+    settings[row[0]] = Json::parse(row[1]);
+  return settings;
+}
+
 void save_tuning(const std::string& model, const std::string& report) {
   if (!parse_object(report)) return;
   Transaction transaction = begin_transaction();
@@ -87,10 +87,15 @@ void save_tuning(const std::string& model, const std::string& report) {
   transaction.commit();
 }
 
-void add_store_routes(Server& server) {
-  add_route(server, "GET", "/app/settings", read_settings);
-  add_route(server, "POST", "/app/settings", write_settings, /*while_draining=*/true);
-  add_route(server, "GET", "/app/tunings", list_tunings);
+void add_store_routes(const Routes& routes) {
+  routes.topic("settings", kStoreInterval, read_settings);
+  routes.topic("tunings", kStoreInterval, list_tunings);
+  const auto write = [events = routes.events](const RouteCall& call) {
+    write_settings(call.body);
+    events->changed({"settings"});
+    return Json::object();
+  };
+  routes.post("settings", write, /*while_draining=*/true);
 }
 
 }  // namespace hone::app

@@ -11,26 +11,12 @@ from pathlib import Path
 import httpx
 import pytest
 from harness import CHAT, say, system, user, wait_for
+from routes import ask, begin, events, get, post
 
 AWKWARD = 'Robert\'); DROP TABLE chats;-- <b>é</b> \0 "𝄞" ?1'
-CHANGES = ["download", "tune", "cancel", "choose", "unload", "remove", "connect", "disconnect"]
-CHANGES += ["settings", "save-chat", "rename-chat", "delete-chat", "reply"]
-
-
-def get(server, route):
-    response = server.http.get(f"/app/{route}")
-    assert response.status_code == 200, response.text
-    return response.json()
-
-
-def post(server, route, status=200, **body):
-    response = server.http.post(f"/app/{route}", json=body)
-    assert response.status_code == status, response.text
-    return response.json() if status == 200 else response.json()["error"]["message"]
-
-
-def save(server, id, revision=0, title="Title", content="Hello", status=200):
-    return post(server, "save-chat", status, id=id, title=title, revision=revision, messages=[user(content)])
+CHANGES = ["download", "tune", "cancel", "discard", "choose", "unload", "remove", "connect", "disconnect", "find"]
+CHANGES += ["settings", "ask", "stop", "show-version", "rename-chat", "delete-chat", "search-chats"]
+CHANGES += ["config", "preview", "browse", "add-place", "forget-place", "hub-token"]
 
 
 def installed(server, name):
@@ -51,7 +37,7 @@ def test_the_page_is_whole_and_only_its_data_needs_the_key(machine):
         fonts = [file.content for path, file in files.items() if path.endswith(".woff2")]
         assert fonts and all(int.from_bytes(font[8:12]) == len(font) for font in fonts)  # its header has its length
 
-        assert server.http.get("/app/chats").status_code == 401
+        assert [server.http.get(f"/app/{route}").status_code for route in ("chats", "events")] == [401, 401]
         assert server.http.get("/app/chats", headers={"Authorization": "Bearer secret"}).json() == []
 
 
@@ -61,7 +47,8 @@ def test_no_other_origin_can_read_or_change_anything(machine):
             headers = {"Origin": origin, "Content-Type": "text/plain"}
             for route in CHANGES:
                 assert server.http.post(f"/app/{route}", content='{"name":"pi"}', headers=headers).status_code == 403
-            assert server.http.get("/app/chats", headers=headers).status_code == 403
+            for route in ("chats", "events", "export"):
+                assert server.http.get(f"/app/{route}", headers=headers).status_code == 403
         assert server.http.get("/app/chats", headers={"Host": "rebound.test"}).status_code == 403
         assert [server.http.get(f"/app/{route}").status_code for route in ("remove", "connect")] == [405, 405]
         assert server.http.post("/app/settings", json={}, headers={"Origin": server.url}).status_code == 200
@@ -76,7 +63,7 @@ def test_a_model_is_downloaded_used_and_removed(machine, recommended):
         assert library["models"] == [] and "download one" in post(server, "connect", 400, name="claude")
 
         assert installed(server, name)["model"] == name
-        assert get(server, "library")["served"] == [name]
+        assert get(server, "library")["served"] == [{"name": name, "context": 256, "vision": False}]
         server.ask(CHAT, "Hello", limit=2, model=name)
         [hosted] = get(server, "activity")["hosted"]
         assert hosted["name"] == name and hosted["status"]["totals"]["requests"] == 1 and hosted["step_bytes"] > 0
@@ -118,6 +105,43 @@ def test_an_agent_is_connected_and_disconnected(machine, gguf):
         assert connected() == [] and settings.read_text() == '{"theme": "dark"}\n'
 
 
+@pytest.mark.parametrize("agent", ["claude", "cline", "codex", "hermes", "opencode", "pi"])
+def test_an_agent_points_here_only_while_its_settings_do(machine, model, agent):
+    def model_of(server):
+        return next(one["model"] for one in get(server, "agents") if one["name"] == agent and one["connected"])
+
+    machine.put(".lmstudio/models/maker/tiny", model)
+    with machine.serve_plainly("--api-key", "secret") as server:
+        server.http.headers["Authorization"] = "Bearer secret"
+        files = [Path(file) for file in post(server, "connect", name=agent)["files"]]
+        assert model_of(server) == "maker/tiny"
+        texts = {file: file.read_text() for file in files}
+        for edit, expected in [
+            (("127.0.0.1", "localhost"), "maker/tiny"),
+            (("3600", "1800"), "maker/tiny"),
+            ((f":{server.port}", f":{server.port}1"), None),
+            (("secret", "other"), None),
+            (("maker/tiny", "maker/gone"), None),
+        ]:
+            for file, text in texts.items():
+                file.write_text(text.replace(*edit))
+            assert model_of(server) == expected, edit
+
+
+def test_the_stream_begins_with_every_topic_and_goes_on_with_changes(machine):
+    with machine.serve() as server:
+        with server.http.stream("GET", "/app/events") as stream:
+            lines, first = stream.iter_lines(), {}
+            while len(first) < 10:
+                event = json.loads(next(lines))
+                first.setdefault(event["topic"], event["value"])
+        assert all(first[topic] == get(server, topic) for topic in first.keys() - {"activity", "library"})
+        with events(server) as until:
+            until("settings")
+            post(server, "settings", theme="dark")
+            assert until("settings") == {"theme": "dark"}
+
+
 def test_the_tree_shows_what_two_conversations_share(scripted):
     with scripted() as server:
         preamble = system("Shared words. " + "0123456789" * 50)
@@ -132,33 +156,33 @@ def test_the_tree_shows_what_two_conversations_share(scripted):
 def test_chats_and_settings_outlast_the_server(machine):
     with machine.serve() as server:
         for id in ("first", "second", "third"):
-            assert save(server, id, title=AWKWARD, content=AWKWARD) == {"saved": True, "revision": 1}
+            assert "no model" in ask(server, id, AWKWARD)["error"]
         post(server, "delete-chat", id="second")
         post(server, "settings", theme="dark", instructions=AWKWARD)
         post(server, "settings", temperature=0.5)
     with machine.serve() as server:
         assert [chat["id"] for chat in get(server, "chats")] == ["third", "first"]
-        assert get(server, "chats/first") == {
-            "id": "first",
-            "title": AWKWARD,
-            "revision": 1,
-            "messages": [user(AWKWARD)],
-        }
+        first = get(server, "chats/first")
+        assert (first["title"], first["messages"][0]) == (AWKWARD, user(AWKWARD))
+        assert get(server, "export") == [get(server, "chats/third"), first]
         assert get(server, "chats/second") is None
         assert get(server, "settings") == {"theme": "dark", "instructions": AWKWARD, "temperature": 0.5}
     assert machine.database.stat().st_mode & 0o077 == 0
 
 
-def test_a_refused_or_stale_write_changes_nothing(machine):
+def test_a_refused_write_changes_nothing(machine):
     with machine.serve() as server:
-        save(server, "chat")
-        save(server, "chat", 1, content="Newer")
-        assert save(server, "chat", 1, content="From a window that is behind") == {"saved": False}
-        assert "16 MiB" in save(server, "chat", 2, content="x" * (16 << 20), status=400)
-        assert "title" in save(server, "chat", 2, title="x" * 2000, status=400)
-        assert "id must be" in save(server, "../chat", status=400)
-        assert "messages[0].content" in save(server, "chat", 2, content=7, status=400)
-        assert get(server, "chats/chat")["messages"] == [user("Newer")]
+        ask(server, "chat", "Hello")
+        before = get(server, "chats/chat")
+        assert "16 MiB" in begin(server, "chat", "x" * (16 << 20), 400, parent=1)
+        assert "title" in begin(server, "other", "Hello", 400, title="x" * 2000)
+        assert "id must be" in begin(server, "../chat", "Hello", 400)
+        assert "question.content" in post(server, "ask", 400, id="chat", model="", question={"content": 7})
+        for parent in (0, 2):
+            assert "parent" in begin(server, "chat", "Hello", 400, parent=parent)
+        assert "parent" in post(server, "ask", 400, id="new", title="No question", model="")
+        assert "message" in post(server, "show-version", 400, id="chat", message=2)
+        assert get(server, "export") == [before]
 
         assert "temperature" in post(server, "settings", 400, theme="dark", temperature="hot")
         assert "not a setting" in post(server, "settings", 400, colour="red")
@@ -177,19 +201,20 @@ def test_a_file_that_the_first_release_wrote_opens_whole(machine):
         with machine.serve() as server:
             assert get(server, "settings") == settings
             assert get(server, "tunings") == [{"model": model, "updated": updated, "report": json.loads(report)}]
-            assert [tuple(chat.values()) for chat in get(server, "chats")] == [chat[:3] for chat in chats]
-            for id, title, _, revision, messages in chats:
-                expected = {"id": id, "title": title, "revision": revision, "messages": json.loads(messages)}
-                assert get(server, f"chats/{id}") == expected
+            assert [tuple(chat.values()) for chat in get(server, "chats")] == [chat[:4] for chat in chats]
+            for id, *_, messages in chats:
+                chat = get(server, f"chats/{id}")
+                assert (chat["messages"], chat["shown"]) == (json.loads(messages), len(chat["messages"]) - 1)
             post(server, "settings", theme=settings["theme"])
     with machine.serve() as server:
-        assert save(server, id, revision) == {"saved": True, "revision": revision + 1}
+        ask(server, id, "And then?", parent=chat["shown"])
+        assert get(server, f"chats/{id}")["messages"][:-1] == [*chat["messages"], user("And then?")]
 
 
 @pytest.mark.parametrize(("fault", "remedy"), [("newer", "update Hone"), ("damaged", "move it away")])
 def test_a_file_that_cannot_be_read_is_refused_and_left_alone(machine, fault, remedy):
     with machine.serve() as server:
-        save(server, "chat")
+        ask(server, "chat", "Hello")
         if fault == "newer":
             with closing(sqlite3.connect(machine.database)) as database:
                 database.execute("PRAGMA user_version = 1000")
@@ -197,23 +222,27 @@ def test_a_file_that_cannot_be_read_is_refused_and_left_alone(machine, fault, re
             machine.database.write_bytes(b"Not a database. " * 100)
         before = machine.database.read_bytes()
         assert remedy in server.http.get("/app/chats").json()["error"]["message"]
-        assert remedy in save(server, "chat", 1, status=500)
+        assert remedy in begin(server, "chat", "Again", 500, parent=1)
+        with server.http.stream("GET", "/app/events") as stream:
+            assert remedy in next(line for line in stream.iter_lines() if '"topic":"chats"' in line)
         assert server.http.get("/health").status_code == 200
     assert machine.database.read_bytes() == before
 
 
 def test_a_kill_during_writes_loses_nothing_that_was_saved(machine):
-    """Wherever the kill falls, each chat is whole, and no older than the last revision that was acknowledged."""
+    """Wherever the kill falls, each chat is whole, and has every question that was acknowledged."""
     saved = dict.fromkeys(["a", "b", "c"], 0)
 
-    def content(id, revision):
-        return f"{id}{revision} " * 100_000
+    def content(id, turn):
+        return f"{id}{turn} " * 30_000
 
     def write(server, id, enough):
         try:
             while True:
-                saved[id] = save(server, id, saved[id], content=content(id, saved[id] + 1))["revision"]
+                begin(server, id, content(id, saved[id]), title=id, parent=2 * saved[id] - 1)
+                saved[id] += 1
                 enough.release()
+                post(server, "stop", id=id)
         except httpx.TransportError:
             pass
 
@@ -221,11 +250,10 @@ def test_a_kill_during_writes_loses_nothing_that_was_saved(machine):
         server = machine.serve().__enter__()
         try:
             for id in saved:
-                chat = get(server, f"chats/{id}")
-                revision = chat["revision"] if chat else 0
-                assert saved[id] <= revision <= saved[id] + 1
-                assert not chat or chat["messages"] == [user(content(id, revision))]
-                saved[id] = revision
+                questions = (get(server, f"chats/{id}") or {"messages": []})["messages"][::2]
+                assert saved[id] <= len(questions) <= saved[id] + 1
+                assert questions == [user(content(id, turn)) for turn in range(len(questions))]
+                saved[id] = len(questions)
             enough = threading.Semaphore(0)
             writers = [threading.Thread(target=write, args=(server, id, enough)) for id in saved]
             for writer in writers:

@@ -1,21 +1,16 @@
 import "./agents.css";
-import { useSignal } from "@preact/signals";
 import { GitFork } from "lucide-preact";
-import { useEffect } from "preact/hooks";
-import { Resource } from "../api";
-import { act, library, notify } from "../state";
+import { call } from "../api";
+import { agents, library, trees } from "../events";
+import { notify } from "../state";
 import type { Agent, Tree } from "../types";
+import { useAction } from "../ui/hooks";
 import { CopyButton, Empty, Loaded, Page, Section } from "../ui/parts";
 import { PrefixTree } from "./PrefixTree";
 import { Sessions } from "./Sessions";
 
-const agents = new Resource<Agent[]>("agents");
-const trees = new Resource<Tree[]>("trees");
-
 export function AgentsPage() {
-  useEffect(() => agents.poll(5000), []);
-  useEffect(() => trees.poll(1500), []);
-  const model = library.value.value?.served[0];
+  const model = library.value.value?.served[0]?.name;
   return (
     <Page title="Agents" lead="Point coding agents at this server. They share one model and one cache.">
       <Section
@@ -51,39 +46,51 @@ function Trees({ trees }: { trees: Tree[] }) {
   );
 }
 
-function AgentCard({ name, title, install, installed, connected, possible }: Agent & { possible: boolean }) {
-  const busy = useSignal(false);
-  async function toggle() {
-    if (busy.value) return;
-    busy.value = true;
-    const done = await act<{ files: string[] }>(connected ? "disconnect" : "connect", { name });
-    if (done) notify(`${connected ? "Undid Hone's changes to" : "Wrote"} ${done.files.join(" and ")}`);
-    await agents.refresh();
-    busy.value = false;
-  }
-  const verb = connected ? "Disconnect" : "Connect";
-  const command = installed ? (connected ? name : `hone launch ${name}`) : install;
+function AgentCard({ name, title, install, installed, connected, model, possible }: Agent & { possible: boolean }) {
+  const action = useAction();
+  const button = (verb: string, route: "connect" | "disconnect") => (
+    <button
+      key={verb}
+      class="button"
+      aria-label={`${verb} ${title}`}
+      disabled={route === "connect" && !possible}
+      onClick={() =>
+        action.run(async () => {
+          const { files } = await call<{ files: string[] }>(route, { name });
+          notify(`${route === "connect" ? "Wrote" : "Undid Hone's changes to"} ${files.join(" and ")}`);
+        })
+      }
+    >
+      {verb}
+    </button>
+  );
+  const [tone, words] = model
+    ? ["ready", "Connected"]
+    : connected
+      ? ["busy", "No longer points here"]
+      : ["off", installed ? "Installed" : "Not installed"];
+  const command = installed ? (model ? name : `hone launch ${name}`) : install;
   return (
-    <li class={connected ? "card agent connected" : "card agent"}>
+    <li class={model ? "card agent connected" : "card agent"}>
       <div class="row spread">
         <div>
           <h3>{title}</h3>
-          <p class="pulse">
-            <i class={connected ? "dot ready" : "dot off"} />
-            {connected ? "Connected" : installed ? "Installed" : "Not on the PATH"}
+          <p class="pulse" title={model ?? undefined}>
+            <i class={`dot ${tone}`} />
+            {words}
           </p>
         </div>
-        <button
-          class="button"
-          aria-label={`${verb} ${title}`}
-          disabled={!connected && !possible}
-          onClick={() => void toggle()}
-        >
-          {verb}
-        </button>
+        {connected ? button("Disconnect", "disconnect") : button("Connect", "connect")}
       </div>
+      {connected && !model && (
+        <div class="row spread">
+          <p class="facts">Its settings name another address, key or model.</p>
+          {button("Reconnect", "connect")}
+        </div>
+      )}
+      {action.failure}
       <div class="command">
-        <code title={command}>{command}</code>
+        <code>{command}</code>
         <CopyButton text={command} label={`Copy the command that ${installed ? "starts" : "installs"} ${title}`} />
       </div>
     </li>

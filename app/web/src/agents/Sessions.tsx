@@ -1,6 +1,6 @@
 import { Activity } from "lucide-preact";
+import { activity } from "../events";
 import { bytes, count, duration, percent, sum } from "../format";
-import { activity } from "../state";
 import type { Session, Tree } from "../types";
 import { Empty, Progress, Section, Table } from "../ui/parts";
 import { type Block, layOut, pathOf } from "./layout";
@@ -13,9 +13,7 @@ export function Sessions({ trees }: { trees: Tree[] }) {
   const queued = sum(statuses.map((status) => status.queued));
   const rows = hosted.flatMap(({ name, status }) => {
     const blocks = layOut(trees.find((tree) => tree.model === name)?.prefixes ?? []);
-    return (status?.sessions ?? []).map((session) => (
-      <Row key={name + session.id} model={name} session={session} path={pathOf(blocks, session.id)} />
-    ));
+    return (status?.sessions ?? []).map((session) => cellsOf(name, session, pathOf(blocks, session.id)));
   });
   const aside = [
     queued > 0 && `${queued} waiting`,
@@ -24,20 +22,12 @@ export function Sessions({ trees }: { trees: Tree[] }) {
   return (
     <Section title="Live sessions" aside={aside.filter(Boolean).join(" · ")}>
       {rows.length > 0 ? (
-        <Table label="Running requests">
-          <thead>
-            <tr>
-              <th>Session</th>
-              <th>Doing</th>
-              {["Prompt", "Cached", "Written", "Own memory", "Shared memory", "Time"].map((title) => (
-                <th key={title} class="number">
-                  {title}
-                </th>
-              ))}
-            </tr>
-          </thead>
-          <tbody>{rows}</tbody>
-        </Table>
+        <Table
+          label="Running requests"
+          columns={["Session", "Doing", "Prompt", "Cached", "Written", "Own memory", "Shared memory", "Time"]}
+          numbersFrom={2}
+          rows={rows}
+        />
       ) : (
         <div class="card">
           <Empty icon={Activity} title="No request is running" />
@@ -47,28 +37,22 @@ export function Sessions({ trees }: { trees: Tree[] }) {
   );
 }
 
-function Row({ model, session, path }: { model: string; session: Session; path: Block[] }) {
+function cellsOf(model: string, session: Session, path: Block[]) {
   const { id, prompt_tokens, cached_tokens, read_tokens, completion_tokens, seconds } = session;
   const memory = (shared: boolean) =>
     path.length > 0 ? bytes(sum(path.map((block) => (block.rows > 1 === shared ? block.memory_bytes : 0)))) : "–";
-  return (
-    <tr>
-      <th scope="row" title={model}>
-        <strong>#{id}</strong>
-      </th>
-      <td>
-        {read_tokens < prompt_tokens ? (
-          <Progress label="Reading the prompt" fraction={read_tokens / prompt_tokens} />
-        ) : (
-          <span class="badge good">Writing</span>
-        )}
-      </td>
-      <td class="number">{count(prompt_tokens)}</td>
-      <td class="number">{percent(cached_tokens / prompt_tokens)}</td>
-      <td class="number">{count(completion_tokens)}</td>
-      <td class="number">{memory(false)}</td>
-      <td class="number">{memory(true)}</td>
-      <td class="number">{duration(seconds)}</td>
-    </tr>
-  );
+  return [
+    <strong title={model}>#{id}</strong>,
+    read_tokens < prompt_tokens ? (
+      <Progress label="Reading the prompt" fraction={read_tokens / prompt_tokens} />
+    ) : (
+      <span class="badge good">Writing</span>
+    ),
+    count(prompt_tokens),
+    percent(cached_tokens / prompt_tokens),
+    count(completion_tokens),
+    memory(false),
+    memory(true),
+    duration(seconds),
+  ];
 }

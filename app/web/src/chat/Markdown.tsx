@@ -1,11 +1,14 @@
 // Markdown becomes elements, never HTML, so whatever a model writes stays text.
+import "katex/dist/katex.min.css";
+import katex from "katex";
 import { common, createLowlight } from "lowlight";
 import MarkdownIt, { type Token } from "markdown-it";
 import { type ComponentChild, h } from "preact";
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { CopyButton } from "../ui/parts";
+import { maths } from "./maths";
 
-const parser = MarkdownIt({ html: false, linkify: true });
+const parser = MarkdownIt({ html: false, linkify: true }).use(maths);
 parser.validateLink = (address) => /^(https?:\/\/|mailto:)/i.test(address);
 parser.linkify.set({ fuzzyLink: false }); // or main.py would be a link
 
@@ -60,6 +63,9 @@ function leaf(token: Token): ComponentChild {
     case "fence":
     case "code_block":
       return <Code text={token.content.replace(/\n$/, "")} language={token.info.trim().split(/\s/)[0] ?? ""} />;
+    case "maths_inline":
+    case "maths_display":
+      return <Formula tex={token.content} display={token.type === "maths_display"} />;
     case "image": // loading it would tell its host what the model wrote
       return <Link to={token.attrGet("src")}>{token.content || "image"}</Link>;
     case "softbreak":
@@ -70,6 +76,19 @@ function leaf(token: Token): ComponentChild {
     default:
       return token.content;
   }
+}
+
+/** KaTeX builds elements too, and follows no link or image. What it cannot read is shown as it was written. */
+function Formula({ tex, display }: { tex: string; display: boolean }) {
+  const box = useRef<HTMLSpanElement>(null);
+  useLayoutEffect(() => {
+    try {
+      katex.render(tex, box.current!, { displayMode: display, strict: "ignore", maxSize: 20 });
+    } catch {
+      box.current!.replaceChildren(Object.assign(document.createElement("code"), { textContent: tex }));
+    }
+  }, [tex, display]);
+  return <span ref={box} class={display ? "formula display" : "formula"} tabIndex={display ? 0 : undefined} />;
 }
 
 type Highlighted = ReturnType<typeof highlighter.highlight>["children"][number];

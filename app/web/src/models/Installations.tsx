@@ -1,81 +1,120 @@
+import { signal, useSignal } from "@preact/signals";
 import { Check, X } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
+import { call } from "../api";
+import { activity, library } from "../events";
 import { bytes, duration } from "../format";
-import { act, activity, library } from "../state";
 import type { Installation } from "../types";
+import { useAction } from "../ui/hooks";
 import { Failure, IconButton, Progress, Spinner } from "../ui/parts";
+import { inPageWords } from "../words";
 import { writes } from "./Capabilities";
 
-/** Asks the server to do something to a model, and shows the result at once. */
-export async function ask(verb: "download" | "tune" | "cancel" | "remove" | "choose" | "unload", name: string) {
-  const done = await act(verb, { name });
-  await Promise.all([activity.refresh(), library.refresh()]);
-  return done !== undefined;
-}
+export const hasEnded = ({ stage }: Installation) => stage === "done" || stage === "failed";
 
-export const hasEnded = ({ stage }: Installation) => stage === "done" || stage === "failed" || stage === "cancelled";
+const installationOf = (name: string) => activity.value.value?.installations.find((one) => one.name === name);
+const unfinishedOf = (name: string) => library.value.value?.unfinished.find((one) => one.name === name);
 
-export function isUnderWay(name: string): boolean {
-  return (
-    activity.value.value?.installations.some((one) => !hasEnded(one) && [one.name, one.model].includes(name)) ?? false
-  );
+/** The downloads that show beside the button that began them, and so not at the top of the page. */
+const shownInPlace = signal<string[]>([]);
+
+/** A download's button and, once that is pressed, its progress or failure. */
+export function useDownload(name: string) {
+  const action = useAction();
+  const pressed = useSignal(false);
+  useEffect(() => () => void (shownInPlace.value = shownInPlace.value.filter((other) => other !== name)), [name]);
+  const installation = installationOf(name);
+  return {
+    underWay: installation !== undefined && !hasEnded(installation),
+    start() {
+      pressed.value = true;
+      shownInPlace.value = [...shownInPlace.value, name];
+      action.run(() => call("download", { name }));
+    },
+    status: action.failure || (pressed.value && <Card name={name} reveal />),
+  };
 }
 
 export function Installations() {
-  const installations = activity.value.value?.installations ?? [];
-  if (installations.length === 0) return null;
+  const all = [...(activity.value.value?.installations ?? []), ...(library.value.value?.unfinished ?? [])];
+  const names = [...new Set(all.map((one) => one.name))].filter((name) => !shownInPlace.value.includes(name));
+  if (names.length === 0) return null;
   return (
     <section class="installations" aria-label="Downloads and tuning">
-      {installations.map((one) => (
-        <Card key={one.name} {...one} />
+      {names.map((name) => (
+        <Card key={name} name={name} />
       ))}
     </section>
   );
 }
 
-function Card(installation: Installation) {
-  const { name, stage, model, error, tuned } = installation;
-  const card = useRef<HTMLDivElement>(null);
-  const ended = hasEnded(installation);
-  useEffect(() => void (ended || card.current?.scrollIntoView({ block: "nearest", behavior: "smooth" })), []);
-  const isEncoder = library.value.value?.models.some((one) => one.name === model && !writes(one.capabilities));
-  const retry = () => void ask(model ? "tune" : "download", model || name);
+function Card({ name, reveal }: { name: string; reveal?: boolean }) {
+  const action = useAction();
+  const installation = installationOf(name);
+  const unfinished = !installation || installation.stage === "failed" ? unfinishedOf(name) : undefined;
+  if (!installation && !unfinished) return null;
+  const { stage, model = "", error = "" } = installation ?? {};
+  const ask = (verb: string, of = name) => action.run(() => call(verb, { name: of }));
+  const retry = () => (model ? ask("tune", model) : ask("download"));
   return (
-    <div ref={card} class="card installation">
+    <div class="card installation" role="group" aria-label={name}>
       <div class="row">
         <strong>{name}</strong>
-        <Steps {...installation} />
-        <IconButton icon={X} label={`${ended ? "Dismiss" : "Stop"} ${name}`} onClick={() => void ask("cancel", name)} />
+        {installation && <Steps {...installation} />}
+        {installation && !hasEnded(installation) && (
+          <button class="button" aria-label={`Stop ${name}`} onClick={() => ask("cancel")}>
+            Stop
+          </button>
+        )}
+        {installation && hasEnded(installation) && (
+          <IconButton icon={X} label={`Dismiss ${name}`} onClick={() => ask("cancel")} />
+        )}
       </div>
       {stage === "queued" && <p>Waiting for its turn.</p>}
-      {stage === "downloading" && <DownloadProgress {...installation} />}
-      {stage === "tuning" && <TuningProgress {...installation} />}
-      {stage === "failed" && <Failure cause={error} retry={retry} />}
-      {stage === "cancelled" && (
+      {installation?.stage === "downloading" && <DownloadProgress {...installation} />}
+      {installation?.stage === "tuning" && <TuningProgress {...installation} />}
+      {stage === "failed" && <Failure cause={error} retry={retry} reveal={reveal} />}
+      {installation?.stage === "done" && <Ready {...installation} />}
+      {unfinished && (
         <div class="row spread">
-          <p>Stopped. It carries on from where it was.</p>
-          <button class="button" onClick={retry}>
-            Resume
-          </button>
+          <p>
+            Unfinished: {bytes(unfinished.bytes)}
+            {unfinished.bytes < unfinished.total && ` of ${bytes(unfinished.total)}`} on the disk
+          </p>
+          <div class="row">
+            <button class="button" aria-label={`Delete the files of ${name}`} onClick={() => ask("discard")}>
+              Delete
+            </button>
+            {!installation && (
+              <button class="button" aria-label={`Resume ${name}`} onClick={retry}>
+                Resume
+              </button>
+            )}
+          </div>
         </div>
       )}
-      {stage === "done" && (
-        <div class="row spread">
-          <p role="status">
-            {tuned ? "Tuned for this machine, and ready." : error ? `Ready, though ${error}.` : "Ready."}
-          </p>
-          {!isEncoder && (
-            <div class="row">
-              {tuned && (
-                <a class="button" href="#/performance">
-                  See the tuning
-                </a>
-              )}
-              <a class="button primary" href={chatLink(model)}>
-                Start a chat
-              </a>
-            </div>
+      {action.failure}
+    </div>
+  );
+}
+
+function Ready({ model, error, tuned }: Installation) {
+  const isEncoder = library.value.value?.models.some((one) => one.name === model && !writes(one.capabilities));
+  return (
+    <div class="row spread">
+      <p role="status">
+        {tuned ? "Tuned for this machine, and ready." : error ? `Ready, though ${inPageWords(error)}.` : "Ready."}
+      </p>
+      {!isEncoder && (
+        <div class="row">
+          {tuned && (
+            <a class="button" href="#/performance">
+              See the tuning
+            </a>
           )}
+          <a class="button primary" href={chatLink(model)}>
+            Start a chat
+          </a>
         </div>
       )}
     </div>

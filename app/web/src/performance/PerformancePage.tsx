@@ -1,22 +1,23 @@
 import "./performance.css";
+import { useSignal } from "@preact/signals";
 import { Cpu, Gpu, type LucideIcon } from "lucide-preact";
-import { useEffect } from "preact/hooks";
-import { Resource } from "../api";
 import { bytes, figure, plural } from "../format";
 import type { Device, Hardware } from "../types";
+import { useQuery } from "../ui/hooks";
 import { Loaded, Page, Section, Stat } from "../ui/parts";
 import { Plot } from "./Plot";
 import { TuningSection } from "./Tuning";
 
-const hardware = new Resource<Hardware>("hardware");
-
 export function PerformancePage() {
-  useEffect(() => void hardware.refresh(), []);
+  const tries = useSignal(0);
+  const hardware = useQuery<Hardware>("hardware", { again: tries.value });
   const machine = hardware.value.value;
   const limit = machine && Math.max(...[machine, ...machine.gpus].map((device) => device.read_gb_per_s ?? 0));
   return (
     <Page title="Performance" lead="What this machine can do, and how much of it Hone is using.">
-      <Loaded from={hardware}>{(value) => <Machine {...value} />}</Loaded>
+      <Loaded from={hardware} retry={() => (tries.value += 1)}>
+        {(value) => <Machine {...value} />}
+      </Loaded>
       <TuningSection />
       <Section title="Live" aside="The last two minutes, of all loaded models">
         <div class="plots">

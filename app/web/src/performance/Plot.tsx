@@ -1,9 +1,11 @@
 import { type Sample, samples, windowSeconds } from "./samples";
 
+type Series = (sample: Sample) => number | undefined; // undefined: not known yet
+
 interface Props {
   title: string;
   unit?: string;
-  series: { name: string; of: (sample: Sample) => number }[]; // the first is the headline
+  series: { name: string; of: Series }[]; // the first is the headline
   format: (value: number) => string;
   limit?: number;
   note?: string;
@@ -20,17 +22,23 @@ function ceiling(value: number, binary: boolean): number {
 export function Plot({ title, unit, series, format, limit, note }: Props) {
   const all = samples.value;
   const last = all.at(-1);
-  const peak = Math.max(0, ...series.flatMap(({ of }) => all.map(of)));
+  const peak = Math.max(0, ...series.flatMap(({ of }) => all.map((sample) => of(sample) ?? 0)));
   const top = ceiling(Math.max(peak, limit ?? 0), unit === undefined);
   const x = (sample: Sample) => 100 * (1 - ((last?.at ?? 0) - sample.at) / windowSeconds);
   const y = (value: number) => 100 * (1 - value / top);
-  const line = (of: (sample: Sample) => number) => all.map((sample) => `${x(sample)},${y(of(sample))}`).join(" ");
+  const known = (of: Series) => all.filter((sample) => of(sample) !== undefined);
+  const line = (of: Series) =>
+    known(of)
+      .map((sample) => `${x(sample)},${y(of(sample)!)}`)
+      .join(" ");
+  const area = (of: Series) => `${x(all[0]!)},100 ${line(of)} ${x(known(of).at(-1) ?? all[0]!)},100`;
+  const latest = last && series[0]?.of(last);
   return (
     <figure class="card plot">
       <figcaption>
         <h3>{title}</h3>
         <p class="reading">
-          {last && series[0] ? format(series[0].of(last)) : "–"} <small>{unit}</small>
+          {latest === undefined ? "–" : format(latest)} <small>{unit}</small>
         </p>
       </figcaption>
       <div class="axes">
@@ -50,7 +58,7 @@ export function Plot({ title, unit, series, format, limit, note }: Props) {
           {all[0] &&
             series.map(({ name, of }, index) => (
               <g key={name} class={`series-${index}`}>
-                {series.length === 1 && <polygon points={`${x(all[0]!)},100 ${line(of)} 100,100`} />}
+                {series.length === 1 && <polygon points={area(of)} />}
                 <polyline points={line(of)} />
               </g>
             ))}

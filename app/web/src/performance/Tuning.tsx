@@ -1,15 +1,19 @@
 import { useSignal } from "@preact/signals";
 import { ChevronRight, Gauge, Zap } from "lucide-preact";
+import { call } from "../api";
+import { activity, library, tunings } from "../events";
 import { figure, percent } from "../format";
-import { ask, hasEnded, TuningProgress } from "../models/Installations";
-import { activity, library, tunings } from "../state";
+import { hasEnded, TuningProgress } from "../models/Installations";
 import type { KernelReport, Tuning } from "../types";
+import { useAction } from "../ui/hooks";
 import { Empty, Loaded, Section, Table } from "../ui/parts";
+import { inPageWords } from "../words";
 
 export function TuningSection() {
   const picked = useSignal("");
+  const action = useAction();
   const installations = activity.value.value?.installations ?? [];
-  const names = library.value.value?.served ?? [];
+  const names = library.value.value?.served.map((one) => one.name) ?? [];
   const wanted = picked.value || installations.findLast((one) => one.model)?.model;
   const model = names.find((name) => name === wanted) ?? names[0];
   const job = installations.findLast((one) => one.model === model || one.name === model);
@@ -22,19 +26,25 @@ export function TuningSection() {
           <option key={name}>{name}</option>
         ))}
       </select>
-      <button class="button" onClick={() => void (running ? ask("cancel", job.name) : ask("tune", model))}>
+      <button
+        class="button"
+        onClick={() => action.run(() => (running ? call("cancel", { name: job.name }) : call("tune", { name: model })))}
+      >
         {!running && <Zap />} {running ? "Stop tuning" : "Tune"}
       </button>
     </div>
   );
   return (
     <Section title="Tuning" aside={controls}>
+      {action.failure}
       {running && (
         <div class="card installation">
           {job.stage === "tuning" ? <TuningProgress {...job} /> : <p>Waiting for its turn.</p>}
         </div>
       )}
-      {job?.error && <p class="note sentence">{job.error}. Tuning again carries on from what was found.</p>}
+      {job?.error && (
+        <p class="note sentence">{inPageWords(job.error)}. Tuning again carries on from what was found.</p>
+      )}
       <Loaded from={tunings}>
         {(list) => {
           const tuning = list.find((one) => one.model === model);
@@ -98,32 +108,18 @@ function Race({ title, before, after }: { title: string; before: number; after: 
 
 function Kernels({ kernels }: { kernels: KernelReport[] }) {
   return (
-    <Table label="Each kernel's times">
-      <thead>
-        <tr>
-          <th>Kernel</th>
-          <th>Tokens</th>
-          {["Default, µs", "Tuned, µs", "Gain", "Of the limit"].map((title) => (
-            <th key={title} class="number">
-              {title}
-            </th>
-          ))}
-        </tr>
-      </thead>
-      <tbody>
-        {kernels.map(({ name, workload, settings, default_us, tuned_us, share_of_limit }, index) => (
-          <tr key={index}>
-            <th scope="row" title={settings}>
-              <code>{name}</code>
-            </th>
-            <td>{workload}</td>
-            <td class="number">{figure(default_us)}</td>
-            <td class="number">{figure(tuned_us)}</td>
-            <td class="number">{(default_us / tuned_us).toFixed(2)}×</td>
-            <td class="number">{percent(share_of_limit)}</td>
-          </tr>
-        ))}
-      </tbody>
-    </Table>
+    <Table
+      label="Each kernel's times"
+      columns={["Kernel", "Tokens", "Default, µs", "Tuned, µs", "Gain", "Of the limit"]}
+      numbersFrom={2}
+      rows={kernels.map(({ name, workload, settings, default_us, tuned_us, share_of_limit }) => [
+        <code title={settings}>{name}</code>,
+        workload,
+        figure(default_us),
+        figure(tuned_us),
+        `${(default_us / tuned_us).toFixed(2)}×`,
+        percent(share_of_limit),
+      ])}
+    />
   );
 }

@@ -1,9 +1,10 @@
 import { useSignal } from "@preact/signals";
 import { Check, CircleAlert, Copy, LoaderCircle, type LucideIcon } from "lucide-preact";
 import type { ButtonHTMLAttributes, ComponentChildren } from "preact";
-import { useEffect, useId } from "preact/hooks";
-import type { Resource } from "../api";
-import { notify } from "../state";
+import { useEffect, useId, useRef } from "preact/hooks";
+import type { Topic } from "../events";
+import { notify, route } from "../state";
+import { inPageWords } from "../words";
 
 export interface Parent {
   children?: ComponentChildren;
@@ -81,13 +82,25 @@ export function Empty({ icon: Icon, title, heading: Heading = "h3", children }: 
   );
 }
 
-export function Failure({ cause, retry }: { cause: string; retry?: () => unknown }) {
+type FailureProps = Parent & { cause: string; retry?: () => unknown; reveal?: boolean };
+
+/** With `reveal`, it scrolls into view. */
+export function Failure({ cause, retry, reveal, children }: FailureProps) {
+  const box = useRef<HTMLDivElement>(null);
+  useEffect(() => void (reveal && box.current?.scrollIntoView({ block: "nearest" })), [cause]);
+  const words = inPageWords(cause);
   return (
-    <div class="failure" role="alert">
+    <div ref={box} class="failure" role="alert">
       <CircleAlert />
-      <p class="sentence">{cause}</p>
+      <p class="sentence">{words}</p>
+      {children}
+      {words.includes("in Settings") && route.value.page !== "settings" && (
+        <a class="button" href="#/settings">
+          Open Settings
+        </a>
+      )}
       {retry && (
-        <button class="button" onClick={retry}>
+        <button type="button" class="button" onClick={retry}>
           Try again
         </button>
       )}
@@ -95,11 +108,12 @@ export function Failure({ cause, retry }: { cause: string; retry?: () => unknown
   );
 }
 
-/** A resource's content, or that it is on its way, or why it is not. */
-export function Loaded<Value>(props: { from: Resource<Value>; children: (value: Value) => ComponentChildren }) {
-  const { value, error, refresh } = props.from;
-  if (value.value !== undefined) return <>{props.children(value.value)}</>;
-  if (error.value) return <Failure cause={error.value} retry={refresh} />;
+type LoadedProps<Value> = { from: Topic<Value>; retry?: () => unknown; children: (value: Value) => ComponentChildren };
+
+/** A topic's content, or that it is on its way, or why it is not. */
+export function Loaded<Value>({ from: { value, error }, retry, children }: LoadedProps<Value>) {
+  if (value.value !== undefined) return <>{children(value.value)}</>;
+  if (error.value) return <Failure cause={error.value} retry={retry} reveal={retry !== undefined} />;
   return <div class="skeleton" role="progressbar" aria-label="Loading" />;
 }
 
@@ -125,11 +139,36 @@ export function Progress({ label, fraction }: { label: string; fraction?: number
   );
 }
 
-/** Scrolls sideways in a narrow window, by keyboard too. */
-export function Table({ label, children }: Parent & { label: string }) {
+type TableProps = { label: string; columns: string[]; numbersFrom: number; rows: ComponentChildren[][] };
+
+/** Each row's first cell is its heading. In a narrow window, each row is a block of labelled cells. */
+export function Table({ label, columns, numbersFrom, rows }: TableProps) {
+  const kind = (column: number) => (column >= numbersFrom ? "number" : undefined);
   return (
     <div class="card table" role="group" aria-label={label} tabIndex={0}>
-      <table>{children}</table>
+      <table>
+        <thead>
+          <tr>
+            {columns.map((title, column) => (
+              <th key={title} class={kind(column)}>
+                {title}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map(([heading, ...cells], row) => (
+            <tr key={row}>
+              <th scope="row">{heading}</th>
+              {cells.map((cell, index) => (
+                <td key={index} class={kind(index + 1)} data-label={columns[index + 1]}>
+                  {cell}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
     </div>
   );
 }

@@ -59,6 +59,11 @@ impl<T> Sink<T> {
     }
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn hone_lower_case(text: Text, lower: Sink<u8>) {
+    lower.write(text.text().to_lowercase().as_bytes());
+}
+
 /// Runs `work`; an error or a panic becomes a message in `error`.
 fn guard<T>(error: &Sink<u8>, work: impl FnOnce() -> Result<T>) -> Option<T> {
     let result =
