@@ -81,8 +81,8 @@ struct Totals {
   uint64_t expert_choices = 0;
   uint64_t expert_gpu_hits = 0;
   uint64_t expert_uploaded_bytes = 0;
-  uint64_t encoded_images = 0;  // by the vision tower
-  uint64_t prefill_tokens = 0;  // of prompts, that steps have computed
+  uint64_t encoded_images = 0;        // by the vision tower
+  uint64_t prefill_tokens = 0;        // of prompts, that steps have computed
   uint64_t prefill_microseconds = 0;  // of those steps
 };
 

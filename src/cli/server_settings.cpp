@@ -16,8 +16,9 @@ class SettingsUnderFlags final : public ServerSettings {
     std::vector<Key> keys;
     for (const Arguments::Argument& argument : UserSettings::keys().all()) {
       if (UserSettings::find_key(argument.key()) != &argument) continue;
-      Key& key = keys.emplace_back(argument.key(), argument.placeholder, argument.help, argument.scope != Scope::model,
-                                   argument.scope != Scope::general, argument.values == Arguments::Argument::Count::many);
+      Key& key =
+          keys.emplace_back(argument.key(), argument.placeholder, argument.help, argument.scope != Scope::model,
+                            argument.scope != Scope::general, argument.values == Arguments::Argument::Count::many);
       for (const Given& given : flags_.declared->typed) {
         if (UserSettings::find_key(given.key) == &argument) key.flagged.push_back(given.value);
       }

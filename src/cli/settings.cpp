@@ -243,7 +243,8 @@ void find_models_as_told(std::vector<Given> flags) {
     for (const Given& given : layered(UserSettings().places(), flags)) {
       if (!is_place(given)) continue;
       const fs::path path = absolute(expand_home(given.value)).lexically_normal();
-      (given.key == "models-dir" ? places.folders : places.files).push_back(path.has_filename() ? path : path.parent_path());
+      (given.key == "models-dir" ? places.folders : places.files)
+          .push_back(path.has_filename() ? path : path.parent_path());
     }
     return places;
   });

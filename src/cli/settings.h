@@ -46,8 +46,9 @@ class UserSettings {
 
   // Reads the file under its lock, and writes what `change` has made of it.
   static void update(const std::function<void(UserSettings&)>& change);
-  // For one model, or for all. With no values it removes the key, even one that is no setting. Throws for values that the
-  // key cannot take, but a place for models need not exist. Comments and order stay. Returns whether the key was there.
+  // For one model, or for all. With no values it removes the key, even one that is no setting. Throws for values that
+  // the key cannot take, but a place for models need not exist. Comments and order stay. Returns whether the key was
+  // there.
   bool set(const std::optional<LocalModel>& model, const std::string& key, const std::vector<std::string>& values);
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }

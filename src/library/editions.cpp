@@ -80,7 +80,7 @@ class Repository {
     const Choice choice = choose_model(name_, files_);
     HubEdition edition = examine(choice);
     edition.name = address("");
-    edition.title = "Safetensors";
+    edition.title = revision_.repository;
     edition.usual = true;
     edition.bytes += listed_bytes(choice.companions);
     return edition;
@@ -102,8 +102,8 @@ class Repository {
       const std::vector<HubFile> shards =
           revision_.named(indexed ? listed_weights(folder.path(), choice) : choice.weights);
       edition.bytes = bytes_of(shards);
-      edition.facts =
-          facts_of(preflight(source, shards, choice.is_gguf() ? std::nullopt : std::optional(folder.path()), progress_));
+      edition.facts = facts_of(
+          preflight(source, shards, choice.is_gguf() ? std::nullopt : std::optional(folder.path()), progress_));
     } catch (const Error& error) {
       edition.problem = error.what();
     }

@@ -13,11 +13,11 @@
 namespace hone {
 
 struct HubEdition {
-  std::string name;    // good wherever a MODEL is
-  std::string title;   // the name of its file, or of its kind of files
-  uint64_t bytes = 0;  // of the download
-  bool usual = false;  // what the address gets if no more is said
-  std::string file;  // the first of a GGUF model's
+  std::string name;                 // good wherever a MODEL is
+  std::string title;                // the name of its file, or of a safetensors model's repository
+  uint64_t bytes = 0;               // of the download
+  bool usual = false;               // what the address gets if no more is said
+  std::string file;                 // the first of a GGUF model's
   std::optional<ModelFacts> facts;  // estimated
   std::string problem;              // why Hone cannot run the file that stood for it
 };

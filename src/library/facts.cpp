@@ -78,7 +78,9 @@ void count_planned_bytes(const Graph& graph, ModelFacts& facts) {
   }
 }
 
-bool has_predictor(const ModelFiles& files) try { return build_predictor(files, {}).has_value(); } catch (const Error&) {
+bool has_predictor(const ModelFiles& files) try {
+  return build_predictor(files, {}).has_value();
+} catch (const Error&) {
   return false;  // the model runs without it
 }
 

@@ -18,19 +18,19 @@ struct ModelFacts {
   std::string quant;  // the type that holds most of the weights
   double parameters = 0;
   int layers = 0;
-  int context = 0;                 // positions that it was trained for
-  size_t weight_bytes = 0;         // in memory
-  size_t scratch_bytes = 0;        // as the CPU would plan it; of a model in the catalogue, roughly
-  double read_bytes = 0;           // of weights, to decode one token
-  double multiplies = 0;           // likewise
-  size_t expert_bytes = 0;         // the part of weight_bytes that is experts
-  double expert_read_bytes = 0;    // and of read_bytes
-  size_t position_values = 0;      // keys and values of one position, in the layers without a window
-  size_t recurrent_bytes = 0;      // of one sequence
-  size_t window_values = 0;        // keys and values of one sequence, in the layers with a window
-  bool prefers_f16_cache = false;  // the default cache has 16 bits
+  int context = 0;                                    // positions that it was trained for
+  size_t weight_bytes = 0;                            // in memory
+  size_t scratch_bytes = 0;                           // as the CPU would plan it; of a model in the catalogue, roughly
+  double read_bytes = 0;                              // of weights, to decode one token
+  double multiplies = 0;                              // likewise
+  size_t expert_bytes = 0;                            // the part of weight_bytes that is experts
+  double expert_read_bytes = 0;                       // and of read_bytes
+  size_t position_values = 0;                         // keys and values of one position, in the layers without a window
+  size_t recurrent_bytes = 0;                         // of one sequence
+  size_t window_values = 0;                           // keys and values of one sequence, in the layers with a window
+  bool prefers_f16_cache = false;                     // the default cache has 16 bits
   std::map<CacheType, double> planned_bytes_a_value;  // empty for a model in the catalogue
-  bool has_predictor = false;  // an MTP layer
+  bool has_predictor = false;                         // an MTP layer
   Abilities abilities;
   int dimensions = 0;  // of an embedding
 

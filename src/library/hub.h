@@ -41,7 +41,12 @@ struct HubRepository {
 
 // For private and gated models.
 struct HubToken {
-  enum class Source { none, variable, hone, login };  // HF_TOKEN, save_hub_token, `hf auth login`: the first that has one
+  enum class Source {
+    none,
+    variable,
+    hone,
+    login
+  };  // HF_TOKEN, save_hub_token, `hf auth login`: the first that has one
 
   Source source = Source::none;
   std::string text;

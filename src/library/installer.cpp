@@ -7,9 +7,9 @@
 #include <mutex>
 #include <thread>
 
-#include "base/hash.h"
 #include "base/files.h"
 #include "base/folders.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/temporary_folder.h"

@@ -59,7 +59,7 @@ bool LocalModel::answers_to(std::string_view other) const {
 }
 
 std::string_view title_of(LocalModel::Source source) {
-  constexpr std::string_view kTitles[] = {"Hone",      "Hugging Face", "LM Studio",   "Ollama",
+  constexpr std::string_view kTitles[] = {"Hone",      "Hugging Face", "LM Studio",    "Ollama",
                                           "llama.cpp", "Hone",         "--models-dir", "--model-file"};
   return kTitles[static_cast<int>(source)];
 }

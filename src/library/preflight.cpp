@@ -58,7 +58,7 @@ void add_stand_ins(Shard& shard, ModelFiles& model) {
 }  // namespace
 
 ModelFiles preflight(const FileSource& source, std::span<const HubFile> shards,
-               const std::optional<std::filesystem::path>& folder, const OnProgress& progress) {
+                     const std::optional<std::filesystem::path>& folder, const OnProgress& progress) {
   ModelFiles model{.format = ModelFiles::Format::gguf, .path = source.folder + "/" + shards[0].name};
   if (folder) {
     model = {.format = ModelFiles::Format::safetensors,

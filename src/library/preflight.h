@@ -15,6 +15,6 @@ namespace hone {
 // Throws as loading would. `folder` already holds a safetensors model's configuration and tokenizer; a GGUF has none.
 // The result has the tensors' shapes and types, but not their values.
 ModelFiles preflight(const FileSource& source, std::span<const HubFile> shards,
-               const std::optional<std::filesystem::path>& folder, const OnProgress& progress);
+                     const std::optional<std::filesystem::path>& folder, const OnProgress& progress);
 
 }  // namespace hone

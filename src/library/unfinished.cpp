@@ -4,9 +4,9 @@
 #include <chrono>
 #include <set>
 
-#include "base/hash.h"
 #include "base/fail.h"
 #include "base/folders.h"
+#include "base/hash.h"
 #include "format/json_file.h"
 #include "format/names.h"
 #include "library/hub_cache.h"
@@ -84,8 +84,7 @@ void delete_files(const Unfinished& download) {
   const auto deadline = std::chrono::steady_clock::now() + kLongestStop;
   for (const Unfinished::Part& part : download.parts) {
     cache.discard_partial(part.file, [&](const DownloadProgress&) {
-      if (std::chrono::steady_clock::now() > deadline)
-        fail("{} is being downloaded; stop that first", part.file.name);
+      if (std::chrono::steady_clock::now() > deadline) fail("{} is being downloaded; stop that first", part.file.name);
     });
   }
   std::ignore = cache.remove(spare_files(download, cache));

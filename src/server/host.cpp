@@ -13,7 +13,6 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "format/names.h"
-#include "graph/budget.h"
 #include "library/facts.h"
 #include "library/fit.h"
 #include "library/local_models.h"
@@ -46,29 +45,6 @@ LocalModel model_for(std::string_view name, Abilities::Task task) {
   if (!stands_for_default(name)) throw UnknownModel(name);
   logger().info("a request for {:?} goes to the default model, {:?}", name, model->name);
   return std::move(*model);
-}
-
-// A mistake in one model's settings must not hide the others. A request for that model gets the error.
-std::optional<ModelSetup> setup_if_valid(const ModelHost& host, const LocalModel& model) try {
-  return host.setup_of(model);
-} catch (const Error&) {
-  return std::nullopt;
-}
-
-OfferedModel offer(const LocalModel& model, const EngineOptions& own, const MemoryPlan& plan) {
-  const ModelFacts facts = facts_of(model.path);
-  const std::optional<int> known = plan.cleared_for(model.path, facts, own).context_for(facts, own);
-  int context = wanted_context(facts, own);
-  if (const int fitting = facts.context_in(usual_memory(own), own.cache); fitting > 0 && fitting < facts.context)
-    context = std::min(context, fitting);
-  return {{.name = model.name,
-           .family = facts.family,
-           .context = known.value_or(context),
-           .abilities = facts.abilities,
-           .dimensions = facts.dimensions},
-          model.path,
-          own.chat_template,
-          !known};
 }
 
 }  // namespace
@@ -463,7 +439,8 @@ class ModelHost::Impl {
   std::jthread reaper_;
 };
 
-ModelHost::ModelHost(std::shared_ptr<const ServerSettings> settings) : impl_(std::make_unique<Impl>(std::move(settings))) {}
+ModelHost::ModelHost(std::shared_ptr<const ServerSettings> settings)
+    : impl_(std::make_unique<Impl>(std::move(settings))) {}
 ModelHost::~ModelHost() = default;
 
 void ModelHost::fix(Engine engine, std::string name, LocalModel model, ModelSetup setup) {
@@ -493,36 +470,6 @@ void ModelHost::visit(const std::function<void(const std::string&, Engine&)>& lo
   for (const Lease& lease : impl_->borrow()) look(lease.name, *lease.engine);
 }
 
-std::vector<OfferedModel> ModelHost::available() const {
-  std::vector<OfferedModel> models;
-  const std::vector<HostedModel> in_memory = loaded();
-  if (is_fixed()) return {{in_memory[0].info, in_memory[0].path}};
-
-  const std::optional<LocalModel> first = default_model();
-  const HostOptions general = options();
-  const MemoryPlan plan = impl_->memory_plan(general);
-  for (const LocalModel& model : local_models()) {
-    const EngineOptions own = setup_if_valid(*this, model).value_or(ModelSetup{{.cache = general.engine.cache}}).options;
-    OfferedModel offered = offer(model, own, plan);
-    for (const HostedModel& hosted : in_memory) {
-      if (hosted.info.name == model.name && !hosted.loading) offered = {hosted.info, model.path, own.chat_template};
-    }
-    models.insert(first && first->name == model.name ? models.begin() : models.end(), std::move(offered));
-  }
-  return models;
-}
-
-OfferedModel ModelHost::offered(std::string_view name) const {
-  const std::vector<OfferedModel> models = available();
-  if (is_fixed()) return models.front();
-  const std::optional<LocalModel> local = find_local_model(name);
-  if (!local && (models.empty() || !stands_for_default(name))) throw UnknownModel(name);
-  const auto found =
-      std::ranges::find(models, (local ? local : default_model()).value_or(LocalModel()).name, &OfferedModel::name);
-  if (found == models.end()) throw UnknownModel(name);
-  return *found;
-}
-
 LocalModel ModelHost::model_named(std::string_view name) const {
   const auto fixed = impl_->fixed_model();
   return fixed && fixed->first == name ? fixed->second : local_model(name);
@@ -534,15 +481,8 @@ ModelSetup ModelHost::setup_of(const LocalModel& model, const ServerSettings::Ch
 }
 
 MemoryPlan ModelHost::memory_plan(const ServerSettings::Change& change) const {
-  const HostOptions then = settings().host(change);
+  const HostOptions then = change.values.empty() ? options() : settings().host(change);
   return then.engine.memory == options().engine.memory ? impl_->memory_plan(then) : MemoryPlan(then, {});
-}
-
-std::string ModelHost::name_of(std::string_view name) const {
-  for (const HostedModel& model : loaded()) {
-    if (LocalModel{.name = model.info.name}.answers_to(name)) return model.info.name;
-  }
-  return offered(name).name;
 }
 
 void ModelHost::keep(std::string_view name, std::optional<std::chrono::seconds> stay) { impl_->keep(name, stay); }

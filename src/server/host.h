@@ -30,7 +30,7 @@ struct HostedModel {
 struct OfferedModel : ModelInfo {
   std::filesystem::path path;
   std::string chat_template;  // the user's, if any
-  bool estimated = false;  // its context may turn out otherwise when it is loaded
+  bool estimated = false;     // its context may turn out otherwise when it is loaded
 };
 
 // Keeps a model in memory while it lives. It must not outlive its host.

@@ -88,7 +88,8 @@ std::optional<int> MemoryPlan::context_for(const ModelFacts& facts, const Engine
   const int fitting = asked.context_in(room, own.cache);
   // An MTP layer takes up to half of what the weights leave.
   const size_t beside_predictor = room - left_of(room, facts.weight_bytes + facts.scratch_bytes) / 2;
-  const bool drafts = own.speculate && facts.has_predictor && asked.context_in(beside_predictor, own.cache) < asked.context;
+  const bool drafts =
+      own.speculate && facts.has_predictor && asked.context_in(beside_predictor, own.cache) < asked.context;
   const bool streams = facts.expert_bytes > 0 && fitting < std::min(asked.context, kContextBeforeStreaming);
   const bool quantized = own.quantize != Quantization::none && fitting < asked.context;
   if (fitting == 0 || streams || drafts || quantized || may_use_gpu(own)) return std::nullopt;

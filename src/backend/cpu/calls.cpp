@@ -57,11 +57,7 @@ class Operands {
 class Binder {
  public:
   Binder(const Program& program, const Weights& weights, Calls& calls, const Part& part)
-      : plan_(program.plan()),
-        compiled_(program.compiled(part)),
-        weights_(weights),
-        calls_(calls),
-        part_(part) {}
+      : plan_(program.plan()), compiled_(program.compiled(part)), weights_(weights), calls_(calls), part_(part) {}
 
   Call operator()(const part::Whole& whole) const {
     const Node& node = plan_.graph[whole.value];
@@ -260,8 +256,7 @@ Calls bind_calls(const Program& program, const Weights& weights) {
   Calls calls;
   for (const Launch& launch : program.plan().launches) {
     auto& bound = calls.launches.emplace_back();
-    for (const Part& part : launch.parts)
-      bound.push_back(std::visit(Binder(program, weights, calls, part), part.what));
+    for (const Part& part : launch.parts) bound.push_back(std::visit(Binder(program, weights, calls, part), part.what));
   }
   return calls;
 }
@@ -291,7 +286,8 @@ size_t scratch_bytes(const Plan& plan, int step_tokens) {
     for (const BufferId input : part.reads) drafted_row_bytes += plan.buffers[input].row_bytes;
   }
   return plan.token_bytes * step_tokens + attention_scratch_bytes(plan, step_tokens) +
-         abi::kMaxDrafted * drafted_row_bytes + plan.buffers[plan.logits].row_bytes * step_outputs(plan.graph, step_tokens);
+         abi::kMaxDrafted * drafted_row_bytes +
+         plan.buffers[plan.logits].row_bytes * step_outputs(plan.graph, step_tokens);
 }
 
 }  // namespace hone::cpu

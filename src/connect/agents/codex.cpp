@@ -21,7 +21,8 @@ std::vector<Setting> all_but_the_key(const Endpoint& server) {
 
 std::vector<SettingsFile> settings(const Endpoint& server) {
   SettingsFile file{settings_folder("CODEX_HOME", ".codex") / "config.toml", all_but_the_key(server)};
-  if (!server.api_key.empty()) file.settings.push_back({provider("experimental_bearer_token"), server.api_key, kRoutes});
+  if (!server.api_key.empty())
+    file.settings.push_back({provider("experimental_bearer_token"), server.api_key, kRoutes});
   return {file};
 }
 

@@ -30,7 +30,8 @@ Json list_agents(Server& server) {
   std::vector<Endpoint> ours;
   if (std::ranges::any_of(agents(), [](const Agent* agent) { return is_connected(*agent); })) {
     ours = endpoints(server, reachable(server.options().host));
-    if (is_loopback(reachable(server.options().host))) std::ranges::move(endpoints(server, "localhost"), std::back_inserter(ours));
+    if (is_loopback(reachable(server.options().host)))
+      std::ranges::move(endpoints(server, "localhost"), std::back_inserter(ours));
   }
   return to_array(agents(), [&](const Agent* agent) {
     const auto used = std::ranges::find_if(

@@ -50,7 +50,8 @@ class Chats {
     const std::optional<Chat> chat = read_chat(id);
     if (!chat) return nullptr;
     Json described = describe_chat(*chat);
-    if (const std::optional<int> after = replies.writing(id); after || before) described["writing"] = after ? *after : *before;
+    if (const std::optional<int> after = replies.writing(id); after || before)
+      described["writing"] = after ? *after : *before;
     return described;
   }
 

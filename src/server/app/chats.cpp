@@ -51,7 +51,9 @@ std::optional<Json> match(std::vector<std::string> words, const std::string& tit
 
 }  // namespace
 
-int Chat::parent_of(int index) const { return std::clamp(messages[index].value("parent", index - 1), kStart, index - 1); }
+int Chat::parent_of(int index) const {
+  return std::clamp(messages[index].value("parent", index - 1), kStart, index - 1);
+}
 
 std::vector<int> Chat::branch_to(int index) const {
   std::vector<int> branch;

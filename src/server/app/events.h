@@ -16,14 +16,15 @@
 namespace hone::app {
 
 // The server's state as one stream, from which every page of a browser draws. The state is divided into topics. An
-// event is a line of JSON: a `topic`, and its `value` or else an `error`. A stream starts with every topic, and then has
-// each again when it changes.
+// event is a line of JSON: a `topic`, and its `value` or else an `error`. A stream starts with every topic, and then
+// has each again when it changes.
 class Events {
  public:
   // Each stream calls a copy of its own, which may remember what it has given.
   using Reader = std::function<Json()>;
 
-  // Call before any stream. What `read` refers to must outlive the streams. Other programs may change a topic, so it is also read at intervals.
+  // Call before any stream. What `read` refers to must outlive the streams. Other programs may change a topic, so it is
+  // also read at intervals.
   void add(std::string name, std::chrono::milliseconds interval, Reader read);
 
   // Has these topics read again now.

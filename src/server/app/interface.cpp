@@ -9,9 +9,11 @@
 namespace hone {
 namespace {
 
-// The page loads nothing from elsewhere, turns no text into markup or script, and cannot be framed.
+// The page loads nothing from elsewhere, turns no text into markup or script, and cannot be framed. KaTeX sizes its
+// glyphs with style attributes.
 constexpr const char* kPolicy =
-    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors "
+    "default-src 'self'; img-src 'self' data:; style-src-attr 'unsafe-inline'; object-src 'none'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors "
     "'none'; "
     "require-trusted-types-for 'script'; trusted-types worker";
 
@@ -71,7 +73,8 @@ void app::Routes::post(const std::string& name, Handler answer, bool while_drain
 }
 
 bool app::is_local(const HttpRequest& request) {
-  return is_loopback(request.client) && request.header("forwarded").empty() && request.header("x-forwarded-for").empty();
+  return is_loopback(request.client) && request.header("forwarded").empty() &&
+         request.header("x-forwarded-for").empty();
 }
 
 void add_interface_routes(Server& server) {

@@ -27,7 +27,8 @@ void require_local(const RouteCall& call) {
 // As it may be copied from a file manager or a shell: in quotes, or as a file: address.
 fs::path read_path(const Field& field) {
   std::string text(trim(text_within(field, 4096)));
-  if (text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0]) text = text.substr(1, text.size() - 2);
+  if (text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0])
+    text = text.substr(1, text.size() - 2);
   if (lower_case(text).starts_with("file://")) text = percent_decoded(text.substr(7));
   const fs::path path = (home_folder() / (text == "~" ? fs::path() : expand_home(text))).lexically_normal();
   if (std::error_code ignored; text.find('\0') != std::string::npos || !exists(path, ignored))
@@ -131,10 +132,11 @@ class Places {
   static fs::path checked_model(const fs::path& path) try {
     const std::string name = path.filename().string();
     const bool gguf = !is_directory(path) && !is_safetensors_folder(path.parent_path());
-    fs::path model = is_directory(path)                                ? path
+    fs::path model = is_directory(path)                            ? path
                      : gguf || lower_case(name).ends_with(".gguf") ? path.parent_path() / GgufName::parse(name).shard(0)
-                                                                       : path.parent_path();
-    if (is_directory(model) && !is_safetensors_folder(model)) throw Error("that folder is not itself a model; choose a file in it");
+                                                                   : path.parent_path();
+    if (is_directory(model) && !is_safetensors_folder(model))
+      throw Error("that folder is not itself a model; choose a file in it");
     facts_of(model);
     return model;
   } catch (const Error& error) {

@@ -99,8 +99,9 @@ void Replies::ask(const Asked& asked, const HttpRequest& request) {
   const auto reply = std::make_shared<Running>(++asked_, asked.chat, opened.shown, opened.messages.back());
   const std::scoped_lock lock(mutex_);
   const HttpRequest head{request.method, request.path, request.headers, "", {}, request.client};
-  reply->thread = std::jthread(
-      [this, &own = *reply, chat = std::move(opened), head](const std::stop_token& stop) { run(stop, own, chat, head); });
+  reply->thread = std::jthread([this, &own = *reply, chat = std::move(opened), head](const std::stop_token& stop) {
+    run(stop, own, chat, head);
+  });
   running_.push_back(reply);
   events_->changed({"replies", "chats", "activity"});
 }
@@ -124,14 +125,15 @@ void Replies::run(const std::stop_token& stop, Running& reply, const Chat& chat,
       Json failure{{"ending", "failed"}, {"error", error.message}};
       if (error.context > 0) {
         failure["too_long"] = true;
-        failure["error"] = fmt::format("the message is too long: it makes a prompt of {} tokens, and the context holds {}",
-                                       error.prompt_tokens, error.context + 1);
+        failure["error"] = fmt::format("the message is too long: it makes a prompt of {} tokens, and {} fit",
+                                       error.prompt_tokens, error.context);
       }
       if (!stop.stop_requested()) amend(reply, [&](Json& message) { message.update(failure); });
     }
   }
   // The disk may be full for a while. Meanwhile pages have the reply, and say why it is not saved.
-  for (Clock::time_point tried = Clock::now(); !save(reply, /*last=*/true) && !stop.stop_requested(); tried = Clock::now()) {
+  for (Clock::time_point tried = Clock::now(); !save(reply, /*last=*/true) && !stop.stop_requested();
+       tried = Clock::now()) {
     while (Clock::now() - tried < kCheckpointInterval && !stop.stop_requested())
       std::this_thread::sleep_for(kStopCheckInterval);
   }
@@ -208,7 +210,8 @@ bool Replies::save(Running& reply, bool last) {
     failure = error.what();
   }
   lock.lock();
-  if (std::exchange(reply.unsaved, failure).empty() && !failure.empty()) logger().warn("a reply was not saved: {}", failure);
+  if (std::exchange(reply.unsaved, failure).empty() && !failure.empty())
+    logger().warn("a reply was not saved: {}", failure);
   reply.saved = last && failure.empty();
   events_->changed({"replies"});
   if (reply.saved) events_->changed({"chats"});

@@ -16,7 +16,8 @@ def check_accessibility(page):
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)
         violations = page.evaluate("axe.run().then((results) => results.violations)")
-        assert [(v["id"], node["html"], node["failureSummary"]) for v in violations for node in v["nodes"]] == []
+        faults = [(v["id"], node["html"], node["failureSummary"]) for v in violations for node in v["nodes"]]
+        assert faults == [], faults
 
 
 def button(page, name):

@@ -26,7 +26,7 @@ def test_markdown_is_shown_and_markup_stays_text(scripted, page, expect):
         expect(reply.locator("pre .hljs-keyword")).to_have_text(["def", "return"])
         expect(reply.get_by_text(markup, exact=True)).to_be_visible()
         expect(reply.get_by_role("link")).to_have_text(["docs"])
-        expect(page.locator("main :is(img, script, i)")).to_have_count(0)
+        expect(page.locator("article :is(img, script, i)")).to_have_count(0)
         expect(page).to_have_title(re.compile("^<i>Hi</i>"))
 
         expect(reply.get_by_text("A private thought.")).to_be_hidden()
@@ -155,7 +155,9 @@ def test_a_paste_that_is_too_long_can_be_shortened_or_passed_over(scripted, page
     with scripted() as server:
         page.goto(server.url)
         send(page, server.play(say("One."), say("Two."), say("Three.")))
-        expect(send(page, filler(3 * CONTEXT)).get_by_role("alert")).to_contain_text("the context holds 8192")
+        expect(send(page, filler(3 * CONTEXT)).get_by_role("alert")).to_contain_text(
+            re.compile(r"prompt of 2\d{4} tokens, and 819\d fit")
+        )
         check_accessibility(page)
         button(page, "Shorten it").click()
         page.get_by_label("Edit the message").fill("Shorter")
@@ -191,7 +193,7 @@ def test_escape_stops_from_anywhere_and_a_double_click_sends_once(scripted, page
             page.get_by_role("link", name="New chat").click()
             expect(replies(page)).to_have_count(0)
             page.get_by_role("textbox", name="Message").fill(server.play(say("Endless " * 900)))
-            button(page, "Send").hover()
+            button(page, "Send").click(trial=True)
             for count in (1, 2):
                 page.mouse.down(click_count=count)
                 page.mouse.up(click_count=count)

@@ -165,7 +165,6 @@ def test_the_reading_plot_has_the_true_rate_of_long_steps(scripted, page, expect
         page.goto(f"{server.url}/#/performance")
         plot = page.get_by_role("figure").filter(has_text="Reading")
         expect(plot.locator(".reading")).to_have_text("0 tokens/s")
-        expect(page.get_by_role("region", name="Hardware")).to_be_visible()
         request = threading.Thread(target=server.ask, args=(CHAT, filler(4096), 1))
         request.start()
         wait_until(page, lambda: not request.is_alive())

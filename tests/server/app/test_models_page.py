@@ -90,7 +90,7 @@ def test_a_stopped_or_unsupported_download_is_listed_and_can_be_deleted(machine,
         hub.files = {path.name: path.read_bytes() for path in tiny_model("llama").folder.iterdir()}
         hub.files["config.json"] = json.dumps({"model_type": "novel"}).encode()
         look_up(page, server, "Org/Tiny")
-        button(page, "Download Safetensors").click()
+        button(page, "Download Org/Tiny").click()
         expect(card(page, "Org/Tiny").get_by_role("alert")).to_contain_text("novel")
 
     with machine.serve("--tuning", "off") as server:
@@ -153,7 +153,7 @@ def test_stop_works_while_the_hub_hangs(machine, page, expect):
 def test_an_error_shows_where_the_click_was_in_the_pages_words(machine, page, expect):
     with machine.serve() as server:
         page.goto(f"{server.url}/#/models")
-        last = page.get_by_role("region", name="Catalogue").get_by_role("listitem").last
+        last = page.get_by_role("region", name="Catalogue").locator(".rows > li").last
         last.get_by_role("button", name="Download").click()
         alert = page.get_by_role("alert")
         expect(last.get_by_role("alert")).to_contain_text("Hugging Face will not serve")

@@ -83,7 +83,12 @@ function Formula({ tex, display }: { tex: string; display: boolean }) {
   const box = useRef<HTMLSpanElement>(null);
   useLayoutEffect(() => {
     try {
-      katex.render(tex, box.current!, { displayMode: display, strict: "ignore", maxSize: 20 });
+      katex.render(tex, box.current!, {
+        displayMode: display,
+        strict: "ignore",
+        maxSize: 20,
+        errorColor: "var(--bad)",
+      });
     } catch {
       box.current!.replaceChildren(Object.assign(document.createElement("code"), { textContent: tex }));
     }

@@ -24,7 +24,7 @@ export function Transcript({ conversation, ask, children }: Props) {
   const skipped = useSignal(Math.max(0, turns.length - firstDrawn));
   useEffect(() => {
     if (skipped.value === 0) return;
-    const timer = setTimeout(() => (skipped.value = Math.max(0, skipped.value - 2 * firstDrawn)), 20);
+    const timer = setTimeout(() => (skipped.value = Math.max(0, skipped.value - 8 * firstDrawn)), 20);
     return () => clearTimeout(timer);
   }, [skipped.value]);
 
