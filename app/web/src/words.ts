@@ -10,6 +10,7 @@ const phrases: [RegExp, string][] = [
   [/give --memory (\S+?),/, "raise the limit in Settings to $1,"],
   [/raise --ctx or --memory/, "raise the context or the memory limit in Settings"],
   [/--device/g, "the device"],
+  [/: see why with 'hone tune'/, ""],
   [/with 'hone pull'/, "on the Models page"],
 ];
 

@@ -68,7 +68,7 @@ function AgentCard({ name, title, install, installed, connected, model, possible
     ? ["ready", "Connected"]
     : connected
       ? ["busy", "No longer points here"]
-      : ["off", installed ? "Installed" : "Not installed"];
+      : ["off", installed ? "Installed" : "Not found here"];
   const command = installed ? (model ? name : `hone launch ${name}`) : install;
   return (
     <li class={model ? "card agent connected" : "card agent"}>

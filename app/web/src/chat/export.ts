@@ -1,3 +1,4 @@
+import { notify } from "../state";
 import type { Turn } from "./tree";
 
 /** Hands the browser a file to save. */
@@ -6,6 +7,7 @@ export function saveFile(name: string, contents: Blob) {
   link.href = URL.createObjectURL(contents);
   link.download = name;
   link.click();
+  notify(`${name} goes to your downloads`); // the desktop app has no bar that would say so
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
