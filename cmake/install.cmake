@@ -51,6 +51,11 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
     list(LENGTH archive_names index)
     list(APPEND archive_names libhone-${index}.a)
     install(FILES ${archive} DESTINATION lib/hone RENAME libhone-${index}.a COMPONENT development)
+    # Rust's libraries carry debugging information and LLVM's bitcode, which no C++ program links.
+    install(CODE "execute_process(COMMAND [[${CMAKE_STRIP}]] --strip-debug -R .llvmbc -R .llvmcmd
+                                          \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/hone/libhone-${index}.a\"
+                                  COMMAND_ERROR_IS_FATAL ANY)"
+            COMPONENT development)
   endforeach()
   configure_file(${CMAKE_CURRENT_LIST_DIR}/HoneConfig.cmake.in HoneConfig.cmake @ONLY)
   write_basic_package_version_file(HoneConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
