@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t kMostPrefixes = 48;
 
-const Agent& named_agent(const Field& name) {
+const Agent& named_agent(const RouteCall& call) {
+  const Field name = call.body["name"];
   const auto found = std::ranges::find(agents(), name.text(), &Agent::name);
   if (found == agents().end()) name.refuse("is not an agent that Hone knows");
   return **found;
@@ -50,14 +51,14 @@ Json describe(const std::vector<std::filesystem::path>& files) {
 }
 
 Json connect_agent(const RouteCall& call) {
-  const Agent& agent = named_agent(call.body["name"]);
+  const Agent& agent = named_agent(call);
   const std::vector<Endpoint> all = endpoints(call.server, reachable(call.server.options().host));
   if (all.empty()) throw InvalidRequest("", "there is no model yet; download one first");
   agent.check(all.front());
   return describe(connect(agent, all.front()));
 }
 
-Json disconnect_agent(const RouteCall& call) { return describe(disconnect(named_agent(call.body["name"]))); }
+Json disconnect_agent(const RouteCall& call) { return describe(disconnect(named_agent(call))); }
 
 // Prompts' words are shown only where every client is on this machine.
 Json describe(const Engine& engine, bool with_words) {

@@ -49,11 +49,19 @@ def stored(folder):
         return [json.loads(messages) for (messages,) in database.execute("SELECT messages FROM chats")]
 
 
+def lines_of(response):
+    """httpx's own `iter_lines` also splits at U+0085 and U+2028, which JSON leaves bare in a string."""
+    rest = b""
+    for chunk in response.iter_bytes():
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines
+
+
 @contextmanager
 def events(server):
     """Gives a function that reads the stream until a topic has a value that passes a test."""
     with server.http.stream("GET", "/app/events") as response:
-        lines = response.iter_lines()
+        lines = lines_of(response)
 
         def until(topic, test=lambda value: True):
             deadline = time.monotonic() + 120

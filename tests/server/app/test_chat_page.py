@@ -286,7 +286,7 @@ def test_options_saved_in_an_older_window_keep_what_it_did_not_edit(scripted, pa
 
 
 def test_a_reply_that_runs_when_the_server_stops_can_be_copied_and_is_saved(serve, page, expect):
-    with serve("--drain", 1, "--threads", 1, "--ignore-eos", "--reasoning", "off") as server:
+    with serve("--drain", 1, "--threads", 1, "--ignore-eos", "--reasoning", "off", "--temperature", 0) as server:
         page.goto(server.url)
         page.get_by_role("combobox", name="Model", disabled=False).wait_for()
         page.evaluate("navigator.clipboard.writeText = async (text) => (window.copied = text); 0")

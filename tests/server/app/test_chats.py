@@ -24,9 +24,8 @@ def secret_tokens(server):
 
 @pytest.mark.parametrize(("drain", "tokens", "ending"), [(600, 5000, "length"), (0, 100_000, None)])
 def test_a_reply_that_runs_at_sigterm_is_saved(serve, drain, tokens, ending):
-    with serve(
-        "--drain", drain, "--threads", 1, "--max-tokens", tokens, "--ignore-eos", "--reasoning", "off"
-    ) as server:
+    writing = ("--max-tokens", tokens, "--ignore-eos", "--reasoning", "off", "--temperature", 0)
+    with serve("--drain", drain, "--threads", 1, *writing) as server:
         with events(server) as until:
             begin(server, "chat", "Hello")
             [seen] = until("replies", lambda replies: replies and replies[0]["message"]["content"])
@@ -48,7 +47,7 @@ def test_a_reply_can_be_stopped_while_the_server_drains(serve):
 
 
 def test_a_stream_gets_each_piece_of_a_reply_once_however_late_it_joins(scripted):
-    answer = "la " * 60 + "é𝄞"
+    answer = "la\u2028" + "la " * 60 + "é𝄞"
     with scripted("--step-ms", 10) as server:
         begin(server, "chat", server.play(say(answer)))
         wait_for(lambda: server.totals()["completion_tokens"] > 60)
